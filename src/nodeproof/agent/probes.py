@@ -1,0 +1,165 @@
+"""The reads that facts come from. Each answer tells absent from denied from timed out."""
+
+import errno
+import fnmatch
+import grp
+import hashlib
+import os
+import pwd
+import re
+import stat
+import threading
+import time
+from typing import Any, Callable, Dict, List, Optional
+
+from . import processes
+from .text import to_bytes, to_text
+
+Answer = Dict[str, Any]
+MAX_FILE = 16 << 20
+
+
+def failure(error: Exception) -> Answer:
+    code = getattr(error, "errno", None)
+    if isinstance(error, TimeoutError):
+        kind = "timeout"
+    elif code in (errno.ENOENT, errno.ENOTDIR):
+        kind = "absent"
+    elif code in (errno.EACCES, errno.EPERM):
+        kind = "denied"
+    elif code == errno.EINVAL:
+        kind = "invalid"
+    else:
+        kind = "failed"
+    return {"error": kind, "detail": getattr(error, "strerror", None) or str(error)}
+
+
+def read_bytes(path: bytes) -> bytes:
+    mode = os.stat(path).st_mode
+    if not stat.S_ISREG(mode):
+        if os.path.realpath(path) == b"/dev/null":  # how a drop-in file is masked
+            return b""
+        raise ValueError("is a directory" if stat.S_ISDIR(mode) else "is not a regular file")
+    with open(path, "rb") as file:
+        data = file.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise ValueError("is larger than {} MiB".format(MAX_FILE >> 20))
+    return data
+
+
+def _name(lookup: Callable[[int], Any], number: int) -> str:
+    try:
+        return str(lookup(number)[0])
+    except KeyError:
+        return str(number)
+
+
+def _describe(path: bytes) -> Answer:
+    info = os.stat(path)
+    return {
+        "target": to_text(os.path.realpath(path)),
+        "mode": stat.S_IMODE(info.st_mode),
+        "uid": info.st_uid,
+        "gid": info.st_gid,
+        "owner": _name(pwd.getpwuid, info.st_uid),
+        "group": _name(grp.getgrgid, info.st_gid),
+    }
+
+
+def _read(path: bytes) -> Answer:
+    return dict(_describe(path), text=to_text(read_bytes(path)))
+
+
+def _digest(path: bytes) -> Answer:
+    return dict(_describe(path), sha256=hashlib.sha256(read_bytes(path)).hexdigest())
+
+
+def _value(path: bytes) -> Answer:
+    return {"text": to_text(read_bytes(path))}
+
+
+_VIEWS = {"read": _read, "digest": _digest, "value": _value, "stat": _describe}
+
+
+def _one(view: str, path: str) -> Answer:
+    return _VIEWS[view](to_bytes(path))
+
+
+def _expand(pattern: bytes) -> List[bytes]:
+    # Not glob.glob(): that reports a directory it may not read as empty.
+    paths = [b""]
+    for part in pattern.split(b"/")[1:]:
+        if not set(part) & set(b"*?["):
+            paths = [path + b"/" + part for path in paths]
+            continue
+        matches: List[bytes] = []
+        for path in paths:
+            try:
+                names = os.listdir(path or b"/")
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            visible = (name for name in names if not name.startswith(b"."))
+            matches.extend(path + b"/" + name for name in sorted(fnmatch.filter(visible, part)))
+        paths = matches
+    return paths
+
+
+def _glob(view: str, pattern: str) -> Answer:
+    matches = {}
+    for path in _expand(to_bytes(pattern)):
+        try:
+            answer = _VIEWS[view](path)
+        except (OSError, ValueError) as error:
+            answer = failure(error)
+        if answer.get("error") != "absent":
+            matches[to_text(path)] = answer
+    return {"matches": matches}
+
+
+def _processes(name: str) -> Answer:
+    """Processes of that name in this PID namespace, containers' aside, oldest first."""
+    found = []
+    for path in _expand(b"/proc/[0-9]*"):
+        try:
+            if to_text(read_bytes(path + b"/comm")).strip() != name:
+                continue
+            nested = re.search(rb"^NSpid:\s+\d+\s+\d", read_bytes(path + b"/status"), re.MULTILINE)
+            fields = read_bytes(path + b"/stat").rpartition(b")")[2].split()
+            if not nested and fields[0] != b"Z":
+                found.append((int(fields[19]), int(path[6:])))
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    if not found and not os.path.exists("/proc/1"):
+        raise PermissionError(errno.EACCES, "/proc hides other users' processes")
+    return {"pids": [pid for _, pid in sorted(found)]}
+
+
+_OPERATIONS: Dict[str, Callable[..., Answer]] = {"one": _one, "glob": _glob, "processes": _processes}
+
+
+def _answer(probe: List[Any], timeout: float) -> Answer:
+    operation, arguments = probe[0], probe[1:]
+    try:
+        if operation == "run":
+            argv, stdin, env, user, own_timeout = arguments
+            return processes.run(argv, min(timeout, own_timeout or timeout), stdin, dict(env), user)
+        return _OPERATIONS[operation](*arguments)
+    except Exception as error:
+        return failure(error)
+
+
+def answer_all(probes: List[List[Any]], timeout: float) -> List[Answer]:
+    """Answer side by side, so that one read stuck on a dead mount costs only its own answer."""
+    answers: List[Optional[Answer]] = [None] * len(probes)
+
+    def work(index: int) -> None:
+        answers[index] = _answer(probes[index], timeout)
+
+    threads = [threading.Thread(target=work, args=(index,), daemon=True) for index in range(len(probes))]
+    deadline = time.monotonic() + timeout + 0.2
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    late = failure(TimeoutError("no answer in {:.0f} s".format(timeout)))
+    return [answer or late for answer in answers]

@@ -1,0 +1,131 @@
+"""Child processes: each in a group of its own, with a deadline, and none outliving the agent."""
+
+import contextlib
+import os
+import pwd
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import Any, Dict, List, Optional, Set
+
+from .text import to_bytes, to_text
+
+MAX_OUTPUT = 32 << 20
+SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
+PYTHON = "{python}"  # as a command's first word: the agent's own interpreter
+
+# Held while a change is made, so that losing the controller never cuts one in half.
+uninterrupted = threading.Lock()
+ending = threading.Event()
+_running: "Set[subprocess.Popen[bytes]]" = set()
+
+
+def start(
+    argv: List[str], env: Optional[Dict[str, str]] = None, user: Optional[str] = None
+) -> "subprocess.Popen[bytes]":
+    environment = dict(os.environ, LC_ALL="C")
+    become = None
+    if user:
+        try:
+            account = pwd.getpwnam(user)
+        except KeyError:
+            raise ValueError("there is no user called " + user) from None
+        groups = os.getgrouplist(user, account.pw_gid)
+        environment = {"PATH": os.environ["PATH"], "LC_ALL": "C", "HOME": account.pw_dir, "USER": user}
+
+        def drop_privileges() -> None:
+            os.setgroups(groups)
+            os.setgid(account.pw_gid)
+            os.setuid(account.pw_uid)
+
+        if account.pw_uid != os.geteuid():
+            if os.geteuid() != 0:
+                raise PermissionError(13, "only root can run a program as " + user)
+            become = drop_privileges
+    environment.update(env or {})
+    if argv[0] == PYTHON:
+        argv = [sys.executable, *argv[1:]]
+    process = subprocess.Popen(
+        [to_bytes(word) for word in argv],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        cwd="/",
+        env={to_bytes(name): to_bytes(value) for name, value in environment.items()},
+        start_new_session=True,
+        preexec_fn=become,  # noqa: PLW1509 - Python 3.6 has no user= argument
+    )
+    _running.add(process)
+    return process
+
+
+def kill(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        # A process stuck in a driver ignores even SIGKILL; it must not take the agent with it.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+    _running.discard(process)
+
+
+def kill_all() -> None:
+    for process in list(_running):
+        kill(process)
+
+
+def run(
+    argv: List[str],
+    timeout: float,
+    stdin: str = "",
+    env: Optional[Dict[str, str]] = None,
+    user: Optional[str] = None,
+) -> Dict[str, Any]:
+    """Run a command to its end. Raises TimeoutError at the deadline."""
+    process = start(argv, env, user)
+    assert process.stdin and process.stdout and process.stderr
+    with process.stdin, process.stdout, process.stderr:
+        try:
+            return _communicate(process, to_bytes(stdin), timeout)
+        finally:
+            kill(process)
+
+
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes, timeout: float) -> Dict[str, Any]:
+    # Not Popen.communicate(): that has no size cap, and waits for any daemon that inherited the pipes.
+    assert process.stdin and process.stdout and process.stderr
+    deadline = time.monotonic() + timeout
+    received = {process.stdout: bytearray(), process.stderr: bytearray()}
+    readers = list(received)
+    unsent = memoryview(stdin)
+    while readers or process.poll() is None:
+        if time.monotonic() > deadline:
+            raise TimeoutError("no answer in {:.0f} s".format(timeout))
+        if not unsent:
+            process.stdin.close()
+        ended = process.poll() is not None
+        pause = 0 if ended else 0.05 if readers else 0.001
+        readable, writable, _ = select.select(readers, [process.stdin] if unsent else [], [], pause)
+        if writable:
+            try:
+                unsent = unsent[os.write(process.stdin.fileno(), unsent[: select.PIPE_BUF]) :]
+            except BrokenPipeError:
+                unsent = unsent[:0]
+        for pipe in readable:
+            chunk = os.read(pipe.fileno(), 1 << 16)
+            received[pipe] += chunk
+            if not chunk:
+                readers.remove(pipe)
+            if len(received[pipe]) > MAX_OUTPUT:
+                raise ValueError("more than {} MiB of output".format(MAX_OUTPUT >> 20))
+        if ended and not readable:
+            break
+    return {
+        "status": process.wait(),
+        "stdout": to_text(bytes(received[process.stdout])),
+        "stderr": to_text(bytes(received[process.stderr])),
+    }

@@ -1,0 +1,72 @@
+"""The agent's main loop: one JSON request a line on stdin, one marked JSON answer a line on stdout."""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from typing import Any, Dict, List
+
+from . import probes, processes  # noqa: F401 - every check calls probes, so it travels with the server
+
+# A lost link may never deliver EOF.
+IDLE_SECONDS = 900
+
+
+def hello(path: List[str]) -> Dict[str, Any]:
+    """Put the site's directories on PATH, and say who and where the agent is."""
+    inherited = [entry for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/")]
+    os.environ["PATH"] = ":".join(path + inherited + processes.SYSTEM_PATH)
+    system = os.uname()
+    return {
+        "uid": os.geteuid(),
+        "hostname": system.nodename,
+        "kernel": system.release,
+        "machine": system.machine,
+        "python": "{}.{}.{}".format(*sys.version_info[:3]),
+        "time": time.time(),
+        # sudo drops SSH_CONNECTION, so the launcher hands it over as an argument.
+        "ssh_connection": sys.argv[2] if len(sys.argv) > 2 else "",
+    }
+
+
+def _end() -> None:
+    processes.ending.set()
+    with processes.uninterrupted:
+        processes.kill_all()
+        os._exit(0)  # threads stuck in the kernel would block an orderly exit
+
+
+def _listen(requests: "queue.Queue[bytes]") -> None:
+    try:
+        for line in sys.stdin.buffer:
+            requests.put(line)
+    finally:
+        _end()
+
+
+def _handle(request: Dict[str, Any]) -> Dict[str, Any]:
+    try:
+        if request.get("code"):
+            exec(request["code"], {})
+        module = sys.modules["{}.{}".format(__package__, request["module"])]
+        return {"value": getattr(module, request["function"])(**request["arguments"])}
+    except Exception as error:
+        return {"error": str(error) or type(error).__name__}
+
+
+def main() -> None:
+    marker = sys.argv[1].upper().encode()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: threading.Thread(target=_end).start())
+    requests: "queue.Queue[bytes]" = queue.Queue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    try:
+        while True:
+            answer = _handle(json.loads(requests.get(timeout=IDLE_SECONDS).decode()))
+            sys.stdout.buffer.write(marker + json.dumps(answer, separators=(",", ":")).encode() + b"\n")
+            sys.stdout.buffer.flush()
+    finally:
+        _end()

@@ -1,0 +1,9 @@
+"""Bytes as JSON-safe text and back, without loss and whatever the node's locale."""
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")

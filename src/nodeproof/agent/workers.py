@@ -1,0 +1,79 @@
+"""Long-running children that the controller talks to, line by line, during a live test."""
+
+import contextlib
+import os
+import select
+import subprocess
+import time
+from typing import Any, Dict, List, Optional
+
+from . import processes
+from .text import to_bytes, to_text
+
+LOG_TAIL = 1 << 16
+_LOADER = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
+
+
+class _Worker:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self.process = process
+        self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
+        self.open_pipes = [self.stdout, self.stderr]
+        self.partial_line = b""
+        self.log = b""
+
+    def send(self, data: bytes) -> None:
+        # A worker that has died is reported by exchange().
+        with contextlib.suppress(BrokenPipeError):
+            while data:
+                data = data[os.write(self.stdin.fileno(), data) :]
+
+    def read(self, pipe: Any) -> List[str]:
+        chunk = os.read(pipe.fileno(), 1 << 16)
+        if not chunk:
+            self.open_pipes.remove(pipe)
+        if pipe is self.stderr:
+            self.log = (self.log + chunk)[-LOG_TAIL:]
+            return []
+        *lines, self.partial_line = (self.partial_line + chunk).split(b"\n")
+        return [to_text(line) for line in lines]
+
+    def stop(self) -> str:
+        processes.kill(self.process)
+        for pipe in (self.stdin, self.stdout, self.stderr):
+            pipe.close()
+        return to_text(self.log)
+
+
+_workers: Dict[str, _Worker] = {}
+
+
+def spawn(program: str, environments: Dict[str, Dict[str, str]], user: Optional[str]) -> None:
+    """Start one Python process running `program` for each name in `environments`."""
+    code = to_bytes(program)
+    for name, env in environments.items():
+        _workers[name] = _Worker(processes.start([processes.PYTHON, "-I", "-B", "-c", _LOADER], env, user))
+        _workers[name].send(b"%d\n%s" % (len(code), code))
+
+
+def exchange(send: Dict[str, str], wait: float) -> List[Dict[str, Any]]:
+    """Give workers a line each, then return what they say, or how they ended, within `wait` seconds."""
+    for name, line in send.items():
+        if name in _workers:
+            _workers[name].send(to_bytes(line) + b"\n")
+    events: List[Dict[str, Any]] = []
+    deadline = time.monotonic() + wait
+    while not events and time.monotonic() < deadline:
+        owners = {pipe: name for name, worker in _workers.items() for pipe in worker.open_pipes}
+        for pipe in select.select(list(owners), [], [], 0.02)[0]:
+            events.extend({"worker": owners[pipe], "line": line} for line in _workers[owners[pipe]].read(pipe))
+        for name, worker in list(_workers.items()):
+            if not worker.open_pipes and worker.process.poll() is not None:
+                events.append({"worker": name, "exit": worker.process.returncode, "log": _workers.pop(name).stop()})
+    return events
+
+
+def stop() -> Dict[str, str]:
+    """Kill every worker, and return the end of each one's standard error."""
+    return {name: _workers.pop(name).stop() for name in list(_workers)}

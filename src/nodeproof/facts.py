@@ -1,0 +1,205 @@
+"""What a node answered, read back through types. No evidence raises; only "it is not there" is None."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from nodeproof import probe
+from nodeproof.agent.text import to_bytes
+from nodeproof.formats import FormatError
+from nodeproof.probe import Probe
+
+Answer = dict[str, Any]
+USE_SUDO = "run with -b, or as root"
+
+
+class NoEvidence(Exception):
+    """A fact could not be had, so whatever rests on it is `unknown`."""
+
+    def __init__(self, why: str, fix: str = "") -> None:
+        super().__init__(why)
+        self.fix = fix
+
+
+class NotCollected(NoEvidence):
+    def __init__(self, missing: Probe) -> None:
+        super().__init__(f"{_describe(missing)} was not collected in this run")
+        self.probe = missing
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    path: str
+    target: str
+    """The path with symlinks followed."""
+    mode: int
+    uid: int
+    gid: int
+    owner: str
+    group: str
+    text: str = ""
+    sha256: str = ""
+
+    @property
+    def digest(self) -> str:
+        return self.sha256 or sha256(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def complaint(self) -> str:
+        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        return lines[-1 if "Traceback" in self.stderr else 0][:300] if lines else f"exit status {self.status}"
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(to_bytes(text)).hexdigest()
+
+
+def _describe(asked: Probe) -> str:
+    if asked[0] == "run":
+        return f"`{' '.join(asked[1])[:60]}`"
+    return str(asked[2]) if asked[0] in ("one", "glob") else f"the {asked[1]} probe"
+
+
+def _as_tuples(item: Any) -> Any:
+    return tuple(map(_as_tuples, item)) if isinstance(item, list) else item
+
+
+def _glob_matches(path: str, pattern: str) -> bool:
+    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+
+
+class Facts:
+    def __init__(self, identity: Mapping[str, Any], answers: dict[Probe, Answer] | None = None) -> None:
+        self.identity = identity
+        """uid, hostname, kernel, machine, python, time and ssh_connection, as the agent gave them."""
+        self.answers = answers or {}
+
+    @property
+    def is_root(self) -> bool:
+        return bool(self.identity.get("uid") == 0)
+
+    def _no_evidence(self, what: str, answer: Answer) -> NoEvidence:
+        if answer["error"] == "denied":
+            return NoEvidence(f"{what}: permission denied", "" if self.is_root else USE_SUDO)
+        return NoEvidence(f"{what}: {answer['detail']}")
+
+    def _answer(self, asked: Probe) -> Answer | None:
+        if asked not in self.answers:
+            raise NotCollected(asked)
+        answer = self.answers[asked]
+        if answer.get("error") == "absent":
+            return None
+        if "error" in answer:
+            raise self._no_evidence(_describe(asked), answer)
+        return answer
+
+    def _matches(self, asked: Probe, ignoring: tuple[str, ...] = ()) -> dict[str, Answer]:
+        matches: dict[str, Answer] = (self._answer(asked) or {"matches": {}})["matches"]
+        for path, answer in matches.items():
+            if "error" in answer and answer["error"] not in ignoring:
+                raise self._no_evidence(path, answer)
+        return {path: answer for path, answer in matches.items() if "error" not in answer}
+
+    def file(self, path: str, view: Callable[[str], Probe] = probe.read) -> File | None:
+        answer = self._answer(view(path))
+        return File(path, **answer) if answer else None
+
+    def files(self, pattern: str, view: Callable[[str], Probe] = probe.read_all) -> list[File]:
+        return [File(path, **answer) for path, answer in self._matches(view(pattern)).items()]
+
+    def value(self, path: str) -> str | None:
+        answer = self._answer(probe.value(path))
+        return answer["text"].strip() if answer else None
+
+    def values(self, pattern: str) -> dict[str, str]:
+        """By path. sysfs answers EINVAL for what is unset; those are left out."""
+        matches = self._matches(probe.values(pattern), ignoring=("invalid",))
+        return {path: answer["text"].strip() for path, answer in matches.items()}
+
+    def pids(self, name: str) -> list[int]:
+        return [int(pid) for pid in (self._answer(probe.processes(name)) or {}).get("pids", [])]
+
+    def output(self, command: Probe) -> Output | None:
+        """None if the program is not installed."""
+        answer = self._answer(command)
+        return Output(**answer) if answer else None
+
+    def stdout(self, command: Probe) -> str:
+        """The output of a command that has to exist and succeed."""
+        output = self.output(command)
+        if output is None:
+            name = command[1][0] if command[0] == "run" else "Python"
+            raise NoEvidence(f"{name} is not installed", f"install {name}, or add its directory to nodeproof_path")
+        if output.status:
+            refused = any(sign in output.stderr.lower() for sign in ("not permitted", "permission denied", "be root"))
+            fix = USE_SUDO if refused and not self.is_root else ""
+            raise NoEvidence(f"{_describe(command)} failed: {output.complaint}", fix)
+        return output.stdout
+
+    def json(self, command: Probe) -> Any:
+        try:
+            return json.loads(self.stdout(command))
+        except ValueError:
+            raise NoEvidence(f"the output of {_describe(command)} is not JSON") from None
+
+    def needs(self, attempt: Callable[[], object]) -> Iterator[list[Probe]]:
+        """For `collect`: whatever `attempt` finds missing, a round at a time, as when following includes."""
+        while True:
+            try:
+                attempt()
+            except NotCollected as missing:
+                yield [missing.probe]
+                continue
+            except (NoEvidence, FormatError):
+                pass  # judging meets it again, and reports it
+            return
+
+    def known_file(self, path: str) -> File | None:
+        """A file that was read by itself or through any glob."""
+        if probe.read(path) not in self.answers:
+            for asked in self.answers:
+                if asked[:2] == ("glob", "read") and _glob_matches(path, asked[2]):
+                    return next((file for file in self.files(asked[2]) if file.path == path), None)
+        return self.file(path)
+
+    def after(self, written: Mapping[str, File | None]) -> "Facts":
+        """These facts as they would be with some files, named by target, written or removed."""
+
+        def view(kind: str, file: File | None) -> Answer:
+            if file is None:
+                return {"error": "absent", "detail": ""}
+            answer: Answer = {name: getattr(file, name) for name in ("target", "mode", "uid", "gid", "owner", "group")}
+            return answer | ({"text": file.text} if kind == "read" else {"sha256": file.digest})
+
+        answers = dict(self.answers)
+        for asked, answer in self.answers.items():
+            if asked[0] == "one" and asked[1] in ("read", "digest"):
+                if (target := answer.get("target", posixpath.normpath(asked[2]))) in written:
+                    answers[asked] = view(asked[1], written[target])
+            elif asked[:2] == ("glob", "read") and "matches" in answer:
+                matches = dict(answer["matches"])
+                touched = {path: match["target"] for path, match in matches.items() if match.get("target") in written}
+                touched |= {path: path for path in written if _glob_matches(path, asked[2])}
+                matches |= {path: view("read", written[target]) for path, target in touched.items()}
+                present = {path: match for path, match in sorted(matches.items()) if match.get("error") != "absent"}
+                answers[asked] = {"matches": present}
+        return Facts(self.identity, answers)
+
+    def serialized(self) -> dict[str, str]:
+        """Each probe and its answer as canonical JSON."""
+        return {json.dumps(asked): json.dumps(answer, sort_keys=True) for asked, answer in self.answers.items()}
+
+    @classmethod
+    def restored(cls, identity: Mapping[str, Any], serialized: Mapping[str, str]) -> "Facts":
+        return cls(identity, {_as_tuples(json.loads(asked)): json.loads(text) for asked, text in serialized.items()})

@@ -1,0 +1,44 @@
+"""Agent modules packed as one program text, to be sent over stdin."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+_AGENT = Path(__file__).parent.parent / "agent"
+_SIBLING_IMPORT = re.compile(r"^from \.(\w*) import ([\w, ]+)", re.MULTILINE)
+_LOADER = """\
+import sys, types
+package = sys.modules.setdefault("nodeproof_agent", types.ModuleType("nodeproof_agent"))
+package.__path__ = []
+for name, source in {sources}:
+    module = sys.modules["nodeproof_agent." + name] = types.ModuleType("nodeproof_agent." + name)
+    module.__package__ = "nodeproof_agent"
+    exec(compile(source, "<nodeproof agent: %s>" % name, "exec"), module.__dict__)
+    setattr(package, name, module)
+"""
+
+
+@cache
+def _source(module: str) -> str:
+    return (_AGENT / f"{module}.py").read_text(encoding="utf-8")
+
+
+@cache
+def closure(module: str) -> tuple[str, ...]:
+    """A module and the agent modules it imports, each after those it needs."""
+    ordered: list[str] = []
+    for sibling, names in _SIBLING_IMPORT.findall(_source(module)):
+        for needed in [sibling] if sibling else names.replace(",", " ").split():
+            ordered.extend(closure(needed))
+    return tuple(dict.fromkeys([*ordered, module]))
+
+
+@cache
+def loader(modules: tuple[str, ...]) -> str:
+    return _LOADER.format(sources=ascii([(module, _source(module)) for module in modules]))
+
+
+@cache
+def program(module: str) -> str:
+    """A whole program that runs the module's `main()`."""
+    return f"{loader(closure(module))}package.{module}.main()\n"

@@ -1,0 +1,109 @@
+"""ProxyJump over one connection per bastion. One each would trip the bastion's MaxStartups."""
+
+import contextlib
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+from nodeproof.transport import system_ssh
+from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.ssh_config import SshConfig
+from nodeproof.transport.stream import remaining
+
+_MAX_HOPS = 8
+# An OpenSSH master holds the connection, so a bastion may need anything that ssh can do. If the controller is
+# killed, the master ends by itself this long after its last tunnel.
+_LINGER_SECONDS = 30
+
+
+class Gateway:
+    def __init__(self, control_path: Path) -> None:
+        self.control_path = control_path
+        self.lock = threading.Lock()
+        self.failure: TransportError | None = None
+
+    def _client(self, *arguments: str) -> list[str]:
+        # Should the master be gone, ssh would dial the destination itself; the ProxyCommand stops that.
+        return ["ssh", "-F", "none", "-oProxyCommand=false", "-S", str(self.control_path), *arguments, "gateway"]
+
+    def proxy_option(self, config: SshConfig) -> str:
+        tunnel = shlex.join(self._client("-W", f"[{config.hostname}]:{config.port}"))
+        return "-oProxyCommand=" + tunnel.replace("%", "%%")
+
+    def tunnel(self, config: SshConfig) -> tuple[socket.socket, "subprocess.Popen[bytes]"]:
+        """A socket that leads to the host's sshd, and the process that carries it."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = self._client("-W", f"[{config.hostname}]:{config.port}")
+            return ours, subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL, process_group=0
+            )
+
+    def close(self) -> None:
+        if self.control_path.exists():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                subprocess.run(self._client("-O", "exit"), capture_output=True, timeout=5)
+
+
+class Gateways:
+    def __init__(self, accept_new_keys: bool) -> None:
+        self._accept_new_keys = accept_new_keys
+        self._gateways: dict[tuple[tuple[str, ...], str | None], Gateway] = {}
+        self._lock = threading.Lock()
+        self._directory: Path | None = None
+
+    def reach(
+        self, hops: tuple[str, ...], config_file: str | None, deadline: float, via: tuple[str, ...] = ()
+    ) -> Gateway:
+        """The last of `hops`, connected through those before it."""
+        if hops[-1] in via or len(via) > _MAX_HOPS:
+            raise TransportError(f"ProxyJump loops through {hops[-1]}", "give the bastion `ProxyJump none`")
+        with self._lock:
+            self._directory = self._directory or Path(tempfile.mkdtemp(prefix="nodeproof-"))
+            fresh = Gateway(self._directory / str(len(self._gateways)))
+            gateway = self._gateways.setdefault((hops, config_file), fresh)
+        with gateway.lock:
+            if not gateway.failure and not gateway.control_path.exists():
+                try:
+                    self._connect(gateway, hops, config_file, deadline, via)
+                except (TimeoutError, subprocess.TimeoutExpired):
+                    gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time")
+                except TransportError as error:
+                    gateway.failure = TransportError(f"bastion {hops[-1]}: {error}", error.fix)
+            if gateway.failure:
+                raise TransportError(str(gateway.failure), gateway.failure.fix)
+        return gateway
+
+    def _connect(
+        self, gateway: Gateway, hops: tuple[str, ...], config_file: str | None, deadline: float, via: tuple[str, ...]
+    ) -> None:
+        options = ("-F", config_file) if config_file else ()
+        config = SshConfig.resolve(f"ssh://{hops[-1].removeprefix('ssh://')}", options, remaining(deadline))
+        first = ["-N", "-f", "-M", "-S", str(gateway.control_path), f"-oControlPersist={_LINGER_SECONDS}"]
+        if earlier := hops[:-1] or config.jumps:
+            first.append(self.reach(earlier, config_file, deadline, (*via, hops[-1])).proxy_option(config))
+        command = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *first)
+        with tempfile.TemporaryFile("w+") as said:  # not a pipe: the master would hold that open
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                timeout=remaining(deadline),
+                start_new_session=True,
+            )
+            if done.returncode:
+                said.seek(0)
+                raise system_ssh.explain(config, said.read())
+
+    def close(self) -> None:
+        for gateway in self._gateways.values():
+            gateway.close()
+        self._gateways.clear()
+        if self._directory:
+            shutil.rmtree(self._directory, ignore_errors=True)
+            self._directory = None

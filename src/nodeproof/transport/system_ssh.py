@@ -1,0 +1,59 @@
+"""The system's ssh, for what paramiko cannot do: host certificates, Kerberos, ProxyCommand, hardware keys."""
+
+import math
+
+from nodeproof.transport import known_hosts
+from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.ssh_config import SshConfig
+from nodeproof.transport.stream import ProcessStream, Stream
+
+LOGIN_ADVICE = "check that `ssh HOST` logs in without a prompt; -u sets the user, and ssh-agent holds locked keys"
+
+
+def command(config: SshConfig, accept_new_keys: bool, seconds_left: float, *first: str) -> list[str]:
+    """An ssh command line up to the destination. For each option, ssh keeps the first value that it is given."""
+    settings = {
+        "BatchMode": "yes",
+        # Even where ssh_config says `no`, a changed key is refused.
+        "StrictHostKeyChecking": "accept-new" if accept_new_keys or config.accepts_new_keys else "yes",
+        "ConnectTimeout": max(1, math.ceil(config.connect_timeout(seconds_left))),
+        "LogLevel": "ERROR",
+        "RemoteCommand": "none",
+        "ClearAllForwardings": "yes",
+        "ForwardAgent": "no",
+        "ForwardX11": "no",
+        "PermitLocalCommand": "no",
+    }
+    ours = [f"-o{name}={value}" for name, value in settings.items()]
+    return ["ssh", "-T", *first, *ours, *config.options, "--", config.destination]
+
+
+def without_jump(options: tuple[str, ...]) -> tuple[str, ...]:
+    """`options` less -J, which ssh will not take beside a ProxyCommand."""
+    kept = []
+    words = iter(options)
+    for word in words:
+        if word == "-J":
+            next(words, None)
+        elif not word.startswith("-J"):
+            kept.append(word)
+    return tuple(kept)
+
+
+def explain(config: SshConfig, output: str) -> TransportError:
+    if "REVOKED HOST KEY" in output or "revoked by file" in output:
+        return known_hosts.revoked_key()
+    if "IDENTIFICATION HAS CHANGED" in output:
+        return known_hosts.changed_key(config)
+    if "Host key verification failed" in output:
+        return known_hosts.unknown_key()
+    said = (output.strip().splitlines() or ["ssh gave no reason"])[-1][:300]
+    if "Permission denied" in output or "authentication failures" in output:
+        return TransportError(f"login as {config.get('user')} was refused ({said.rpartition(': ')[2]})", LOGIN_ADVICE)
+    return TransportError(said.removeprefix("ssh: "), "check that the node is up and that `ssh HOST` works")
+
+
+def open_stream(config: SshConfig, ssh: list[str], remote_command: str) -> Stream:
+    return ProcessStream(
+        "ssh", [*ssh, remote_command], lambda status, output: explain(config, output) if status == 255 else None
+    )
