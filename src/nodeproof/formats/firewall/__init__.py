@@ -1,0 +1,1 @@
+"""Rulesets of every firewall tool in one form, and their verdict on whole ranges of connections."""

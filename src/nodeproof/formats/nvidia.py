@@ -1,0 +1,41 @@
+"""What NVIDIA's driver, toolkit and NCCL say about themselves."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from nodeproof.formats import FormatError
+
+
+def loaded_driver(proc_version: str) -> str:
+    if not (match := re.search(r"Kernel Module(?: for \S+)?\s+([0-9]+(?:\.[0-9]+)+)", proc_version)):
+        raise FormatError(f"no driver version in '{proc_version[:80]}'")
+    return match[1]
+
+
+def toolkit_version(text: str) -> str:
+    """From version.json, the older version.txt, or `nvcc --version`."""
+    if match := re.search(r"(?:^CUDA Version |, V)([0-9]+(?:\.[0-9]+)+)", text):
+        return match[1]
+    try:
+        version = str(json.loads(text)["cuda"]["version"])
+    except (ValueError, KeyError, TypeError):
+        raise FormatError(f"no CUDA version in '{text[:80]}'") from None
+    return re.sub(r"\.20[0-9]{6}$", "", version)  # some releases put a date in the third place
+
+
+def query_rows(text: str, fields: Sequence[str]) -> list[dict[str, str]]:
+    """The rows of `nvidia-smi --query-... --format=csv,noheader`."""
+    rows = []
+    for line in text.splitlines():
+        if line.strip() and not line.startswith("WARNING"):
+            values = [value.strip() for value in line.split(", ")]
+            if len(values) != len(fields):
+                raise FormatError(f"nvidia-smi said '{line[:120]}'")
+            rows.append(dict(zip(fields, values, strict=True)))
+    return rows
+
+
+def nccl_version(code: int) -> str:
+    major, rest = divmod(code, 10000 if code >= 10000 else 1000)
+    return "{}.{}.{}".format(major, *divmod(rest, 100))

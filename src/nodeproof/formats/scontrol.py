@@ -1,0 +1,50 @@
+"""The output of scontrol and sinfo."""
+
+import re
+from typing import NamedTuple
+
+from nodeproof.formats import FormatError
+from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf
+
+SHAPE_FORMAT = "%R|%m|%c|%X"
+_UNSET = ("(null)", "UNLIMITED", "NONE", "0-0", "")
+
+
+class Shape(NamedTuple):
+    """One size of node in a partition."""
+
+    memory_mb: int
+    cpus: int
+    sockets: int
+
+
+def records(text: str, first_key: str) -> dict[str, Settings]:
+    """`scontrol show partition` or `show node`, on one line each or not. Values may hold spaces."""
+    found = {}
+    for block in re.split(rf"^(?={first_key}=)", text, flags=re.MULTILINE)[1:]:
+        parts = re.split(r"(?:^|\s+)([A-Z][\w:/]*)=", block.strip())
+        pairs = list(zip(parts[1::2], parts[2::2], strict=True))
+        found[pairs[0][1]] = {key.lower(): Setting(value) for key, value in reversed(pairs) if value not in _UNSET}
+    return found
+
+
+def running_conf(config: str, partitions: str) -> SlurmConf:
+    """`scontrol show config` and `show partition` in the form of a slurm.conf, with unset values left out."""
+    pairs = [(key.lower(), value.strip()) for key, value in re.findall(r"^(\S+) += (.*)$", config, re.MULTILINE)]
+    conf = SlurmConf(settings={key: Setting(value) for key, value in reversed(pairs) if value not in _UNSET})
+    if not conf.get("SelectType"):
+        raise FormatError("no SelectType in the output of `scontrol show config`")
+    conf.controllers = [value.partition("(")[0] for key, value in pairs if key.startswith("slurmctldhost[")]
+    conf.partitions = records(partitions, "PartitionName")
+    return conf
+
+
+def shapes(text: str) -> dict[str, list[Shape]]:
+    """By partition, from `sinfo --exact` with SHAPE_FORMAT."""
+    found: dict[str, list[Shape]] = {}
+    for line in text.splitlines():
+        if not (row := re.fullmatch(r"(.*)\|(\d+)\+?\|(\d+)\+?\|(\d+)\+?", line.strip())):
+            raise FormatError(f"sinfo said '{line[:80]}'")
+        if int(row[3]):
+            found.setdefault(row[1], []).append(Shape(*map(int, row.groups()[1:])))
+    return found

@@ -1,0 +1,180 @@
+"""slurm.conf and its kin: reading through Includes, and edits that keep comments and order."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from nodeproof.formats import FormatError, hostlist
+from nodeproof.formats.lines import append_line, split_lines
+
+_PAIR = re.compile(r'([A-Za-z0-9_.]+)\s*[-*+/]?=[ \t]*(?:"([^"]*)"|(\S+))?')
+_RECORDS = frozenset({"nodename", "partitionname", "nodeset", "downnodes", "frontendname", "name", "switchname"})
+_MAX_INCLUDE_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str
+    file: str = ""
+    line: int = 0
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ""
+
+
+Settings = dict[str, Setting]
+"""By lower-case key."""
+
+
+@dataclass(frozen=True)
+class _Pair:
+    key: str
+    value: str
+    start: int
+    value_start: int
+    end: int
+    line: int
+
+
+@dataclass(frozen=True)
+class _Statement:
+    """A line with its continuations."""
+
+    pairs: list[_Pair]
+    include: str | None
+    end: int
+
+    @property
+    def record(self) -> str | None:
+        return self.pairs[0].key if self.pairs and self.pairs[0].key in _RECORDS else None
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    code, places = "", []
+    offset = 0
+    lines = split_lines(text)
+    for number, line in enumerate(lines, 1):
+        kept = re.match(r"(?:\\.|[^#\n])*", line)
+        part = kept[0] if kept else ""
+        continued = re.search(r"(?<!\\)(?:\\\\)*(\\)\s*$", part)
+        part = part[: continued.start(1)] if continued else part
+        code += part
+        places.append((len(code) - len(part), offset, number))
+        offset += len(line)
+        if continued and number < len(lines):
+            continue
+
+        def locate(index: int, places: list[tuple[int, int, int]] = places) -> tuple[int, int]:
+            start, in_text, line_number = next(place for place in reversed(places) if place[0] <= index)
+            return in_text + index - start, line_number
+
+        if include := re.match(r"\s*include\s+(\S+)", code, re.IGNORECASE):
+            yield _Statement([], include[1], offset)
+        elif code.strip():
+            pairs = []
+            for match in _PAIR.finditer(code):
+                value = re.sub(r"\\(.)", r"\1", match[2] or match[3] or "")
+                value_start = (
+                    match.start(2) - 1 if match[2] is not None else match.start(3) if match[3] else match.end()
+                )
+                start, line_number = locate(match.start())
+                end = locate(match.end() - 1)[0] + 1
+                pairs.append(_Pair(match[1].lower(), value, start, min(end, locate(value_start)[0]), end, line_number))
+            if _PAIR.sub("", code).strip():
+                raise FormatError(f"line {number} is not Key=Value: '{code.strip()[:80]}'")
+            yield _Statement(pairs, None, offset)
+        code, places = "", []
+
+
+@dataclass
+class SlurmConf:
+    files: list[str] = field(default_factory=list)
+    settings: Settings = field(default_factory=dict)
+    controllers: list[str] = field(default_factory=list)
+    nodes: list[Settings] = field(default_factory=list)
+    partitions: dict[str, Settings] = field(default_factory=dict)
+    others: list[Settings] = field(default_factory=list)
+    """Other records, such as gres.conf's."""
+
+    def get(self, key: str, default: str = "") -> str:
+        return self.settings[key.lower()].value if key.lower() in self.settings else default
+
+    def hosts(self) -> dict[str, Settings]:
+        """Each node's record, by the host name that it runs under."""
+        hosts: dict[str, Settings] = {}
+        for record in self.nodes:
+            for name in hostlist.expand(record.get("nodehostname", record["nodename"]).value):
+                hosts.setdefault(name, record)
+        return hosts
+
+
+def parse(path: str, read: Callable[[str], str | None]) -> SlurmConf:
+    """`read` gives a file's text, or None if there is no such file."""
+    conf = SlurmConf()
+    defaults: dict[str, Settings] = {"nodename": {}, "partitionname": {}}
+
+    def take(file: str, depth: int) -> None:
+        if (text := read(file)) is None or depth > _MAX_INCLUDE_DEPTH:
+            raise FormatError(f"{file} is missing" if text is None else f"{file} includes itself")
+        conf.files.append(file)
+        try:
+            statements = list(_statements(text))
+        except FormatError as error:
+            raise FormatError(f"{file}: {error}") from None
+        for statement in statements:
+            settings = {pair.key: Setting(pair.value, file, pair.line) for pair in statement.pairs}
+            if statement.include:
+                name = statement.include.replace("%c", conf.get("ClusterName").lower())
+                if "*" not in name:  # Slurm skips a glob
+                    take(posixpath.normpath(posixpath.join(posixpath.dirname(path), name)), depth + 1)
+            elif statement.record is None:
+                named = (pair.value for pair in statement.pairs if pair.key in _CONTROLLER_KEYS)
+                conf.controllers += [host for value in named for host in re.sub(r"\(.*?\)", "", value).split(",")]
+                conf.settings |= settings
+            elif statement.record not in defaults:
+                conf.others.append(settings)
+            elif (name := statement.pairs[0].value).upper() == "DEFAULT":
+                defaults[statement.record] |= settings
+            elif statement.record == "nodename":
+                conf.nodes.append(defaults["nodename"] | settings)
+            else:
+                conf.partitions.setdefault(name, defaults["partitionname"] | settings)
+
+    take(path, 0)
+    return conf
+
+
+_CONTROLLER_KEYS = ("slurmctldhost", "controlmachine", "backupcontroller")
+
+
+def _scope(text: str, partition: str | None) -> list[_Statement]:
+    statements = list(_statements(text))
+    if partition is None:
+        return [statement for statement in statements if statement.pairs and not statement.record]
+    return [each for each in statements if each.record == "partitionname" and each.pairs[0].value == partition][:1]
+
+
+def with_setting(text: str, key: str, value: str, partition: str | None = None) -> str:
+    """Set a cluster-wide key, or one on a partition's line."""
+    scope = _scope(text, partition)
+    if pairs := [pair for statement in scope for pair in statement.pairs if pair.key == key.lower()]:
+        last = pairs[-1]
+        return text if last.value == value else text[: last.value_start] + value + text[last.end :]
+    if partition is not None:
+        end = scope[0].pairs[-1].end if scope else None
+        return text if end is None else f"{text[:end]} {key}={value}{text[end:]}"
+    related = [statement for statement in scope if statement.pairs[0].key.startswith("selecttype")]
+    end = related[-1].end if related else len(text)
+    before = text[:end] + ("\n\n" if re.search(r"\\\s*\Z", text[:end]) else "")  # a dangling continuation
+    return append_line(before, f"{key}={value}") + text[end:]
+
+
+def without_setting(text: str, key: str, partition: str | None = None) -> str:
+    """A key alone on its line is commented out; one among others is cut."""
+    for statement in reversed(_scope(text, partition)):
+        for pair in (pair for pair in reversed(statement.pairs) if pair.key == key.lower()):
+            alone = len(statement.pairs) == 1 and "\n" not in text[pair.start : statement.end].rstrip("\n")
+            text = f"{text[: pair.start]}#{text[pair.start :]}" if alone else text[: pair.start] + text[pair.end :]
+    return text

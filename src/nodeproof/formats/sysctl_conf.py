@@ -1,0 +1,60 @@
+"""sysctl.conf and sysctl.d, as systemd-sysctl and procps read them."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from nodeproof.formats.lines import split_lines
+
+DIRECTORIES = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d")
+"""Strongest first, which only matters between files of the same name."""
+LEGACY_FILE = "/etc/sysctl.conf"
+_SWAP = str.maketrans("./", "/.")
+
+
+class Assignment(NamedTuple):
+    path: str
+    """Below /proc/sys; may be a glob."""
+    value: str | None
+    """None for a bare `-key`, which only shields the key from globs."""
+    file: str = ""
+    line: int = 0
+
+
+def key_to_path(key: str) -> str:
+    first_separator = next((character for character in key if character in "./"), "/")
+    return (key.translate(_SWAP) if first_separator == "." else key).strip("/")
+
+
+def path_to_key(path: str) -> str:
+    return path.translate(_SWAP)
+
+
+def parse_line(line: str) -> Assignment | None:
+    key, equals, value = (part.strip() for part in line.partition("="))
+    if not key or key[0] in "#;" or not (equals or key.startswith("-")):
+        return None
+    return Assignment(key_to_path(key.removeprefix("-").strip()), value if equals else None)
+
+
+def parse(text: str, file: str) -> list[Assignment]:
+    parsed = ((number, parse_line(line)) for number, line in enumerate(split_lines(text), 1))
+    return [assignment._replace(file=file, line=number) for number, assignment in parsed if assignment]
+
+
+def boot_order(paths: Iterable[str]) -> list[str]:
+    """The drop-in files that count, in the order they are applied."""
+    by_name: dict[str, str] = {}
+    for path in sorted(paths, key=lambda path: DIRECTORIES.index(posixpath.dirname(path))):
+        by_name.setdefault(posixpath.basename(path), path)
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def winner(path: str, files: Mapping[str, list[Assignment]]) -> Assignment | None:
+    """The assignment that stands once `files` have been applied in order."""
+    assignments = [assignment for parsed in files.values() for assignment in parsed]
+    if explicit := [assignment for assignment in assignments if assignment.path == path]:
+        return next((assignment for assignment in reversed(explicit) if assignment.value is not None), None)
+    alike = (item for item in reversed(assignments) if item.path.count("/") == path.count("/"))
+    return next((item for item in alike if item.value is not None and fnmatchcase(path, item.path)), None)

@@ -1,0 +1,51 @@
+"""Dotted versions, compared by component at the precision written: `12.4` matches 12.4.1."""
+
+import operator
+import re
+from dataclasses import dataclass
+
+from nodeproof.formats import FormatError
+
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+    "": operator.eq,
+}
+
+
+def components(version: str) -> tuple[int, ...]:
+    if not (match := re.match(r"[0-9]+(\.[0-9]+)*", version.strip())):
+        raise FormatError(f"'{version}' is not a version")
+    return tuple(int(part) for part in match[0].split("."))
+
+
+@dataclass(frozen=True)
+class VersionRange:
+    bounds: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "VersionRange":
+        bounds = []
+        for part in text.split(","):
+            if not (match := re.fullmatch(r"\s*(>=|<=|==|!=|>|<|=|)\s*([0-9]+(?:\.[0-9]+)*)(?:\.[x*])?\s*", part)):
+                raise FormatError(f"'{text}' is not a version or a range; write it like 12.4 or \">=12.4,<13\"")
+            bounds.append((match[1], match[2]))
+        if sum(sign in ("", "=", "==") for sign, _ in bounds) > 1:
+            raise FormatError(f"'{text}' asks for several exact versions at once; a comma means 'and'")
+        return cls(tuple(bounds))
+
+    def __contains__(self, version: str) -> bool:
+        found = components(version)
+        for sign, bound in self.bounds:
+            wanted = components(bound)
+            if not _COMPARISONS[sign]((found + (0,) * len(wanted))[: len(wanted)], wanted):
+                return False
+        return True
+
+    def __str__(self) -> str:
+        return ",".join(sign + bound for sign, bound in self.bounds)

@@ -1,0 +1,119 @@
+"""Whole files: content, mode and owner."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
+
+from nodeproof import probe
+from nodeproof.facts import Facts, File, NoEvidence, sha256
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.remedy import Edit, Remedy
+from nodeproof.resources.schema import AbsolutePath, Schema, one_of, scalar
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+
+
+def _mode(written: Any) -> int:
+    if not (digits := re.fullmatch(r"(?:0o|0)?([0-7]{3,4})", scalar(written))):
+        raise ValueError(f"'{written}' is not an octal mode like 0644")
+    return int(digits[1], 8)
+
+
+def _account(name: str) -> str:
+    if not re.fullmatch(r"[\w.@$][\w.@$ \\-]*", name):
+        raise ValueError(f"'{name}' is not a name or a number")
+    return name
+
+
+def _validator(written: Any) -> tuple[str, ...]:
+    if "%s" not in (command := scalar(written)):
+        raise ValueError("must have %s where the new file's path goes")
+    return tuple(shlex.split(command))
+
+
+def _rendered(name: str, info: ValidationInfo) -> str:
+    assert info.context
+    return str(info.context.render(name))
+
+
+class FileSpec(Schema):
+    state: Annotated[str, one_of("present", "absent", file="present")] = "present"
+    content: str | None = None
+    """The whole text. With neither this nor `template`, the file must exist and its text is left alone."""
+    rendered: Annotated[str, AfterValidator(_rendered)] | None = Field(None, alias="template")
+    """A Jinja2 file in the site's `templates/`."""
+    mode: Annotated[int, PlainValidator(_mode)] | None = None
+    """Always octal. Left out, an existing file keeps its mode and a new one gets 0644."""
+    owner: Annotated[str, AfterValidator(_account)] | None = None
+    group: Annotated[str, AfterValidator(_account)] | None = None
+    validator: Annotated[tuple[str, ...], PlainValidator(_validator)] = Field((), alias="validate")
+    """A command that must accept the new text, whose path replaces %s. No shell reads it."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.content is not None and self.rendered is not None:
+            raise ValueError("give content or template, not both; `content: null` drops an inherited one")
+        if self.state == "absent" and self.text is not None:
+            raise ValueError("a file that is absent cannot have content")
+        return self
+
+    @property
+    def text(self) -> str | None:
+        return self.rendered if self.content is None else self.content
+
+    def __str__(self) -> str:
+        parts = ["the role's content"] if self.text is not None else []
+        parts += [f"mode {self.mode:04o}"] if self.mode is not None else []
+        parts += [f"{label} {name}" for label, name in (("owner", self.owner), ("group", self.group)) if name]
+        return ", ".join(parts) if parts and self.state == "present" else self.state
+
+
+def _differences(spec: FileSpec, file: File | None) -> list[str]:
+    if file is None or spec.state == "absent":
+        return [] if (file is None) == (spec.state == "absent") else ["present" if file else "absent"]
+    checks = {
+        "other content": spec.text is None or file.digest == sha256(spec.text),
+        f"mode {file.mode:04o}": spec.mode in (None, file.mode),
+        f"owner {file.owner}": spec.owner in (None, file.owner, str(file.uid)),
+        f"group {file.group}": spec.group in (None, file.group, str(file.gid)),
+    }
+    return [found for found, right in checks.items() if not right]
+
+
+def _is_wrong(path: str, spec: FileSpec, facts: Facts) -> bool:
+    try:
+        return bool(_differences(spec, facts.file(path, probe.digest)))
+    except NoEvidence:
+        return False
+
+
+class Files(Kind[dict[str, FileSpec]]):
+    key = "files"
+    schema = dict[AbsolutePath, FileSpec]
+
+    def collect(self, spec: dict[str, FileSpec], node: Node) -> Rounds:
+        yield map(probe.digest, spec)
+        # Text leaves the node only where a diff needs it.
+        wrong = (path for path, wanted in spec.items() if _is_wrong(path, wanted, node.facts))
+        yield [probe.read(path) for path in wrong if spec[path].text is not None]
+
+    def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
+        for path, wanted in spec.items():
+            yield Finding(f"files.{path}", str(wanted), attempt(_judge, path, wanted, node.facts))
+
+
+def _judge(path: str, spec: FileSpec, facts: Facts) -> Verdict:
+    file = facts.file(path, probe.digest)
+    if not (differences := _differences(spec, file)):
+        return passed(spec)
+    actual, text = ", ".join(differences), spec.text
+    if spec.state == "absent":
+        return failed(actual, f"{path} exists", "remove it", Remedy((Edit(path, None, remove=True),)))
+    if file is None and text is None:
+        return failed(actual, f"{path} does not exist", "create it, or give the role its content")
+    change = None if text is None else lambda _: text
+    edit = Edit(path, change, spec.mode, spec.owner, spec.group, spec.validator)
+    message = f"{path} has {actual}" if file else f"{path} does not exist"
+    return failed(actual, message, "write it as the role has it", Remedy((edit,)))

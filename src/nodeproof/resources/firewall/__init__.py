@@ -1,0 +1,25 @@
+"""The verdict of the whole firewall on new inbound connections."""
+
+from collections.abc import Iterator
+
+from nodeproof.resources.firewall.spec import FirewallSpec
+from nodeproof.resources.firewall.verdicts import judge_allowed, judge_denied
+from nodeproof.resources.firewall.view import FirewallView
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.verdict import Finding, attempt
+
+
+class Firewall(Kind[FirewallSpec]):
+    key = "firewall"
+    schema = FirewallSpec
+    accumulating = (("allow",), ("deny",), ("manage",))
+
+    def collect(self, spec: FirewallSpec, node: Node) -> Rounds:
+        return FirewallView(node.facts, spec.manage).rounds()
+
+    def judge(self, spec: FirewallSpec, node: Node) -> Iterator[Finding]:
+        view = FirewallView(node.facts, spec.manage)
+        for entry in dict.fromkeys(spec.allow):
+            yield Finding(f"firewall.allow.{entry.name}", "open", attempt(judge_allowed, entry, view))
+        for entry in dict.fromkeys(spec.deny):
+            yield Finding(f"firewall.deny.{entry.name}", "blocked", attempt(judge_denied, entry, spec, view))

@@ -1,0 +1,132 @@
+"""Rules that nftables' own service loads."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from nodeproof import probe
+from nodeproof.facts import File, NoEvidence
+from nodeproof.formats.firewall import nft
+from nodeproof.formats.firewall.ruleset import Chain
+from nodeproof.formats.intervals import Intervals
+from nodeproof.formats.lines import append_line
+from nodeproof.resources.firewall import kernel
+from nodeproof.resources.firewall.owner import Owner, Saved, Wish, is_enabled
+from nodeproof.resources.interfaces import interfaces_of
+from nodeproof.resources.remedy import Command, Edit, Step
+
+_FILES = ("/etc/sysconfig/nftables.conf", "/etc/nftables.conf")
+_MAIN_TABLES = ("filter", "nftables_svc")
+_OWN_CHAIN = "inet nodeproof input"
+_CREATE_OWN_CHAIN = (
+    "add table inet nodeproof",
+    f"add chain {_OWN_CHAIN} {{ type filter hook input priority 0; policy accept; }}",
+)
+_HEADING = "# Added by nodeproof. Keep these lines after the tables that they add to."
+_PARTS = "\n--\n"
+# nft itself reads the file, includes and all, into a network namespace that ends with the command. `iif NAME` needs
+# an interface of that name, so if the load fails, look-alikes are made for a second try.
+_TRY_OUT = """file=$1; shift
+nft -f "$file" >/dev/null 2>&1 || {
+  n=0; for name; do n=$((n + 1)); ip link add name "$name" type veth peer name "nodeproof$n"; done 2>/dev/null
+  nft -f "$file" >/dev/null
+} && nft --stateless --json list ruleset && echo -- && nft --stateless --handle list ruleset"""
+
+
+def _braced(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{{ {', '.join(items)} }}"
+
+
+def _rule(wish: Wish, sources: Intervals, ports: Intervals) -> str:
+    networks = list(sources.networks(wish.version))
+    origin = f"{'ip' if wish.version == 4 else 'ip6'} saddr {_braced(list(map(str, networks)))}"
+    rule = f"{origin} {wish.protocol} dport {_braced(str(ports).split(','))}"
+    if wish.allow:
+        return f'{rule} accept comment "nodeproof"'
+    # Only first packets, so that open connections and the replies to outbound ones go on.
+    first = "tcp flags & (syn | ack) == syn" if wish.protocol == "tcp" else "ct state new"
+    return f'iifname != "lo" {rule} {first} drop comment "nodeproof"'
+
+
+def _with_lines(text: str, lines: Sequence[str], still_needed: str) -> str:
+    """`still_needed` is the file that was judged: a line that it has already is not doing its job where it is."""
+    if _HEADING not in text:
+        text = append_line(text, f"\n{_HEADING}")
+    for line in lines:
+        if text.count(f"\n{line}\n") <= still_needed.count(f"\n{line}\n"):
+            text = append_line(text, line)
+    return text
+
+
+class Nftables(Owner):
+    name = "nftables"
+    first_round = tuple(map(probe.read, _FILES))
+
+    @cached_property
+    def _file(self) -> File | None:
+        return next(filter(None, map(self.facts.file, _FILES)), None)
+
+    @cached_property
+    def _saved(self) -> Saved | None:
+        if not self._file or not self.facts.output(kernel.NFT_JSON):
+            return None
+        at_boot = is_enabled("nftables", self.facts)
+        if not at_boot and not any(chain.tool == "nft" and chain.table != "firewalld" for chain in self.running):
+            return None
+        names = (interface.name for interface in interfaces_of(self.facts) if not interface.is_loopback)
+        lasting = sorted(name for name in names if not re.match("veth|cali|lxc", name))[:200]
+        try_out = probe.run("unshare", "--net", "sh", "-c", _TRY_OUT, "sh", self._file.path, *lasting)
+        output = self.facts.output(try_out)
+        if not output or output.status:
+            why = output.complaint if output else "unshare is not installed"
+            raise NoEvidence(f"{self._file.path} does not load: {why}", f"see `nft --check -f {self._file.path}`")
+        as_json, _, listing = output.stdout.partition(_PARTS)
+        chains = nft.parse(as_json, listing)
+        # Distributions ship a file that most hosts never load.
+        in_use = at_boot or {str(chain) for chain in chains} & {str(chain) for chain in self.running}
+        return Saved(self._file.path, chains, "nftables", at_boot) if in_use else None
+
+    def saved(self) -> Saved | None:
+        return self._saved
+
+    def _main_chains(self, chains: Sequence[Chain], version: int) -> list[Chain]:
+        families = ("inet", "ip" if version == 4 else "ip6")
+        inputs = [chain for chain in chains if (chain.tool, chain.hook, chain.kind) == ("nft", "input", "filter")]
+        inputs = sorted((chain for chain in inputs if chain.family in families), key=lambda c: c.family != "inet")
+        if self.manage:
+            return [chain for chain in inputs if self.named(chain)]
+        if usual := [chain for chain in inputs if chain.table in _MAIN_TABLES]:
+            table = (usual[0].family, usual[0].table)
+            return [
+                chain for chain in inputs if (chain.family, chain.table) == table and chain.name == "input"
+            ] or usual[:1]
+        # Under any other name, a chain is the main one if it is all that the saved file has.
+        in_file = self._saved.chains if self._saved else []
+        saved = [str(c) for c in in_file if c.hook == "input" and c.family in families and str(c) != _OWN_CHAIN]
+        return [chain for chain in inputs if [str(chain)] == saved]
+
+    def owns(self, base: Chain) -> bool:
+        views = (self.running, self._saved.chains if self._saved else [])
+        main = (chain for chains in views for version in (4, 6) for chain in self._main_chains(chains, version))
+        return base.tool == "nft" and str(base) in {_OWN_CHAIN, *map(str, main)}
+
+    def leads(self) -> bool:
+        return self.facts.output(kernel.NFT_JSON) is not None
+
+    def steps(self, wish: Wish) -> Iterator[Step]:
+        rules = [_rule(wish, sources, ports) for sources, ports in wish.region.boxes]
+        lines: list[str] = []
+        if wish.allow:
+            # Where only the policy blocks, the rule goes last, so that every drop written by hand still counts.
+            by_rule = {str(hit.base) for hit in wish.obstacles if hit.rule}
+            for chain in dict.fromkeys(str(hit.base) for hit in wish.obstacles):
+                lines += [f"{'insert' if chain in by_rule else 'add'} rule {chain} {rule}" for rule in rules]
+        else:
+            main = self._main_chains(self._saved.chains if wish.saved and self._saved else self.running, wish.version)
+            lines += [] if main else _CREATE_OWN_CHAIN
+            lines += [f"insert rule {main[0] if main else _OWN_CHAIN} {rule}" for rule in rules]
+        if not wish.saved:
+            yield Command(("nft", "-f", "-"), "\n".join(lines) + "\n", snapshot=kernel.NFT_TEXT[1])
+        elif file := self._file:
+            validate = ("nft", "--check", "-f", "%s")
+            yield Edit(file.path, lambda text: _with_lines(text, lines, file.text), validate=validate)

@@ -1,0 +1,45 @@
+"""The `firewall` key of a role."""
+
+import ipaddress
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from nodeproof.formats.firewall.region import Region
+from nodeproof.formats.intervals import Intervals
+from nodeproof.resources.schema import Networks, Ports, Schema, one_of, one_or_many
+
+_ANYWHERE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
+
+
+class Connections(Schema):
+    ports: Ports
+    proto: Annotated[str, one_of("tcp", "udp")] = "tcp"
+    sources: Networks = Field(_ANYWHERE, alias="from")
+    """0.0.0.0/0 is IPv4 only. Left out, anywhere, over IPv4 and IPv6."""
+
+    def region(self, version: int) -> Region:
+        own = (Intervals.network(network) for network in self.sources if network.version == version)
+        return Region.box(Intervals.of(span for addresses in own for span in addresses.spans), self.ports)
+
+    @property
+    def name(self) -> str:
+        return f"{self.proto}:{self.ports}:{','.join(map(str, self.sources))}"
+
+
+def _chain_name(text: str) -> str:
+    words = text.split()
+    if len(words) not in (2, 3) or words[0] not in ("inet", "ip", "ip6"):
+        raise ValueError(f"'{text}' is not a chain like `inet filter input`, or a table like `inet filter`")
+    return " ".join(words)
+
+
+class FirewallSpec(Schema):
+    allow: Annotated[tuple[Connections, ...], one_or_many] = ()
+    deny: Annotated[tuple[Connections, ...], one_or_many] = ()
+    """Where an entry of each list matches, `allow` wins."""
+    manage: Annotated[tuple[Annotated[str, AfterValidator(_chain_name)], ...], one_or_many] = ()
+    """The input chains that apply may add rules to. Left out, the host's main one."""
+
+    def allowed(self, protocol: str, version: int) -> Region:
+        return Region.union(entry.region(version) for entry in self.allow if entry.proto == protocol)

@@ -1,0 +1,67 @@
+"""A node's firewall as a whole: its running and saved rules, who owns them, and their verdict on each interface."""
+
+import ipaddress
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from nodeproof import probe
+from nodeproof.facts import Facts
+from nodeproof.formats.firewall.region import Region
+from nodeproof.formats.firewall.ruleset import Chain, Outcome, Packet, evaluate
+from nodeproof.formats.intervals import Intervals
+from nodeproof.resources import interfaces
+from nodeproof.resources.firewall import kernel
+from nodeproof.resources.firewall.nftables import Nftables
+from nodeproof.resources.firewall.owner import ENABLED_UNITS, Owner, Saved
+from nodeproof.resources.kind import Rounds
+
+_OWNERS: tuple[type[Owner], ...] = (Nftables,)
+"""Those that build on another come first."""
+_NEVER_A_SOURCE = {
+    version: Intervals.of(span for name in names for span in Intervals.network(ipaddress.ip_network(name)).spans)
+    for version, names in ((4, ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3")), (6, ("::/127", "ff00::/8")))
+}
+
+
+class FirewallView:
+    def __init__(self, facts: Facts, manage: Sequence[str] = ()) -> None:
+        self.facts = facts
+        self._manage = manage
+
+    def rounds(self) -> Rounds:
+        of_owners = (asked for owner in _OWNERS for asked in owner.first_round)
+        network = (interfaces.ADDRESSES, *interfaces.ROUTES.values())
+        yield [*kernel.FIRST_ROUND, *network, probe.stat_all(ENABLED_UNITS), *of_owners]
+        yield from self.facts.needs(lambda: len(self.owners))
+        for index in range(len(_OWNERS)):
+            yield from self.facts.needs(lambda: self.owners[index].saved())  # noqa: B023
+
+    @cached_property
+    def running(self) -> list[Chain]:
+        return kernel.running_chains(self.facts)
+
+    @cached_property
+    def owners(self) -> list[Owner]:
+        return [owner(self.facts, self.running, self._manage) for owner in _OWNERS]
+
+    @cached_property
+    def saved(self) -> list[tuple[Owner, Saved]]:
+        return [(owner, saved) for owner in self.owners if (saved := owner.saved())]
+
+    def _arrivals(self, version: int, protocol: str, region: Region) -> Iterator[tuple[Packet, Region]]:
+        """Split a region by the interface that routes to its sources. What none routes to may come in anywhere."""
+        links = interfaces.interfaces_of(self.facts)
+        own = Intervals.of((int(a.ip), int(a.ip)) for link in links for a in link.addresses if a.version == version)
+        region -= Region.box(own | _NEVER_A_SOURCE[version])
+        routed = interfaces.routed_sources(self.facts, version)
+        unrouted = region.sources - Intervals.of(span for sources in routed.values() for span in sources.spans)
+        for link in (link for link in links if not link.is_loopback):
+            arriving = region & Region.box(routed.get(link.name, Intervals()) | unrouted)
+            addresses = [address for address in link.addresses if address.version == version]
+            nearby = [address for address in addresses if Intervals.network(address.network) & arriving.sources]
+            for address in (nearby or [a for a in addresses if not a.is_link_local]) if arriving else ():
+                yield Packet(version, protocol, link.name, int(address.ip), link.link_type), arriving
+
+    def outcomes(self, chains: Sequence[Chain], version: int, protocol: str, region: Region) -> dict[Packet, Outcome]:
+        arrivals = self._arrivals(version, protocol, region) if region else ()
+        return {packet: evaluate(chains, packet, arriving) for packet, arriving in arrivals}

@@ -1,0 +1,77 @@
+"""The contract between the engine and a kind of resource."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar, Generic, TypeVar
+
+from nodeproof.facts import Facts
+from nodeproof.probe import Probe
+from nodeproof.resources.verdict import Finding
+
+Spec = TypeVar("Spec")
+Shared = TypeVar("Shared")
+Rounds = Iterator[Iterable[Probe]]
+
+
+def matches_any(name: str, globs: Iterable[str]) -> bool:
+    """A glob covers the ids below it too: `slurm` is `slurm.*`."""
+    return any(name == glob or fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*") for glob in globs)
+
+
+@dataclass(frozen=True)
+class Role:
+    """All of one host's roles, merged."""
+
+    names: tuple[str, ...] = ()
+    specs: Mapping[str, Any] = field(default_factory=dict)
+    check_only: tuple[str, ...] = ()
+    warn_only: tuple[str, ...] = ()
+    take_over: tuple[str, ...] = ()
+    """Globs over paths that apply may rewrite although they are marked as another tool's."""
+
+
+@dataclass
+class Fleet:
+    roles: Mapping[str, Role]
+    """Of every host in the playbook."""
+    selected: tuple[str, ...]
+    """The hosts in this run."""
+    as_user: str | None = None
+    nodes: dict[str, "Node"] = field(default_factory=dict)
+    """Those that answered. Empty while facts are collected."""
+    _shared: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, work: Callable[["Fleet"], Shared]) -> Shared:
+        """For what every node's judge needs from the whole fleet."""
+        if work not in self._shared:
+            self._shared[work] = work(self)
+        shared: Shared = self._shared[work]
+        return shared
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    role: Role
+    facts: Facts
+    fleet: Fleet
+
+
+class Kind(Generic[Spec]):
+    """One key of a role. Neither method may touch anything but its arguments."""
+
+    key: ClassVar[str]
+    schema: ClassVar[Any]
+    """A type that pydantic turns the role's text into a Spec by."""
+    accumulating: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    """Paths below the key whose values add up over roles instead of replacing each other."""
+    cluster_wide: ClassVar[bool] = False
+    """Collected on every node, and judged once, with any one node."""
+
+    def collect(self, spec: Spec, node: Node) -> Rounds:
+        """Yield batches of probes. Each is answered, in `node.facts`, before the generator resumes."""
+        raise NotImplementedError
+
+    def judge(self, spec: Spec, node: Node) -> Iterable[Finding]:
+        raise NotImplementedError

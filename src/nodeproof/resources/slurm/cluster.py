@@ -1,0 +1,253 @@
+"""Slurm across the fleet: each node's slurm.conf, the running controller, and changing them all together."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from nodeproof import probe
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError, scontrol, slurm_conf, versions
+from nodeproof.formats.hostlist import fold
+from nodeproof.formats.slurm_conf import SlurmConf
+from nodeproof.resources.kind import Fleet, Node, Rounds
+from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
+
+_USUAL_PATHS = (
+    "/etc/slurm/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+    "/usr/local/etc/slurm.conf",
+    "/opt/slurm/etc/slurm.conf",
+)
+_CONFIGLESS_CACHE = "/run/slurm/conf/slurm.conf"
+_SYSTEMD = "/run/systemd/system"
+_NEED_A_RESTART = ("SelectType", "SelectTypeParameters")
+_RECONFIGURE_RESTARTS = (23, 11)
+_QUERIES = (
+    ("scontrol", "show", "config"),
+    ("scontrol", "--all", "--oneliner", "show", "partition"),
+    ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.SHAPE_FORMAT}"),
+)
+
+
+def short(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def select_type(conf: SlurmConf, version: tuple[int, ...]) -> str:
+    return conf.get("SelectType", "select/cons_tres" if version >= (23, 11) else "select/linear").lower()
+
+
+@dataclass(frozen=True)
+class ConfEdit:
+    file: str
+    """As the controller names it."""
+    change: Callable[[str], str]
+
+
+class Member:
+    """One node's part in the cluster."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._paths = (named,) if (named := getattr(node.role.specs.get("slurm"), "conf_path", None)) else _USUAL_PATHS
+
+    def rounds(self) -> Rounds:
+        daemons = map(probe.processes, ("slurmctld", "slurmd"))
+        yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(_SYSTEMD)]
+        yield from self.node.facts.needs(lambda: self.conf)
+        yield self.queries if self._asks_the_controller() else ()
+
+    def read(self, path: str) -> str | None:
+        file = self.node.facts.file(path)
+        return file.text if file else None
+
+    @cached_property
+    def path(self) -> str | None:
+        return next((path for path in (*self._paths, _CONFIGLESS_CACHE) if self.node.facts.file(path)), None)
+
+    @cached_property
+    def conf(self) -> SlurmConf | None:
+        return slurm_conf.parse(self.path, self.read) if self.path else None
+
+    @property
+    def has_own_copy(self) -> bool:
+        file = self.node.facts.file(self.path) if self.path else None
+        return file is not None and self.path != _CONFIGLESS_CACHE and "/conf-cache/" not in file.target
+
+    @property
+    def names(self) -> set[str]:
+        return {short(self.node.name), short(str(self.node.facts.identity["hostname"]))}
+
+    @property
+    def is_controller(self) -> bool:
+        named = self.conf is not None and bool(self.names & set(map(short, self.conf.controllers)))
+        return named or bool(self.node.facts.pids("slurmctld"))
+
+    def _asks_the_controller(self) -> bool:
+        """Not every node: slurmctld has better things to do than answer 10,000 times."""
+        try:
+            selected = self.node.fleet.selected
+            listed = set(map(short, self.conf.controllers if self.conf else ()))
+            return self.is_controller or (self.node.name in selected[:3] and not listed & set(map(short, selected)))
+        except (NoEvidence, FormatError):
+            return False
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"SLURM_CONF": self.path} if self.path else {}
+
+    @property
+    def queries(self) -> list[probe.Probe]:
+        return [probe.run(*query, env=self.env, timeout=20) for query in _QUERIES]
+
+    def restart(self, daemon: str, stage: Stage) -> Command:
+        systemd = self.node.facts.file(_SYSTEMD, probe.stat)
+        argv = ("systemctl", "restart", daemon) if systemd else ("service", daemon, "restart")
+        return Command(argv, phase=Phase.RESTART, host=self.node.name, stage=stage)
+
+    def own_path(self, file: str, main_file: str) -> str:
+        """Where this node keeps what the controller, whose slurm.conf is `main_file`, has in `file`."""
+        assert self.path and self.conf
+        if file == main_file or file in self.conf.files:
+            return self.path if file == main_file else file
+        relative = posixpath.relpath(file, posixpath.dirname(main_file))
+        return posixpath.normpath(posixpath.join(posixpath.dirname(self.path), relative))
+
+
+class Cluster:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.members: list[Member] = []
+        self.unreadable: dict[str, Exception] = {}
+        for member in map(Member, fleet.nodes.values()):
+            try:
+                if member.conf:
+                    self.members.append(member)
+                elif member.node.facts.pids("slurmd") or member.is_controller:
+                    raise NoEvidence("Slurm runs here, but its slurm.conf was not found", "set slurm.conf_path")
+            except (NoEvidence, FormatError) as error:
+                self.unreadable[member.node.name] = error
+        # The primary controller leads: it is first in the list, or else the only one running.
+        self.members.sort(key=lambda member: (not member.is_controller, not self._is_primary(member)))
+
+    @staticmethod
+    def _is_primary(member: Member) -> bool:
+        return member.conf is not None and bool(member.names & set(map(short, member.conf.controllers[:1])))
+
+    @property
+    def leader(self) -> Member:
+        """The controller or, if that is not in this run, the node whose slurm.conf stands in for its own."""
+        if not self.members:
+            missing = NoEvidence(
+                "no node has a slurm.conf", "set slurm.conf_path, or add the controller to the playbook"
+            )
+            raise next(iter(self.unreadable.values()), missing)
+        return self.members[0]
+
+    @property
+    def conf(self) -> SlurmConf:
+        assert self.leader.conf
+        return self.leader.conf
+
+    @cached_property
+    def reported_on(self) -> str:
+        if not self.members:
+            return next(iter(self.unreadable or self.fleet.nodes))
+        left_out = [name for name in self.fleet.roles if name not in self.fleet.selected]
+        controllers = [name for name in left_out if short(name) in map(short, self.conf.controllers)]
+        return self.leader.node.name if self.leader.is_controller or not controllers else controllers[0]
+
+    @cached_property
+    def _answers(self) -> list[str]:
+        asked = [member for member in self.members if member.queries[0] in member.node.facts.answers]
+        if not asked:
+            raise NoEvidence(f"the Slurm controller {', '.join(self.conf.controllers[:1])} was not reached")
+        return [asked[0].node.facts.stdout(query) for query in asked[0].queries]
+
+    @cached_property
+    def running(self) -> SlurmConf:
+        return scontrol.running_conf(*self._answers[:2])
+
+    @cached_property
+    def shapes(self) -> dict[str, list[scontrol.Shape]]:
+        return scontrol.shapes(self._answers[2])
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return versions.components(self.running.get("SLURM_VERSION"))
+
+    def edited(self, edits: Sequence[ConfEdit]) -> SlurmConf:
+        def read(path: str) -> str | None:
+            text = self.leader.read(path)
+            for edit in edits:
+                text = edit.change(text) if text is not None and edit.file == path else text
+            return text
+
+        return slurm_conf.parse(self.conf.files[0], read)
+
+    def remedy(self, edits: Sequence[ConfEdit], effect: str) -> Remedy:
+        """Make `edits` on every copy of slurm.conf, then have the daemons take the file up."""
+        new = self.edited(edits)
+        restart = self.version < _RECONFIGURE_RESTARTS and any(self._differs(new, key) for key in _NEED_A_RESTART)
+        steps = [*self._file_steps(edits), *self._daemon_steps(new, restart)]
+        if restart:
+            effect += " slurmctld and slurmd are restarted."
+        guards = (*self._split_guards(bool(edits)), *self._job_loss_guards(new))
+        return Remedy(tuple(steps), effect.strip(), "restart" if restart else "live", guards)
+
+    def _differs(self, new: SlurmConf, key: str) -> bool:
+        if key == "SelectType":
+            return select_type(new, self.version) != select_type(self.running, self.version)
+        return bool(new.get(key)) and set(new.get(key).upper().split(",")) != set(self.running.get(key).split(","))
+
+    def _file_steps(self, edits: Sequence[ConfEdit]) -> Iterator[Step]:
+        for member in (member for member in self.members if member.has_own_copy):
+            assert member.conf
+            stage = Stage.CONTROLLER_FILES if member.is_controller else Stage.CLUSTER_FILES
+            for edit in edits:
+                if (path := member.own_path(edit.file, self.conf.files[0])) in member.conf.files:
+                    yield Edit(path, edit.change, host=member.node.name, stage=stage)
+
+    def _daemon_steps(self, new: SlurmConf, restart: bool) -> Iterator[Step]:
+        def scontrol_step(stage: Stage, *argv: str) -> Command:
+            env = tuple(self.leader.env.items())
+            return Command(("scontrol", *argv), phase=Phase.RELOAD, env=env, host=self.leader.node.name, stage=stage)
+
+        for member in self.members if restart else ():
+            for daemon, stage in (("slurmctld", Stage.CONTROLLER), ("slurmd", Stage.CLUSTER)):
+                if member.node.facts.pids(daemon):
+                    yield member.restart(daemon, stage)
+        stage = Stage.CLUSTER if restart else Stage.CONTROLLER
+        yield scontrol_step(stage, "reconfigure")
+        # Reconfiguring forgets that somebody closed a partition with scontrol.
+        for name, running in self.running.partitions.items():
+            state = running["state"].value if "state" in running else "UP"
+            if state != "UP" and name in new.partitions:
+                yield scontrol_step(stage, "update", f"PartitionName={name}", f"State={state}")
+
+    def _split_guards(self, edits_files: bool) -> Iterator[Guard]:
+        if not self.leader.is_controller:
+            controller = ", ".join(self.conf.controllers[:1])
+            yield Guard(None, f"a Slurm change needs the controller, {controller}, and this run does not have it")
+            return
+        if not edits_files:
+            return
+        configless = "enable_configless" in self.running.get("SlurmctldParameters").lower()
+        expected = {*map(short, self.conf.controllers), *(() if configless else map(short, self.conf.hosts()))}
+        reached = {name for member in self.members for name in member.names}
+        absent = [name for name in self.fleet.roles if name not in self.fleet.nodes]
+        absent = [name for name in absent if not configless or short(name) in expected]
+        if left_out := [name for name in absent if name not in self.fleet.selected]:
+            yield Guard(None, f"-l leaves out {fold(left_out)}, which would split slurm.conf; run without -l")
+        missing = {*absent, *self.unreadable, *(expected - reached - set(map(short, absent)))} - set(left_out)
+        if missing:
+            yield Guard("missing-nodes", f"{fold(missing)} cannot be given the new slurm.conf, which would split it")
+
+    def _job_loss_guards(self, new: SlurmConf) -> Iterator[Guard]:
+        old_type, new_type = (select_type(conf, self.version) for conf in (self.running, new))
+        if old_type != new_type and (old_type, new_type) != ("select/cons_res", "select/cons_tres"):
+            reason = f"changing SelectType from {old_type} to {new_type} loses every running and pending job"
+            yield Guard("job-loss", reason)
+        if dropped := sorted(set(self.running.partitions) - set(new.partitions)):
+            yield Guard("job-loss", f"the partition {dropped[0]} is not in slurm.conf, and would vanish with its jobs")

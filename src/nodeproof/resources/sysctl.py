@@ -1,0 +1,173 @@
+"""Kernel parameters: the running value, the value after the next boot, and the value after `sysctl --system`."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
+
+from nodeproof import probe
+from nodeproof.facts import Facts
+from nodeproof.formats import FormatError, sysctl_conf
+from nodeproof.formats.intervals import parse_ports
+from nodeproof.formats.lines import comment_out
+from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, Assignment
+from nodeproof.resources.drop_ins import winning_drop_in
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.remedy import Edit, Remedy, SetValue
+from nodeproof.resources.schema import BadKey, one_line, scalars
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
+
+PORT_RANGE = "net.ipv4.ip_local_port_range"
+RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
+_UNPRIVILEGED_START = "net.ipv4.ip_unprivileged_port_start"
+_FLAGS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
+
+
+def _port_range(words: list[str]) -> str:
+    ends = re.fullmatch(r"([0-9]+)\s*[-:,\s]\s*([0-9]+)", " ".join(words))
+    if not ends or not 0 < int(ends[1]) <= int(ends[2]) <= 65535:
+        raise ValueError(f"'{' '.join(words)}' is not a port range; write the low and high port, like 2048 65000")
+    return f"{int(ends[1])} {int(ends[2])}"
+
+
+def _value(key: str, written: Any) -> str:
+    words = [one_line(word) for word in scalars(written)]
+    if key == PORT_RANGE:
+        return _port_range(words)
+    if key == RESERVED_PORTS:
+        return str(parse_ports(",".join(words)))
+    value = " ".join(words).replace("\t", " ")
+    return _FLAGS.get(value.lower(), value) if getattr(written, "plain", False) else value
+
+
+def _settings(written: Any) -> dict[str, str]:
+    if not isinstance(written, dict):
+        raise ValueError("expected a map like `vm.swappiness: 10`")
+    settings: dict[str, str] = {}
+    for name, value in written.items():
+        path = sysctl_conf.key_to_path(name)
+        if not re.fullmatch(r"\w[\w-]*(/\w[\w.@:-]*)+", path, re.ASCII):
+            raise BadKey(name, f"'{name}' is not a kernel parameter's name, such as vm.swappiness")
+        if (key := sysctl_conf.path_to_key(path)) in settings:
+            raise BadKey(name, f"{key} is given twice, in two spellings")
+        try:
+            settings[key] = _value(key, value)
+        except ValueError as error:
+            raise BadKey(name, f"{key}: {error}") from None
+    if PORT_RANGE in settings and _UNPRIVILEGED_START not in settings and int(settings[PORT_RANGE].split()[0]) < 1024:
+        raise BadKey(PORT_RANGE, f"the kernel refuses a {PORT_RANGE} that starts below 1024")
+    return settings
+
+
+def _number(word: str) -> int | str:
+    """As the kernel reads it: 0x for hexadecimal, a leading 0 for octal."""
+    try:
+        return int(word, 8) if re.fullmatch(r"0[0-7]+", word) else int(word, 0)
+    except ValueError:
+        return word
+
+
+def _same(key: str, one: str, other: str) -> bool:
+    if key == RESERVED_PORTS:
+        try:
+            return parse_ports(one, lowest=0) == parse_ports(other, lowest=0)
+        except FormatError:
+            return False
+    return list(map(_number, one.split())) == list(map(_number, other.split()))
+
+
+def proc_path(key: str) -> str:
+    return f"/proc/sys/{sysctl_conf.key_to_path(key)}"
+
+
+class _Saved:
+    """systemd never reads /etc/sysctl.conf, but for a symlink to it; procps reads it last. So the two can differ."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+
+    @cached_property
+    def at_boot(self) -> dict[str, list[Assignment]]:
+        files = {file.path: file for directory in DIRECTORIES for file in self._facts.files(f"{directory}/*.conf")}
+        return {path: sysctl_conf.parse(files[path].text, files[path].target) for path in sysctl_conf.boot_order(files)}
+
+    @cached_property
+    def legacy(self) -> dict[str, list[Assignment]]:
+        file = self._facts.file(LEGACY_FILE)
+        return {LEGACY_FILE: sysctl_conf.parse(file.text, LEGACY_FILE)} if file else {}
+
+
+class Sysctl(Kind[dict[str, str]]):
+    key = "sysctl"
+    schema = Annotated[dict[str, str], PlainValidator(_settings)]
+    accumulating = ((RESERVED_PORTS,),)
+
+    def collect(self, spec: dict[str, str], node: Node) -> Rounds:
+        saved = [probe.read(LEGACY_FILE), *(probe.read_all(f"{directory}/*.conf") for directory in DIRECTORIES)]
+        yield saved + [probe.value(proc_path(key)) for key in spec]
+
+    def judge(self, spec: dict[str, str], node: Node) -> Iterator[Finding]:
+        saved = _Saved(node.facts)
+        for key, wanted in spec.items():
+            yield Finding(f"sysctl.{key}", wanted, attempt(_judge, key, wanted, node.facts, saved))
+
+
+def _judge(key: str, wanted: str, facts: Facts, saved: _Saved) -> Verdict:
+    running = facts.value(proc_path(key))
+    if running is None:
+        return failed("absent", "this kernel has no such parameter", "correct its name, or load the module that has it")
+    shown = " ".join(running.split()) or "empty"
+    now = passed(shown)
+    if not _same(key, running, wanted):
+        change = Remedy((SetValue(proc_path(key), running, wanted),), _effect(key, running, wanted))
+        now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{wanted}'", change)
+    later = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
+    return worst(now, *later)
+
+
+def _effect(key: str, running: str, wanted: str) -> str:
+    if key == RESERVED_PORTS and (released := parse_ports(running, lowest=0) - parse_ports(wanted)):
+        return f"Ports {released} will no longer be reserved; add them to the role if a service needs them."
+    return ""
+
+
+def _assigns(line: str, key: str) -> str | None:
+    assignment = sysctl_conf.parse_line(line)
+    return assignment.value if assignment and assignment.path == sysctl_conf.key_to_path(key) else None
+
+
+def _after_boot(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
+    path = sysctl_conf.key_to_path(key)
+    winner = sysctl_conf.winner(path, saved.at_boot)
+    if winner and _same(key, winner.value or "", wanted):
+        return passed(running, f"set at boot by {winner.file}:{winner.line}")
+    rival = next((name for name, parsed in reversed(saved.at_boot.items()) if winner in parsed), None)
+    edit = winning_drop_in(DIRECTORIES[0], rival, lambda line: _assigns(line, key) is not None, f"{key} = {wanted}")
+    if winner:
+        actual = f"{winner.value} after the next boot"
+        message = f"{winner.file}:{winner.line} sets {winner.value} at the next boot"
+    else:
+        actual, message = "not set after the next boot", "no file sets it at the next boot"
+        if unread := sysctl_conf.winner(path, saved.legacy):
+            message += f" (systemd does not read {unread.file}:{unread.line})"
+    return failed(actual, message, f"set it in {edit.path}", Remedy((edit,)))
+
+
+def _after_reload(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
+    winner = sysctl_conf.winner(sysctl_conf.key_to_path(key), saved.at_boot | saved.legacy)
+    if not winner or winner not in saved.legacy.get(LEGACY_FILE, []) or _same(key, winner.value or "", wanted):
+        return passed(running)
+    if winner.path != sysctl_conf.key_to_path(key):
+        return passed(running)  # a glob, which yields to the explicit line that _after_boot asks for
+
+    def contradicts(line: str) -> bool:
+        return (value := _assigns(line, key)) is not None and not _same(key, value, wanted)
+
+    return failed(
+        f"{winner.value} after `sysctl --system`",
+        f"{winner.file}:{winner.line} wins under `sysctl --system`",
+        f"comment out {winner.file}:{winner.line}",
+        Remedy((Edit(LEGACY_FILE, lambda text: comment_out(text, contradicts)),)),
+    )

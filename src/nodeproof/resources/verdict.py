@@ -1,0 +1,67 @@
+"""What judging gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import ParamSpec
+
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
+from nodeproof.resources.remedy import Remedy
+from nodeproof.results import Status
+
+Arguments = ParamSpec("Arguments")
+_SEVERITY = (Status.SKIP, Status.PASS, Status.WARN, Status.UNKNOWN, Status.FAIL)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    actual: str = ""
+    message: str = ""
+    fix: str = ""
+    remedy: Remedy = field(default_factory=Remedy)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    expected: str
+    verdict: Verdict
+    host: str | None = None
+    """Where to report it, if not on the node being judged."""
+
+
+def passed(actual: object, message: str = "") -> Verdict:
+    return Verdict(Status.PASS, str(actual), message)
+
+
+def failed(actual: object, message: str, fix: str, remedy: Remedy | None = None) -> Verdict:
+    """With no remedy, the failure is reported as manual."""
+    return Verdict(Status.FAIL, str(actual), message, fix, remedy or Remedy())
+
+
+def warned(actual: object, message: str, fix: str = "") -> Verdict:
+    return Verdict(Status.WARN, str(actual), message, fix)
+
+
+def attempt(judge: Callable[Arguments, Verdict], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Verdict:
+    """The judge's verdict, or `unknown` and why."""
+    try:
+        return judge(*args, **kwargs)
+    except NoEvidence as error:
+        return Verdict(Status.UNKNOWN, message=str(error), fix=error.fix)
+    except FormatError as error:
+        return Verdict(Status.UNKNOWN, message=f"cannot be read: {error}")
+
+
+def worst(*verdicts: Verdict) -> Verdict:
+    """One verdict from several views of one thing, such as now and after the next boot."""
+    ranked = sorted(verdicts, key=lambda verdict: -_SEVERITY.index(verdict.status))
+    told = [verdict for verdict in ranked if verdict.status not in (Status.PASS, Status.SKIP)] or ranked
+    return replace(
+        ranked[0],
+        actual=next((verdict.actual for verdict in told if verdict.actual), ""),
+        message="; ".join(dict.fromkeys(filter(None, (verdict.message for verdict in told)))),
+        fix="; ".join(dict.fromkeys(filter(None, (verdict.fix for verdict in told)))),
+        remedy=sum((verdict.remedy for verdict in verdicts), Remedy()),
+    )
