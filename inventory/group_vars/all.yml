@@ -1,0 +1,7 @@
+# These override the defaults under `vars:` in roles/.
+cluster_net: 10.10.0.0/16 # where Slurm and job launchers talk
+ib_net: 10.20.0.0/16 # IPoIB or RoCE addresses, where NCCL talks
+
+# ansible_user: admin
+# ansible_become: true
+# nodeproof_path: /opt/slurm/bin

@@ -1,0 +1,10 @@
+- hosts: login
+  roles: [head]
+
+- hosts: gpu_ib
+  roles: [gpu-ib]
+  serial: [1, 25%]
+
+- hosts: gpu_roce
+  roles: [gpu-roce]
+  serial: [1, 25%]

@@ -1,0 +1,1 @@
+"""Inventory, roles and playbooks, turned into what each host should be."""

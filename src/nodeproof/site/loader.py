@@ -1,0 +1,189 @@
+"""A whole site, loaded and validated before any node is touched."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nodeproof.errors import InputError, Where, did_you_mean
+from nodeproof.formats.hostlist import fold
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Role
+from nodeproof.site import patterns
+from nodeproof.site.endpoints import Login, endpoint_of
+from nodeproof.site.inventory import Inventory, VariableTrees
+from nodeproof.site.inventory_files import load_inventory
+from nodeproof.site.playbook import Play, load_playbook
+from nodeproof.site.roles import RoleLibrary, merge
+from nodeproof.site.source import Map, Text, Tree, as_map, display, load_yaml, map_at, parse_yaml
+from nodeproof.site.variables import Variables
+from nodeproof.transport.endpoint import Endpoint
+
+
+@dataclass(frozen=True)
+class Target:
+    """One host and what it should be."""
+
+    name: str
+    endpoint: Endpoint
+    role: Role
+    plays: tuple[Play, ...]
+    variables: Variables
+
+
+@dataclass(frozen=True)
+class Site:
+    directory: Path
+    inventory: Inventory
+    everyone: dict[str, Target]
+    """Every host that a play matches."""
+    targets: dict[str, Target]
+    """Those of them that `-l` leaves."""
+
+
+def parse_extra_variables(arguments: Sequence[str]) -> VariableTrees:
+    """`-e` as Ansible takes it: KEY=VALUE, @FILE, or a map in JSON or YAML."""
+    variables: VariableTrees = {}
+    where = Where("-e")
+    for argument in arguments:
+        if argument.startswith(("@", "{")):
+            tree = load_yaml(Path(argument[1:])) if argument.startswith("@") else parse_yaml(argument, "-e")
+            variables |= as_map(tree, "what -e gives", where)
+            continue
+        try:
+            words = shlex.split(argument)
+        except ValueError:
+            words = []
+        # `-e "range=2048 65000"` is one value; `-e "a=1 b=2"` is two.
+        for word in words if words and all("=" in word for word in words) else [argument]:
+            name, equals, value = word.partition("=")
+            if not equals or not name.isidentifier():
+                raise InputError(f"-e takes KEY=VALUE or @FILE, not '{name}'")
+            is_list = value.startswith("[") and value.endswith("]")
+            variables[Text(name, where)] = parse_yaml(value, "-e") if is_list else Text(value, where, bool(value))
+    return variables
+
+
+class _HostVariables(Mapping[str, Variables]):
+    """Ansible's `hostvars`, and the maker of every host's variables."""
+
+    def __init__(self, directory: Path, inventory: Inventory, extra: VariableTrees) -> None:
+        self._inventory = inventory
+        self._extra = extra
+        self._templates = (directory / "templates", directory / "roles", directory)
+        self._made: dict[str, Variables] = {}
+
+    def make(self, host: str, defaults: VariableTrees, of_plays: VariableTrees) -> Variables:
+        built_in: dict[str, Any] = {
+            "inventory_hostname": host,
+            "inventory_hostname_short": host.partition(".")[0],
+            "group_names": sorted(set(self._inventory.groups_of(host)) - {"all"}),
+            "groups": self._inventory.members,
+            "hostvars": self,
+            "ansible_playbook_python": sys.executable,
+        }
+        trees = defaults | self._inventory.variables_of(host) | of_plays | self._extra
+        return Variables(host, trees, built_in, self._templates)
+
+    def __getitem__(self, host: str) -> Variables:
+        if host not in self._made:
+            self._made[host] = self.make(host, {}, {})
+        return self._made[host]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._inventory.hosts)
+
+    def __len__(self) -> int:
+        return len(self._inventory.hosts)
+
+
+def _find_playbook(directory: Path, given: Path | None) -> Path:
+    wanted = given or Path("site")
+    stems = (
+        [directory / "playbooks" / wanted]
+        if given is None
+        else [given, directory / given, directory / "playbooks" / given]
+    )
+    for path in (Path(f"{stem}{suffix}") for stem in stems for suffix in ("", ".yml", ".yaml")):
+        if path.is_file():
+            return path
+    if given is None:
+        hint = "name the site with --site, or make one with `nodeproof init`"
+        raise InputError(f"there is no {display(directory / 'playbooks/site.yml')}; {hint}")
+    known = (path.name for path in (directory / "playbooks").glob("*.y*ml"))
+    raise InputError(f"there is no playbook {given}{did_you_mean(given.name, known)}")
+
+
+def inventory_sources(directory: Path, given: Sequence[Path]) -> list[Path]:
+    within_site = (path if path.exists() or not (directory / path).exists() else directory / path for path in given)
+    return list(within_site) or [directory / "inventory"]
+
+
+def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
+    """Give every host the spec of each kind that describes the whole cluster."""
+    for key in (key for key, kind in KINDS.items() if kind.cluster_wide):
+        holders = [target for target in targets.values() if key in target.role.specs]
+        if not holders:
+            continue
+        spec = holders[0].role.specs[key]
+        if others := [target.name for target in holders if target.role.specs[key] != spec]:
+            agreeing = fold(target.name for target in holders if target.name not in others)
+            raise InputError(
+                f"`{key}` describes the whole cluster, but the roles of {agreeing} and {fold(others)} differ on it; "
+                "declare it in one role, and give each cluster a playbook of its own"
+            )
+        targets = {
+            name: replace(target, role=replace(target.role, specs={**target.role.specs, key: spec}))
+            for name, target in targets.items()
+        }
+    return targets
+
+
+def load_site(
+    directory: Path,
+    playbook: Path | None = None,
+    inventories: Sequence[Path] = (),
+    limit: str | None = None,
+    extra_variables: Sequence[str] = (),
+    login: Login = Login(),  # noqa: B008 - it is frozen
+) -> Site:
+    if not directory.is_dir():
+        raise InputError(f"the site {directory} is not a directory")
+    if login.ssh_config not in (None, "none") and not Path(str(login.ssh_config)).exists():
+        raise InputError(f"there is no ssh configuration at {login.ssh_config}")
+    playbook = _find_playbook(directory, playbook)
+    plays = load_playbook(playbook)
+    inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent])
+    library = RoleLibrary(directory / "roles")
+    host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))
+    plays_by_host: dict[str, list[Play]] = {}
+    for play in plays:
+        library.lineage(play.roles)
+        for host in patterns.select(inventory, play.hosts, play.where):
+            plays_by_host.setdefault(host, []).append(play)
+
+    def target(host: str) -> Target:
+        own_plays = plays_by_host[host]
+        lineage = library.lineage(name for play in own_plays for name in play.roles)
+        defaults: Tree = map_at(Where(""))
+        for role in lineage:
+            defaults = merge(defaults, role.variables, lambda path: False)
+        assert isinstance(defaults, Map)
+        # A default of null stays defined, so that `"{{ name }}"` can switch a setting off.
+        nulls: VariableTrees = {name: None for role in lineage for name in role.variables}
+        of_plays = {name: value for play in own_plays for name, value in play.variables.items()}
+        variables = host_variables.make(host, nulls | defaults, of_plays)
+        becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
+        endpoint = endpoint_of(host, variables, login, becomes)
+        return Target(host, endpoint, library.resolve(lineage, variables), tuple(own_plays), variables)
+
+    everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host})
+    if not everyone:
+        raise InputError("no play matches a host of the inventory", Where(display(playbook)))
+    chosen = everyone if limit is None else patterns.select(inventory, limit)
+    targets = {host: everyone[host] for host in chosen if host in everyone}
+    if not targets:
+        raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
+    return Site(directory, inventory, everyone, targets)

@@ -1,0 +1,162 @@
+"""Role files: following `extends`, merging, and converting the result by each kind's schema."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from nodeproof.errors import InputError, Where, did_you_mean
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Role
+from nodeproof.site.source import Map, Seq, Text, Tree, as_map, as_names, display, is_empty, load_yaml, map_at, seq_at
+from nodeproof.site.validation import convert
+from nodeproof.site.variables import Variables
+
+MAX_EXTENDS_DEPTH = 32
+_GLOB_KEYS = ("check_only", "warn_only")
+
+
+@dataclass(frozen=True)
+class RoleFile:
+    name: str
+    extends: list[Text]
+    variables: Map
+    body: Map
+
+
+class RoleLibrary:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._files: dict[str, RoleFile] = {}
+        self._converted: dict[tuple[str, str], Any] = {}
+
+    def names(self) -> list[str]:
+        paths = [*self._directory.glob("*.yml"), *self._directory.glob("*.yaml")]
+        return sorted({path.stem for path in paths})
+
+    def _load(self, name: Text) -> RoleFile:
+        paths = [path for suffix in (".yml", ".yaml") if (path := self._directory / f"{name}{suffix}").is_file()]
+        if not paths:
+            hint = did_you_mean(name, self.names())
+            raise InputError(f"there is no role '{name}' in {display(self._directory)}{hint}", name.where)
+        if len(paths) > 1:
+            raise InputError(f"both {paths[0].name} and {paths[1].name} exist; keep one", name.where)
+        where = Where(display(paths[0]))
+        tree = load_yaml(paths[0])
+        if isinstance(tree, Seq):
+            raise InputError(f"a role is a map with keys such as {', '.join(KINDS)}, not a list of tasks", tree.where)
+        document = as_map(tree, "a role", where)
+        known = ("extends", "vars", "take_over", *_GLOB_KEYS, *KINDS)
+        for key in document:
+            if key not in known:
+                raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
+        body = {key: value for key, value in document.items() if key not in ("extends", "vars")}
+        return RoleFile(
+            str(name),
+            as_names(document.find("extends"), "extends"),
+            as_map(document.find("vars"), "vars", where),
+            # A heading with nothing under it declares nothing; only `null` removes.
+            map_at(where, {key: value for key, value in body.items() if value is None or not is_empty(value)}),
+        )
+
+    def lineage(self, names: Iterable[Text]) -> list[RoleFile]:
+        """The named roles and all that they extend, weakest first, each once."""
+        ordered: dict[str, RoleFile] = {}
+
+        def visit(name: Text, path: tuple[str, ...]) -> None:
+            if name in path:
+                raise InputError(f"roles extend each other: {' -> '.join([*path, name])}", name.where)
+            if len(path) > MAX_EXTENDS_DEPTH:
+                raise InputError(f"`extends` goes more than {MAX_EXTENDS_DEPTH} deep", name.where)
+            if name not in ordered:
+                role = self._files[name] = self._files.get(name) or self._load(name)
+                for parent in role.extends:
+                    visit(parent, (*path, name))
+                ordered[name] = role
+
+        for name in names:
+            visit(name, ())
+        return list(ordered.values())
+
+    def resolve(self, lineage: list[RoleFile], variables: Variables) -> Role:
+        merged: Tree = map_at(Where(""))
+        for role in lineage:
+            body = variables.render(role.body)
+            _refuse_mistyped(body)
+            merged = merge(merged, body, _accumulates)
+        assert isinstance(merged, Map)
+        specs = {str(key): self._convert(key, tree, variables) for key, tree in merged.items() if key in KINDS}
+        check_only, warn_only = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
+        take_over = tuple(map(str, as_names(merged.find("take_over"), "take_over")))
+        return Role(tuple(role.name for role in lineage), specs, check_only, warn_only, take_over)
+
+    def _convert(self, key: Text, tree: Tree, variables: Variables) -> Any:
+        # Most hosts of a cluster come to the same tree. One that uses a template depends on more than its tree.
+        templates = _Templates(variables)
+        identity = (str(key), repr(tree))
+        if identity in self._converted:
+            return self._converted[identity]
+        spec = convert(KINDS[key].schema, tree, key, key.where, templates)
+        if not templates.used:
+            self._converted[identity] = spec
+        return spec
+
+
+class _Templates:
+    """What a schema's validators get as their context."""
+
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
+        self.used = False
+
+    def render(self, name: str) -> str:
+        self.used = True
+        return self._variables.render_file(name)
+
+
+def _globs(tree: Tree, key: str) -> tuple[str, ...]:
+    globs = as_names(tree, key)
+    for glob in globs:
+        # A mistyped check_only would let apply change what it was meant to protect.
+        subject = glob.partition(".")[0]
+        if not any(fnmatchcase(kind, subject) for kind in KINDS) and not subject.startswith("*"):
+            raise InputError(f"{key}: no check's id starts with '{subject}'{did_you_mean(subject, KINDS)}", glob.where)
+    return tuple(map(str, globs))
+
+
+def _refuse_mistyped(tree: Tree) -> None:
+    if isinstance(tree, Map):
+        for key, value in tree.items():
+            if isinstance(value, Text) and value.blank:
+                hint = 'write null to remove it, "" for empty text or {} for an empty map'
+                raise InputError(f"'{key}' has no value; {hint}", value.where)
+            _refuse_mistyped(key)
+            _refuse_mistyped(value)
+    elif isinstance(tree, Seq):
+        for item in tree:
+            _refuse_mistyped(item)
+    elif tree is not None and tree.plain and tree.startswith(tuple("\u201c\u201d\u2018\u2019\u201e")):
+        raise InputError(f"{tree} has typographic quotes; use straight ones", tree.where)
+
+
+def _accumulates(path: tuple[str, ...]) -> bool:
+    return len(path) > 1 and path[0] in KINDS and path[1:] in KINDS[path[0]].accumulating
+
+
+def merge(
+    earlier: Tree, later: Tree, accumulates: Callable[[tuple[str, ...]], bool], path: tuple[str, ...] = ()
+) -> Tree:
+    """Maps merge, later over earlier; `null` removes; anything else replaces, unless its path accumulates."""
+    if isinstance(later, Map):
+        merged = map_at(later.where, earlier if isinstance(earlier, Map) else None)
+        for key, value in later.items():
+            if value is None:
+                merged.pop(key, None)
+            else:
+                merged[key] = merge(merged.get(key), value, accumulates, (*path, key))
+        return merged
+    if earlier is not None and later is not None and accumulates(path):
+        both = [item for side in (earlier, later) for item in (side if isinstance(side, Seq) else [side])]
+        return seq_at(later.where, both)
+    return later
