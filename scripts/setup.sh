@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Installs what `make demo` or `make test` needs: Debian packages, .venv and .tools. Safe to repeat.
+# Only .venv is essential. Whatever else cannot be had is said here, and what needs it says so again.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+purpose=$1
+python=${PYTHON:-python3}
+
+debian_packages() {
+    local missing=() as_root=()
+    command -v dpkg-query >/dev/null || return 0
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "Installing ${missing[*]}"
+    { "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+    } >/dev/null || echo "Could not install ${missing[*]}; going on without." >&2
+}
+
+environment() {
+    local wanted
+    wanted=$({ echo "$PWD $1"; cat pyproject.toml constraints.txt; } | cksum)
+    ! grep -qsxF "$wanted" .venv/installed || return 0
+    echo "Installing nodeproof in .venv"
+    [ -x .venv/bin/pip ] || "$python" -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$1"
+    echo "$wanted" >>.venv/installed
+}
+
+# NVIDIA's own libraries and headers, to test the bindings against.
+wheel() {
+    local target=.tools/$1-$2
+    [ ! -d "$target" ] || return 0
+    echo "Fetching $1 $2"
+    rm -rf "$target.partial"
+    { .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --target "$target.partial" "$1==$2" &&
+        mv "$target.partial" "$target"; } || echo "Could not fetch $1 $2." >&2
+}
+
+# The oldest Python that the agent supports.
+old_python() {
+    local candidate
+    for candidate in .tools/python3.6 python3.6 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.6*/bin/python3.6; do
+        if candidate=$("$candidate" -c 'import ctypes, os, sys; print(os.path.realpath(sys.executable))' 2>/dev/null); then
+            ln -sfn "$candidate" .tools/python3.6
+            return
+        fi
+    done
+    for candidate in micromamba mamba conda; do
+        if command -v $candidate >/dev/null &&
+            $candidate create --yes --quiet --prefix "$PWD/.tools/conda" --override-channels -c conda-forge python=3.6; then
+            ln -sfn conda/bin/python3.6 .tools/python3.6
+            return
+        fi
+    done
+    echo "No Python 3.6, and no micromamba or conda to get one; the tests on it will skip." >&2
+}
+
+"$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    { echo "nodeproof needs Python 3.11 or later; name one with PYTHON=..." >&2; exit 1; }
+"$python" -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
+debian_packages mmdebstrap debian-archive-keyring iproute2 openssh-client util-linux
+if [ "$purpose" = demo ]; then
+    environment .
+    exit
+fi
+debian_packages gcc libc6-dev nftables
+environment '.[dev]'
+mkdir -p .tools
+old_python
+wheel nvidia-nccl-cu12 2.18.1
+wheel nvidia-nccl-cu12 2.32.3
+wheel nvidia-cuda-runtime-cu12 12.9.79

@@ -1,0 +1,148 @@
+"""What each lab node is made of: addresses, configuration files and stand-in hardware."""
+
+import ipaddress
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+Files = dict[str, tuple[str, int]]
+"""Content and mode by path."""
+
+NETWORKS = {"eth0": ipaddress.IPv4Network("10.10.0.0/16"), "ib0": ipaddress.IPv4Network("10.20.0.0/16")}
+"""These exist only inside the lab's namespaces. `ib0` is Ethernet, standing in for IPoIB."""
+HEAD = "head"
+GPUS = 2
+DRIVER = "550.90.07"
+_FILES = Path(__file__).parent / "files"
+
+_SSHD = """\
+HostKey /etc/ssh/ssh_host_ed25519_key
+AuthorizedKeysFile /etc/ssh/authorized_keys
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+UsePAM yes
+PrintMotd no
+"""
+
+_FIREWALL = """\
+#!/usr/sbin/nft -f
+flush ruleset
+
+table inet filter {
+    chain input {
+        type filter hook input priority filter; policy drop;
+        ct state established,related accept
+        iifname "lo" accept
+        meta l4proto { icmp, ipv6-icmp } accept
+        tcp dport 22 accept
+%s
+    }
+}
+"""
+_OPEN_TO_CLUSTER = "        ip saddr { 10.10.0.0/16, 10.20.0.0/16 } accept"
+_OPEN_TO_SLURM_ALONE = "        tcp dport 6817-6819 accept"
+
+_SLURM = """\
+ClusterName=lab
+SlurmctldHost=head
+SlurmUser=slurm
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SlurmctldPidFile=/run/slurm/slurmctld.pid
+SlurmdPidFile=/run/slurm/slurmd.pid
+SlurmctldLogFile=/var/log/slurm/slurmctld.log
+SlurmdLogFile=/var/log/slurm/slurmd.log
+ReturnToService=2
+MpiDefault=none
+PropagateResourceLimitsExcept=MEMLOCK,NOFILE
+
+# Namespace nodes have no cgroups of their own, and claim more hardware than the host has.
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SlurmdParameters=config_overrides
+
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+%s
+NodeName=%s CPUs=40 RealMemory=192000
+PartitionName=gpu Nodes=ALL Default=YES State=UP
+"""
+
+FAULTS = {
+    "port-range": "an old line in /etc/sysctl.conf keeps the default ephemeral port range",
+    "head-firewall": "the head node's firewall admits only SSH and Slurm's daemons",
+    "whole-node": "slurm.conf has no default memory, so any job takes a whole node",
+}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    compute_nodes: int = 3
+    slurm: bool = True
+    faults: frozenset[str] = frozenset()
+
+    @property
+    def compute(self) -> list[str]:
+        width = max(2, len(str(self.compute_nodes)))
+        return [f"cn{number:0{width}}" for number in range(1, self.compute_nodes + 1)]
+
+    @property
+    def names(self) -> list[str]:
+        return [HEAD, *self.compute]
+
+    def address(self, name: str, interface: str = "eth0") -> str:
+        return str(NETWORKS[interface][1 if name == HEAD else 256 + int(name.removeprefix("cn"))])
+
+    def files(self, name: str) -> Files:
+        hosts = "".join(f"{self.address(node)} {node}\n" for node in self.names)
+        links = "".join(
+            f"addr add {self.address(name, interface)}/{network.prefixlen} dev {interface}\nlink set {interface} up\n"
+            for interface, network in NETWORKS.items()
+        )
+        closed = name == HEAD and "head-firewall" in self.faults
+        ports = "32768 60999" if "port-range" in self.faults else "2048 65000"
+        texts = {
+            "/etc/hostname": f"{name}\n",
+            "/etc/hosts": f"127.0.0.1 localhost\n{hosts}",
+            "/etc/ssh/sshd_config": _SSHD,
+            "/etc/nftables.conf": _FIREWALL % (_OPEN_TO_SLURM_ALONE if closed else _OPEN_TO_CLUSTER),
+            "/etc/systemd/system/sysinit.target.wants/nftables.service": "",
+            "/etc/sysctl.conf": f"# Set by hand.\nnet.ipv4.ip_local_port_range = {ports}\n",
+            "/lab/network": f"link set lo up\n{links}",
+        }
+        if self.slurm:
+            memory = "" if "whole-node" in self.faults else "DefMemPerCPU=4096\n"
+            nodes = f"cn[{self.compute[0][2:]}-{self.compute[-1][2:]}]"
+            texts["/etc/slurm/slurm.conf"] = _SLURM % (memory, nodes)
+            texts["/etc/slurm/cgroup.conf"] = "CgroupPlugin=cgroup/v1\n"
+        programs = {"/lab/init": "init.sh"}
+        if name != HEAD:
+            texts |= _gpus(self.address(name, "ib0")) | _infiniband()
+            programs["/usr/bin/nvidia-smi"] = "nvidia-smi.py"
+        files = {path: (text, 0o644) for path, text in texts.items()}
+        return files | {path: ((_FILES / source).read_text(), 0o755) for path, source in programs.items()}
+
+
+def _gpus(address: str) -> dict[str, str]:
+    gpus = [
+        {
+            "index": index,
+            "name": "Stand-in GPU (no hardware)",
+            "uuid": f"GPU-00000000-0000-0000-0000-{index:012}",
+            "driver_version": DRIVER,
+            "memory.used": 1,
+        }
+        for index in range(GPUS)
+    ]
+    return {
+        "/lab/gpus.json": json.dumps({"gpus": gpus, "processes": []}),
+        "/lab/stand-in.conf": f"STAND_IN_GPUS={GPUS}\nSTAND_IN_ADDRESS={address}\n",
+        "/lab/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {DRIVER}  (stand-in)\n",
+        "/usr/local/cuda/version.json": json.dumps({"cuda": {"name": "CUDA SDK (stand-in)", "version": "12.4.1"}}),
+    }
+
+
+def _infiniband() -> dict[str, str]:
+    port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "200 Gb/sec (4X HDR)", "link_layer": "InfiniBand"}
+    return {f"/lab/sys/class/infiniband/mlx5_0/ports/1/{name}": f"{value}\n" for name, value in port.items()}

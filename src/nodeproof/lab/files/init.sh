@@ -1,0 +1,28 @@
+#!/bin/bash
+# A namespace node's init: what systemd would start, in the same order, from the same files.
+set -e
+exec 3>&1 </dev/null >&2
+hostname -F /etc/hostname
+ip -batch /lab/network
+/lib/systemd/systemd-sysctl --prefix=/net/ipv4 --prefix=/net/ipv6 --prefix=/net/core/somaxconn || true
+if [ -e /etc/systemd/system/sysinit.target.wants/nftables.service ]; then
+    nft -f /etc/nftables.conf
+fi
+useradd --create-home --uid 1000 --shell /bin/bash --password '*' alice
+mkdir -p /run/sshd
+/usr/sbin/sshd -E /var/log/sshd.log 3>&-
+
+if [ -e /etc/slurm/slurm.conf ]; then
+    install -d -o munge -g munge /run/munge
+    install -d -o slurm -g slurm /run/slurm
+    chown munge: /etc/munge/munge.key
+    setpriv --reuid munge --regid munge --clear-groups munged 3>&-
+    if grep -q "^SlurmctldHost=$(hostname)$" /etc/slurm/slurm.conf; then slurmctld 3>&-; else slurmd 3>&-; fi
+fi
+
+echo up >&3
+exec 3>&-
+while true; do
+    sleep infinity &
+    wait || true # reaps orphans
+done

@@ -1,0 +1,56 @@
+"""The Debian root file system that lab nodes boot from, built once and cached."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from nodeproof.lab.host import LabError, as_root, require_tool
+
+SUITE = "bookworm"
+PACKAGES = """
+    openssh-server sudo python3 systemd procps iproute2 netbase kmod tcsh
+    nftables iptables ufw firewalld dbus
+    slurmctld slurmd slurm-client munge gcc libc6-dev
+""".split()  # noqa: SIM905
+
+# The lock lets concurrent labs share one build; the rename means that a cut-short build is never used. Mounts made
+# while packages are configured stay inside the mount namespace.
+_BUILD = """
+set -e
+image=$1; shift
+mkdir -p "$(dirname "$image")"
+exec 9>"$image.lock"; flock 9
+[ -d "$image" ] && exit
+rm -rf --one-file-system "$image.partial"
+mkdir -m 700 "$image.partial"
+unshare --mount --pid --fork --kill-child --mount-proc mmdebstrap "$@" "$image.partial/root"
+mv "$image.partial" "$image"
+"""
+
+
+def image_root() -> Path:
+    """The image's root directory, built first if need be. Only root can enter it: it holds setuid programs."""
+    recipe = hashlib.sha256(" ".join([SUITE, *PACKAGES]).encode()).hexdigest()[:12]
+    image = Path(os.environ.get("NODEPROOF_LAB_CACHE", "/var/cache/nodeproof")) / f"node-{recipe}"
+    if not image.is_dir():
+        require_tool("mmdebstrap", "mmdebstrap")
+        print(f"Building the node image in {image} (once; a few minutes)", file=sys.stderr)
+        options = [
+            "--variant=apt",
+            f"--include={','.join(PACKAGES)}",
+            "--dpkgopt=force-unsafe-io",
+            "--dpkgopt=path-exclude=/usr/share/doc/*",
+            "--dpkgopt=path-exclude=/usr/share/locale/*",
+            '--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/etc/resolv.conf',
+        ]
+        build = subprocess.run(
+            as_root(["sh", "-c", _BUILD, "sh", str(image), *options, SUITE]),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        if build.returncode:
+            raise LabError("building the node image failed:\n" + "\n".join(build.stdout.splitlines()[-15:]))
+    return image / "root"

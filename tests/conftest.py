@@ -1,0 +1,53 @@
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from nodeproof.lab.blueprint import Blueprint
+from nodeproof.lab.cluster import Lab
+from nodeproof.lab.host import LabError, require_namespaces
+from nodeproof.lab.image import image_root
+from support import needs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def lab_image():
+    try:
+        require_namespaces()
+        return image_root()
+    except LabError as error:
+        return needs.missing(str(error))
+
+
+def _lab_starter(tmp_path_factory):
+    labs = []
+    numbers = itertools.count()
+
+    def start(compute_nodes=1, slurm=False, faults=()):
+        labs.append(Lab(tmp_path_factory.mktemp(f"lab{next(numbers)}-") / "lab"))
+        labs[-1].up(Blueprint(compute_nodes, slurm, frozenset(faults)))
+        return labs[-1]
+
+    yield start
+    for lab in labs:
+        lab.down()
+
+
+@pytest.fixture
+def start_lab(lab_image, tmp_path_factory):
+    """Starts labs that end with the test."""
+    yield from _lab_starter(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def start_module_lab(lab_image, tmp_path_factory):
+    yield from _lab_starter(tmp_path_factory)
+
+
+@pytest.fixture
+def lab(start_lab):
+    """A healthy head and cn01, without Slurm."""
+    return start_lab()
