@@ -53,6 +53,12 @@ def run(
     return ("run", tuple(map(str, argv)), stdin, tuple(sorted((env or {}).items())), user, timeout)
 
 
-def script(module: str, *arguments: str, user: str | None = None, python: str | None = None) -> Probe:
+def script(
+    module: str,
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
+    user: str | None = None,
+    python: str | None = None,
+) -> Probe:
     """An agent module's `main()`, in a process of its own because it may crash, hang or need another user."""
-    return ("script", module, arguments, user, python)
+    return ("script", module, arguments, tuple(sorted((env or {}).items())), user, python)

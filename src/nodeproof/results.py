@@ -1,17 +1,22 @@
 """What a run comes to. Every report and the history are made from these types."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum
 from typing import Any
 
+from nodeproof.facts import Facts
 
-class Status(StrEnum):
+
+class Status(str, Enum):  # noqa: UP042 - `make test-gpu` imports this on whatever Python a GPU machine has
     PASS = "pass"
     WARN = "warn"
     FAIL = "fail"
     UNKNOWN = "unknown"
     SKIP = "skip"
     WAIVED = "waived"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,14 @@ class Result:
     """A failure or warning that apply will not mend."""
 
 
+def unreachable(host: str, why: str, fix: str) -> Result:
+    return Result(host, "connection", Status.UNKNOWN, message=why, fix=fix)
+
+
+def kind_of(check: str) -> str:
+    return check.partition(".")[0]
+
+
 @dataclass(slots=True)
 class Change:
     host: str
@@ -38,6 +51,8 @@ class Change:
     """What the change means for users and their jobs."""
     disruption: str = "live"
     stage: int = 0
+    other_checks: list[str] = field(default_factory=list)
+    """Further checks that the same change serves."""
     state: str = "planned"
     """planned, done, already, failed, skipped, or unknown if the connection was lost."""
     error: str = ""
@@ -55,10 +70,16 @@ class Run:
     """Why apply would not go ahead as it was asked to."""
     details: dict[str, Any] = field(default_factory=dict)
     """More top-level members of the JSON report, such as a live test's `blamed`."""
+    facts: dict[str, Facts] = field(default_factory=dict, repr=False)
+    """What the results rest on."""
+    facts_before: dict[str, Facts] = field(default_factory=dict, repr=False)
+    """What an apply's plan rested on."""
 
     @property
     def exit_status(self) -> int:
+        if self.refusals and self.command != "plan":
+            return 2
         statuses = {result.status for result in self.results}
-        if Status.FAIL in statuses or (self.command == "plan" and self.changes):
+        if Status.FAIL in statuses or any(change.state not in ("done", "already") for change in self.changes):
             return 1
         return 3 if Status.UNKNOWN in statuses or statuses <= {Status.SKIP} else 0

@@ -97,7 +97,7 @@ class Files(Kind[dict[str, FileSpec]]):
         yield map(probe.digest, spec)
         # Text leaves the node only where a diff needs it.
         wrong = (path for path, wanted in spec.items() if _is_wrong(path, wanted, node.facts))
-        yield [probe.read(path) for path in wrong if spec[path].text is not None]
+        yield [probe.read(path) for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
         for path, wanted in spec.items():

@@ -38,9 +38,20 @@ class Fleet:
     selected: tuple[str, ...]
     """The hosts in this run."""
     as_user: str | None = None
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    """Globs over check ids, which narrow the run."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
     """Those that answered. Empty while facts are collected."""
     _shared: dict[object, Any] = field(default_factory=dict)
+
+    def wants(self, check: str) -> bool:
+        """A bare kind, which stands for its checks when it cannot judge, is wanted if any of them could be."""
+        only = self.only if "." in check else [glob.partition(".")[0] or "*" for glob in self.only]
+        return (not only or matches_any(check, only)) and not matches_any(check, self.skip)
+
+    def specs_of(self, host: str) -> dict[str, Any]:
+        return {key: spec for key, spec in self.roles[host].specs.items() if self.wants(key)}
 
     def once(self, work: Callable[["Fleet"], Shared]) -> Shared:
         """For what every node's judge needs from the whole fleet."""

@@ -97,7 +97,9 @@ def _at_login(item: str, least: float, node: Node) -> Verdict:
         # pam_limits would fail the session, and nobody could log in.
         return failed(actual, f"{message}, and fs.nr_open allows only {most}", "raise sysctl fs.nr_open first")
     edits = tuple(_raise_for_everyone(item, side, least, entry) for side, entry in short.items())
-    return failed(actual, message, f"set it in {edits[0].path}", Remedy(edits, "It holds from each user's next login."))
+    return failed(
+        actual, message, f"set it in {edits[0].path}", Remedy(edits, "Users get the new limits at their next login.")
+    )
 
 
 def _for_some_accounts(item: str, least: float, node: Node) -> Verdict:

@@ -88,5 +88,5 @@ def _judge_setting(name: str, value: str, facts: Facts) -> Verdict:
     elif found is None and (near := [number for number, key, _ in entries if key.split()[-1:] == [name]]):
         message += f" (NCCL does not understand line {near[0]}: it takes NAME=value, with no spaces or `export`)"
     edit = Edit(CONF, lambda text: with_setting(text, name, value), file.mode | 0o044 if file and hidden else None)
-    remedy = Remedy((edit,), "Jobs that start from now on use it, unless their environment overrides it.")
-    return failed(actual, message, f"put {name}={value} in a {CONF} that everyone can read", remedy)
+    remedy = Remedy((edit,), "New jobs get the NCCL setting, unless their environment overrides it.")
+    return failed(actual, message, f"put {name}={value} in {CONF}, readable by everyone", remedy)

@@ -44,14 +44,18 @@ def warned(actual: object, message: str, fix: str = "") -> Verdict:
     return Verdict(Status.WARN, str(actual), message, fix)
 
 
+def no_evidence(error: NoEvidence | FormatError) -> Verdict:
+    if isinstance(error, NoEvidence):
+        return Verdict(Status.UNKNOWN, message=str(error), fix=error.fix)
+    return Verdict(Status.UNKNOWN, message=f"cannot be read: {error}")
+
+
 def attempt(judge: Callable[Arguments, Verdict], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Verdict:
     """The judge's verdict, or `unknown` and why."""
     try:
         return judge(*args, **kwargs)
-    except NoEvidence as error:
-        return Verdict(Status.UNKNOWN, message=str(error), fix=error.fix)
-    except FormatError as error:
-        return Verdict(Status.UNKNOWN, message=f"cannot be read: {error}")
+    except (NoEvidence, FormatError) as error:
+        return no_evidence(error)
 
 
 def worst(*verdicts: Verdict) -> Verdict:

@@ -99,11 +99,17 @@ def _allowed_when_saved(entry: Connections, version: int, view: FirewallView) ->
     return worst(Verdict(Status.SKIP), *verdicts)
 
 
+def _unless_repeated(saved: Verdict, running: Verdict) -> Verdict:
+    """Mostly the saved rules block for the same reason as the running ones."""
+    when, _, reason = saved.message.partition(", ")
+    return replace(saved, message=f"the same {when}") if reason and reason == running.message else saved
+
+
 def judge_allowed(entry: Connections, view: FirewallView) -> Verdict:
     verdicts = []
     for version in (4, 6):
         verdicts.append(_allowed_by(view.running, view.owners, entry, version, view, ""))
-        verdicts.append(attempt(_allowed_when_saved, entry, version, view))
+        verdicts.append(_unless_repeated(attempt(_allowed_when_saved, entry, version, view), verdicts[-1]))
     if (verdict := worst(*verdicts)).status is Status.SKIP:
         raise NoEvidence("no interface has an address that those sources could reach")
     # With the saved rules unread, a running rule would only hide the fault until the next reload.
@@ -164,5 +170,5 @@ def judge_denied(entry: Connections, spec: FirewallSpec, view: FirewallView) -> 
     for version in (4, 6):
         wish = Wish(False, entry.proto, version, entry.region(version) - spec.allowed(entry.proto, version), False, ())
         verdicts.append(_denied_by(view.running, wish, leader, view, "", "install a firewall, such as nftables"))
-        verdicts.append(attempt(_denied_when_saved, wish, leader, view))
+        verdicts.append(_unless_repeated(attempt(_denied_when_saved, wish, leader, view), verdicts[-1]))
     return worst(*verdicts)

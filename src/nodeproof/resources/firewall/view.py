@@ -32,7 +32,7 @@ class FirewallView:
         of_owners = (asked for owner in _OWNERS for asked in owner.first_round)
         network = (interfaces.ADDRESSES, *interfaces.ROUTES.values())
         yield [*kernel.FIRST_ROUND, *network, probe.stat_all(ENABLED_UNITS), *of_owners]
-        yield from self.facts.needs(lambda: len(self.owners))
+        yield from self.facts.needs(lambda: self.owners)
         for index in range(len(_OWNERS)):
             yield from self.facts.needs(lambda: self.owners[index].saved())  # noqa: B023
 

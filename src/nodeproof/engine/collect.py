@@ -1,0 +1,73 @@
+"""Reading facts: every kind's probes for a node go out together, a round at a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodeproof.facts import Facts
+from nodeproof.probe import Probe
+from nodeproof.probing import ask
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Fleet, Node, Rounds
+from nodeproof.site.loader import Target
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import AgentError, TransportError
+from nodeproof.transport.session import Session
+
+_MAX_ROUNDS = 200
+
+
+@dataclass
+class Survey:
+    fleet: Fleet
+    unreachable: dict[str, TransportError] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> dict[str, Facts]:
+        return {name: node.facts for name, node in self.fleet.nodes.items()}
+
+
+def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
+    try:
+        for batch in KINDS[key].collect(spec, node):
+            yield list(batch)
+    except Exception:
+        return  # judging meets the same trouble, or misses a fact, and gives `unknown`
+
+
+def _read_node(name: str, fleet: Fleet, session: Session, deadline: float) -> Node:
+    node = Node(name, fleet.roles[name], Facts(session.identity), fleet)
+    active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
+    for _ in range(_MAX_ROUNDS):
+        batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
+        if not batches:
+            break
+        active = [rounds for rounds, _ in batches]
+        ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+    return node
+
+
+def collect(
+    fleet: Fleet, targets: Mapping[str, Target], connector: Connector, known_dead: Mapping[str, TransportError] = {}
+) -> Survey:
+    """Fill `fleet` with the facts of its selected hosts. Those in `known_dead` have had their one timeout."""
+
+    def read(name: str) -> Node | TransportError:
+        if name in known_dead:
+            return known_dead[name]
+        deadline = connector.deadline()
+        try:
+            with connector.session(targets[name].endpoint, deadline) as session:
+                return _read_node(name, fleet, session, deadline)
+        except TransportError as error:
+            return error
+        except AgentError as error:
+            return TransportError(f"the agent failed: {error}")
+
+    survey = Survey(fleet)
+    for name, outcome in zip(fleet.selected, connector.each(read, fleet.selected), strict=True):
+        if isinstance(outcome, Node):
+            fleet.nodes[name] = outcome
+        else:
+            survey.unreachable[name] = outcome
+    return survey

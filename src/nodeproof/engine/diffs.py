@@ -1,0 +1,33 @@
+"""A change as a person reviews it."""
+
+import difflib
+import re
+import shlex
+
+from nodeproof.facts import File
+from nodeproof.formats.lines import split_lines
+from nodeproof.resources.remedy import Command, SetValue
+
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def of_file(path: str, old: File | None, new: File | None) -> str:
+    lines = [f"--- {path if old else '/dev/null'}\n", f"+++ {path if new else '/dev/null'}\n"]
+    for name, shown in (("mode", "{:04o}"), ("owner", "{}"), ("group", "{}")):
+        before, after = (shown.format(getattr(file, name)) if file else None for file in (old, new))
+        if after and before != after and (old or after not in ("0644", "root")):
+            lines.append(f"{name} {before} -> {after}\n" if old else f"{name} {after}\n")
+    before, after = (file.text if file else "" for file in (old, new))
+    if before != after and _NOT_TEXT.search(before + after):
+        return "".join([*lines, "binary content differs\n"])
+    for line in list(difflib.unified_diff(split_lines(before), split_lines(after), n=2))[2:]:
+        lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+    return "".join(lines)
+
+
+def of_value(step: SetValue) -> str:
+    return f"--- {step.path}\n+++ {step.path}\n-{' '.join(step.before.split())}\n+{step.value}\n"
+
+
+def of_command(step: Command) -> str:
+    return f"$ {shlex.join(step.argv)}\n" + "".join(f"> {line}\n" for line in step.stdin.splitlines())

@@ -1,0 +1,78 @@
+"""Facts and roles to results, each with the remedy that apply may use. Touches nothing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from nodeproof.engine.collect import Survey
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Node, matches_any
+from nodeproof.resources.remedy import Edit, Remedy, other_tools_mark
+from nodeproof.resources.verdict import Finding, Verdict, no_evidence
+from nodeproof.results import Result, Status, unreachable
+
+
+class Judged(NamedTuple):
+    result: Result
+    remedy: Remedy = Remedy()
+
+
+def _findings(key: str, node: Node) -> Iterator[Finding]:
+    try:
+        yield from KINDS[key].judge(node.role.specs[key], node)
+    except (NoEvidence, FormatError) as error:
+        yield Finding(key, "", no_evidence(error))
+    except Exception as error:  # one node's strange answer must not cost the others their results
+        message = f"nodeproof cannot make sense of this node's answers ({type(error).__name__}: {error})"
+        yield Finding(key, "", Verdict(Status.UNKNOWN, message=message, fix="report this as a bug"))
+
+
+def _other_tools_file(remedy: Remedy, node: Node) -> str | None:
+    for edit in (step for step in remedy.steps if isinstance(step, Edit) and (step.change or step.remove)):
+        owner = node.fleet.nodes[edit.host] if edit.host else node
+        try:
+            mark = other_tools_mark(owner.facts.known_file(edit.path))
+        except NoEvidence as error:
+            return f"apply cannot do so: {error}"
+        if mark and not any(fnmatchcase(edit.path, glob) for glob in owner.role.take_over):
+            return f"{edit.path} is marked '{mark}': change it with that tool, or name it in take_over"
+    return None
+
+
+def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
+    verdict, host = finding.verdict, finding.host or node.name
+    # A change to the whole cluster touches every node, so any node's role can forbid it.
+    roles = list(node.fleet.roles.values()) if cluster_wide else [node.role]
+    wrong = verdict.status in (Status.FAIL, Status.WARN)
+    if verdict.remedy and (not wrong or any(matches_any(finding.check, role.check_only) for role in roles)):
+        verdict = replace(verdict, remedy=Remedy())
+    if objection := _other_tools_file(verdict.remedy, node):
+        verdict = replace(verdict, remedy=Remedy(), fix=f"{verdict.fix}; {objection}")
+    if verdict.status is Status.FAIL and any(matches_any(finding.check, role.warn_only) for role in roles):
+        verdict = replace(verdict, status=Status.WARN)
+    said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
+    return Judged(Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy), verdict.remedy)
+
+
+def judge_kind(key: str, node: Node) -> list[Judged]:
+    wanted = (finding for finding in _findings(key, node) if node.fleet.wants(finding.check))
+    return [_judged(finding, node, KINDS[key].cluster_wide) for finding in wanted]
+
+
+def judge(survey: Survey) -> list[Judged]:
+    fleet = survey.fleet
+    judged: list[Judged] = []
+    done_once: set[str] = set()
+    for name in fleet.selected:
+        if error := survey.unreachable.get(name):
+            judged.append(Judged(unreachable(name, str(error), error.fix)))
+            continue
+        for key in fleet.specs_of(name):
+            if key not in done_once:
+                judged += judge_kind(key, fleet.nodes[name])
+            if KINDS[key].cluster_wide:
+                done_once.add(key)
+    return judged

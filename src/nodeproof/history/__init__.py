@@ -1,0 +1,1 @@
+"""Every run's facts, results and changes, in SQLite."""

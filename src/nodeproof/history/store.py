@@ -1,0 +1,168 @@
+"""Saving and loading runs."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sqlite3
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nodeproof.errors import InputError, did_you_mean
+from nodeproof.facts import Facts
+from nodeproof.history import schema
+from nodeproof.results import Change, Result, Run, Status
+
+_LOCK_WAIT_SECONDS = 300
+
+
+class Summary(NamedTuple):
+    id: str
+    command: str
+    started: float
+    who: str
+    exit_status: int
+    nodes: int
+    changes: int
+
+
+class _Blobs:
+    """Valid for one transaction."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._ids: dict[bytes, int] = {}
+        self._texts: dict[int, str] = {}
+
+    def put(self, text: str) -> int:
+        digest = hashlib.sha256(data := text.encode()).digest()
+        if digest not in self._ids:
+            row = self._database.execute("SELECT id FROM blobs WHERE hash = ?", (digest,)).fetchone()
+            insert = "INSERT INTO blobs (hash, data) VALUES (?, ?)"
+            row = row or [self._database.execute(insert, (digest, zlib.compress(data))).lastrowid]
+            self._ids[digest] = row[0]
+        return self._ids[digest]
+
+    def put_json(self, value: object) -> int:
+        return self.put(json.dumps(value, separators=(",", ":")))
+
+    def put_facts(self, facts: Facts | None) -> int | None:
+        return self.put_json([list(map(self.put, pair)) for pair in facts.serialized().items()]) if facts else None
+
+    def get(self, number: int) -> str:
+        if number not in self._texts:
+            (data,) = self._database.execute("SELECT data FROM blobs WHERE id = ?", (number,)).fetchone()
+            self._texts[number] = zlib.decompress(data).decode()
+        return self._texts[number]
+
+    def get_json(self, number: int) -> Any:
+        return json.loads(self.get(number))
+
+    def get_facts(self, identity: str, number: int) -> Facts:
+        pairs = {self.get(asked): self.get(answer) for asked, answer in self.get_json(number)}
+        return Facts.restored(json.loads(identity), pairs)
+
+
+def _without(record: Result | Change, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in asdict(record).items() if name not in names}
+
+
+class History:
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / "history.sqlite"
+
+    @contextlib.contextmanager
+    def _transaction(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
+        if not writing and not self.path.exists():
+            raise InputError(f"there are no runs yet in {self.path.parent}; name the site with --site, or use --state")
+        try:
+            if not self.path.exists():
+                # Facts hold the text of files that only root may read.
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            with contextlib.closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+                database.execute("PRAGMA foreign_keys = ON")
+                outdated = schema.version_of(database) < schema.VERSION
+                database.execute("BEGIN IMMEDIATE" if writing or outdated else "BEGIN")
+                if (version := schema.version_of(database)) > schema.VERSION:
+                    raise InputError(
+                        f"{self.path} is from a newer nodeproof (format {version}; this one reads up to "
+                        f"{schema.VERSION}); upgrade nodeproof, or use another --state"
+                    )
+                if version < schema.VERSION:
+                    schema.migrate(database)
+                yield database
+                database.execute("COMMIT")
+        except (sqlite3.Error, OSError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"the history {self.path} cannot be used: {cause}; --state names another place") from None
+
+    def prepare(self) -> None:
+        """Find out that runs cannot be saved before making one."""
+        with self._transaction(writing=True) as database:
+            database.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+    def save(self, run: Run) -> None:
+        """Saving a run again replaces it."""
+        results: dict[str, list[Result]] = defaultdict(list)
+        for result in run.results:
+            results[result.host].append(result)
+        with self._transaction(writing=True) as database:
+            blobs = _Blobs(database)
+            database.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+            header = (run.id, run.command, run.started, run.who, run.exit_status)
+            number = database.execute(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                (*header, json.dumps(run.refusals), json.dumps(run.details)),
+            ).lastrowid
+            for position, host in enumerate(dict.fromkeys([*results, *run.facts, *run.facts_before])):
+                after, before = run.facts.get(host), run.facts_before.get(host)
+                own = blobs.put_json([blobs.put_json(_without(result, "host")) for result in results[host]])
+                identity = json.dumps(known.identity) if (known := after or before) else None
+                row = (number, position, host, own, identity, blobs.put_facts(after), blobs.put_facts(before))
+                database.execute("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            for position, change in enumerate(run.changes):
+                stored = blobs.put_json(_without(change, "host", "action"))
+                database.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", (number, position, change.host, stored))
+
+    def _number(self, database: sqlite3.Connection, name: str) -> int:
+        query = "SELECT number FROM runs WHERE ? IN (id, 'last') ORDER BY number DESC LIMIT 1"
+        if row := database.execute(query, (name,)).fetchone():
+            return int(row[0])
+        known = [row[0] for row in database.execute("SELECT id FROM runs ORDER BY number DESC LIMIT 1000")]
+        raise InputError(f"there is no run '{name}' in {self.path.parent}{did_you_mean(name, known)}")
+
+    def load(self, name: str = "last", with_facts: bool = False) -> Run:
+        with self._transaction() as database:
+            number, blobs = self._number(database, name), _Blobs(database)
+            query = "SELECT id, command, started, who, refusals, details FROM runs WHERE number = ?"
+            *header, refusals, details = database.execute(query, (number,)).fetchone()
+            run = Run(*header)
+            run.refusals, run.details = json.loads(refusals), json.loads(details)
+            query = "SELECT host, results, identity, facts, facts_before FROM nodes WHERE run = ? ORDER BY position"
+            for host, results, identity, after, before in database.execute(query, (number,)):
+                for fields in map(blobs.get_json, blobs.get_json(results)):
+                    run.results.append(Result(host, **fields | {"status": Status(fields["status"])}))
+                for facts, stored in ((run.facts, after), (run.facts_before, before)):
+                    if with_facts and stored is not None:
+                        facts[host] = blobs.get_facts(identity, stored)
+            query = "SELECT host, change FROM changes WHERE run = ? ORDER BY position"
+            run.changes = [Change(host, **blobs.get_json(blob)) for host, blob in database.execute(query, (number,))]
+            return run
+
+    def summaries(self, most: int) -> list[Summary]:
+        """The newest first."""
+        query = """
+            SELECT id, command, started, who, exit_status,
+                (SELECT count(*) FROM nodes WHERE run = number), (SELECT count(*) FROM changes WHERE run = number)
+            FROM runs ORDER BY number DESC LIMIT ?"""
+        with self._transaction() as database:
+            return [Summary(*row) for row in database.execute(query, (most,))]
+
+
+def history_of(site_directory: Path, state: Path | None) -> History:
+    return History(state or site_directory / ".nodeproof")

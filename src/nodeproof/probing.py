@@ -1,0 +1,29 @@
+"""Putting probes to a node."""
+
+import time
+from collections.abc import Iterable
+
+from nodeproof.facts import Facts
+from nodeproof.probe import Probe
+from nodeproof.transport import bundle
+from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.session import Session
+
+
+def _on_the_wire(asked: Probe) -> Probe:
+    if asked[0] != "script":
+        return asked
+    _, module, arguments, env, user, python = asked
+    return ("run", (python or "{python}", "-I", "-B", "-", *arguments), bundle.program(module), env, user, None)
+
+
+def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float) -> None:
+    """Put the answers in `facts`. A probe that hangs may take half the time left, so that later rounds still run."""
+    wanted = [asked for asked in dict.fromkeys(probes) if asked not in facts.answers]
+    if not wanted:
+        return
+    patience = max(0.1, (deadline - time.monotonic()) / 2)
+    answers = session.call("probes", "answer_all", deadline, probes=list(map(_on_the_wire, wanted)), timeout=patience)
+    if not isinstance(answers, list) or len(answers) != len(wanted) or not all(isinstance(a, dict) for a in answers):
+        raise TransportError("the node's answer cannot be read")
+    facts.answers.update(zip(wanted, answers, strict=True))

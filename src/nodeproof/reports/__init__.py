@@ -1,0 +1,1 @@
+"""One run, in each of the forms that people and programs read."""

@@ -1,0 +1,108 @@
+"""A run for a terminal. Equal findings and equal changes are shown once, under a node range."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nodeproof.formats.hostlist import fold
+from nodeproof.results import Change, Result, Run, Status
+
+_ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
+_RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"
+_COLOURS = {Status.FAIL: _RED, Status.UNKNOWN: _MAGENTA, Status.WARN: _YELLOW, Status.PASS: _GREEN}
+_DIFF_COLOURS = {"-": _RED, "+": _GREEN, "@": _DIM}
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a node must not drive the terminal."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+@dataclass(frozen=True)
+class TextReport:
+    colour: bool = False
+    everything: bool = False
+    """Show the checks that pass, too."""
+
+    def _paint(self, text: str, code: str | None) -> str:
+        return f"\x1b[{code}m{printable(text)}\x1b[0m" if self.colour and code else printable(text)
+
+    def _findings(self, results: Sequence[Result], with_passes: bool) -> Iterator[str]:
+        hosts: dict[Result, list[str]] = defaultdict(list)
+        for result in results:
+            if with_passes or result.status is not Status.PASS:
+                hosts[replace(result, host="")].append(result.host)
+        for result in sorted(hosts, key=lambda result: _ORDER.index(result.status)):
+            status = self._paint(result.status.upper(), _COLOURS.get(result.status, _DIM))
+            yield f"{status} {self._paint(fold(hosts[result]), _BOLD)} {printable(result.check)}"
+            details = {
+                "expected": "" if result.status is Status.PASS else result.expected,
+                "found": result.actual,
+                "note" if result.status is Status.PASS else "why": result.message,
+                "manual" if result.manual else "fix": result.fix,
+            }
+            for label, text in details.items():
+                if text:
+                    yield f"  {self._paint(label.ljust(8), _DIM)}  " + printable(text).replace("\n", "\n" + " " * 12)
+            yield ""
+
+    def _changes(self, changes: Sequence[Change], with_diffs: bool) -> Iterator[str]:
+        alike: dict[tuple[str, ...], list[Change]] = defaultdict(list)
+        for change in changes:
+            alike[change.check, change.diff, change.state, change.error].append(change)
+        for first, *others in alike.values():
+            wrong = first.state in ("failed", "unknown")
+            label = self._paint(
+                "CHANGE" if first.state == "planned" else first.state.upper(), _RED if wrong else _YELLOW
+            )
+            hosts = self._paint(fold(change.host for change in (first, *others)), _BOLD)
+            needs = "" if first.disruption == "live" else f" (needs a {first.disruption})"
+            yield f"{label} {hosts} {printable(', '.join([first.check, *first.other_checks]))}{needs}"
+            lines = first.diff.rstrip("\n").split("\n")
+            if with_diffs or wrong:
+                yield from ("  " + self._paint(line, _DIFF_COLOURS.get(line[:1])) for line in lines)
+            else:
+                yield "  " + printable(next(line for line in lines if line != "--- /dev/null").lstrip("-+ "))
+            if first.error:
+                yield "  " + self._paint(first.error, _RED)
+            if with_diffs or wrong:
+                yield ""
+        yield from () if with_diffs or not changes else [""]
+
+    def _effects(self, changes: Sequence[Change]) -> Iterator[str]:
+        sentences = (sentence for change in changes for sentence in re.split(r"(?<=\.) (?=[A-Zs])", change.effect))
+        if effects := list(dict.fromkeys(filter(None, sentences))):
+            yield self._paint("What this means for users and jobs", _BOLD)
+            yield from (f"  - {printable(effect)}" for effect in effects)
+            yield ""
+
+    def _summary(self, run: Run) -> Iterator[str]:
+        if run.command in ("plan", "apply"):
+            states = Counter(change.state for change in run.changes)
+            tally = ", ".join(f"{number} {state}" for state, number in states.items())
+            hosts = counted(len({change.host for change in run.changes}), "node")
+            yield f"{counted(len(run.changes), 'change')} on {hosts}: {tally}" if states else "Nothing to change."
+        statuses = Counter(result.status for result in run.results)
+        tally = ", ".join(self._paint(f"{statuses[s]} {s}", _COLOURS.get(s)) for s in _ORDER if statuses[s])
+        hosts = counted(len({result.host for result in run.results}), "node")
+        yield f"{counted(len(run.results), 'check')} on {hosts}: {tally or 'nothing was checked'}  (run {run.id})"
+
+    def render(self, run: Run, with_diffs: bool = True) -> str:
+        """`with_diffs` is off where the reader has just seen them in the plan."""
+        planned = [change for change in run.changes if change.state == "planned"]
+        mended = {(change.host, check) for change in planned for check in (change.check, *change.other_checks)}
+        left = [result for result in run.results if result.manual or (result.host, result.check) not in mended]
+        lines = [
+            *self._changes(run.changes, with_diffs),
+            *self._effects(planned),
+            *self._findings(left, self.everything or run.command.startswith("live")),
+            *(f"{self._paint('REFUSED', _RED)} {printable(refusal)}\n" for refusal in run.refusals),
+            *self._summary(run),
+        ]
+        return "\n".join(lines) + "\n"
