@@ -1,0 +1,66 @@
+"""A rank on one GPU, through libcuda and libnccl."""
+
+import ctypes
+import time
+from ctypes import byref, c_int, c_ulonglong, c_void_p
+from typing import Any, Dict
+
+from .cuda import CUDA_NOT_READY, NCCL_FLOAT32, NCCL_IN_PROGRESS, NCCL_SUM, Cuda, Nccl, UniqueId
+from .rank import Rank
+
+_NOT_A_NUMBER = 0x7FC00000
+
+
+class NcclRank(Rank):
+    def prepare(self) -> Dict[str, Any]:
+        self.cuda = cuda = Cuda()
+        device, context = cuda.number("cuDeviceGet", self.job["device"]), c_void_p()
+        cuda.call("cuDevicePrimaryCtxRetain", byref(context), device)
+        cuda.call("cuCtxSetCurrent", context)  # NCCL takes the thread's current device
+        self.nccl = Nccl(self.job["library"])
+        self.stream, self.communicator = c_void_p(), c_void_p()
+        cuda.call("cuStreamCreate", byref(self.stream), 0)
+        self.sent, self.received = self._allocate(), self._allocate()
+        cuda.call("cuMemcpyHtoD_v2", self.sent, self.contribution(), 4 * self.count)
+        answer = {"device": cuda.device_name(device), "nccl": self.nccl.number("ncclGetVersion")}
+        if self.rank == 0:
+            meeting = UniqueId()
+            self.nccl.call("ncclGetUniqueId", byref(meeting))
+            answer["meeting"] = bytes(meeting).hex()
+        return answer
+
+    def _allocate(self) -> int:
+        pointer = c_ulonglong()
+        self.cuda.call("cuMemAlloc_v2", byref(pointer), 4 * self.count)
+        return pointer.value
+
+    def join(self, meeting: Any) -> None:
+        identity = UniqueId.from_buffer_copy(bytes.fromhex(meeting))
+        self.nccl.call("ncclCommInitRank", byref(self.communicator), self.ranks, identity, self.rank)
+
+    def clear(self) -> None:
+        self.cuda.call("cuMemsetD32_v2", self.received, _NOT_A_NUMBER, self.count)
+        self.cuda.call("cuCtxSynchronize")
+
+    def all_reduce(self, times: int) -> None:
+        buffers = (self.sent, self.received, self.count)
+        for _ in range(times):
+            self.nccl.call("ncclAllReduce", *buffers, NCCL_FLOAT32, NCCL_SUM, self.communicator, self.stream)
+        # Polled, because a network error never ends the stream: it only shows on the communicator.
+        error = c_int()
+        while True:
+            state = self.cuda.raw.cuStreamQuery(self.stream)
+            self.nccl.call("ncclCommGetAsyncError", self.communicator, byref(error))
+            if error.value != NCCL_IN_PROGRESS:
+                self.nccl.check("ncclAllReduce", error.value)
+            if state != CUDA_NOT_READY:
+                return self.cuda.check("cuStreamQuery", state)
+            time.sleep(0)
+
+    def result(self) -> bytes:
+        copy = ctypes.create_string_buffer(4 * self.count)
+        self.cuda.call("cuMemcpyDtoH_v2", copy, self.received, len(copy))
+        return copy.raw
+
+    def leave(self) -> None:
+        self.nccl.call("ncclCommDestroy", self.communicator)

@@ -1,0 +1,150 @@
+"""A rank with no GPU: a ring all-reduce over TCP, connected the way NCCL's bootstrap connects.
+
+Every rank listens on an ephemeral port of the interface that NCCL would pick, and checks in with rank 0. Rank 0 then
+calls each one back with the address of the next, and the ring closes.
+"""
+
+import hmac
+import json
+import select
+import socket
+import struct
+from typing import Any, Dict, Optional, Tuple
+
+from .addresses import nccl_address
+from .rank import Rank
+
+_GREETING_SECONDS = 5
+_MOST_GREETING_BYTES = 1024
+
+
+def _read(connection: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        more = connection.recv(size - len(data))
+        if not more:
+            raise ConnectionError("the other end closed the connection")
+        data += more
+    return data
+
+
+def _added(one: memoryview, other: memoryview) -> bytes:
+    """Lane by lane, as one long number: no sum is large enough to carry into its neighbour."""
+    return (int.from_bytes(one, "little") + int.from_bytes(other, "little")).to_bytes(len(one), "little")
+
+
+class TcpRank(Rank):
+    typecode = "I"
+
+    def prepare(self) -> Dict[str, Any]:
+        self.own = nccl_address()
+        self.data, self.sum = self.contribution(), bytearray()
+        self.callback, self.ring = self._listen(), self._listen()
+        answer: Dict[str, Any] = {"interface": self.own.interface, "address": self.own.address}
+        if self.rank == 0:
+            self.root = self._listen()
+            answer["meeting"] = self._name(self.root)
+        return answer
+
+    def _resolve(self, address: str, port: int) -> Any:
+        scope = "%" + self.own.interface if address.startswith("fe80:") else ""
+        return socket.getaddrinfo(address + scope, port, 0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)[0]
+
+    def _listen(self) -> socket.socket:
+        family, kind, _, _, address = self._resolve(self.own.address, 0)
+        listener = socket.socket(family, kind)
+        listener.bind(address)
+        listener.listen(16384)
+        return listener
+
+    def _name(self, listener: socket.socket) -> Tuple[str, int]:
+        return self.own.address, listener.getsockname()[1]
+
+    def _call(self, rank: int, name: Tuple[str, int], message: object) -> socket.socket:
+        what = "connecting to rank {} at {} port {}".format(rank, *name)
+        self.doing(what)
+        family, kind, _, _, address = self._resolve(*name)
+        connection = socket.socket(family, kind)
+        body = self.job["token"].encode() + json.dumps(message).encode()
+        try:
+            connection.connect(address)
+            connection.sendall(struct.pack("!I", len(body)) + body)
+        except OSError as error:
+            raise RuntimeError("{}: {}".format(what, error.strerror)) from None
+        return connection
+
+    def _greeting(self, connection: socket.socket) -> Optional[bytes]:
+        token = self.job["token"].encode()
+        connection.settimeout(_GREETING_SECONDS)
+        try:
+            body = _read(connection, min(struct.unpack("!I", _read(connection, 4))[0], _MOST_GREETING_BYTES))
+        except OSError:
+            return None
+        return body[len(token) :] if hmac.compare_digest(body[: len(token)], token) else None
+
+    def _answer(self, listener: socket.socket) -> Tuple[socket.socket, Any]:
+        """The next caller that belongs to this run."""
+        while True:
+            connection = listener.accept()[0]
+            message = self._greeting(connection)
+            if message is not None:
+                return connection, json.loads(message.decode())
+            connection.close()
+
+    def _introduce(self) -> None:
+        names: Dict[int, Any] = {}
+        while len(names) < self.ranks:
+            self.doing("waiting for rank {} to check in".format(min(set(range(self.ranks)) - set(names))))
+            connection, (rank, callback, ring) = self._answer(self.root)
+            connection.close()
+            names[rank] = (callback, ring)
+        for rank in range(self.ranks):
+            self._call(rank, names[rank][0], names[(rank + 1) % self.ranks][1]).close()
+
+    def join(self, meeting: Any) -> None:
+        self._call(0, meeting, (self.rank, self._name(self.callback), self._name(self.ring))).close()
+        if self.rank == 0:
+            self._introduce()
+        self.doing("waiting for rank 0 to call back")
+        connection, following = self._answer(self.callback)
+        connection.close()
+        self.next = self._call((self.rank + 1) % self.ranks, following, None)
+        self.doing("waiting for rank {} to connect".format((self.rank - 1) % self.ranks))
+        self.previous = self._answer(self.ring)[0]
+        self.next.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for link in (self.next, self.previous):
+            link.setblocking(False)
+
+    def _pass_on(self, outgoing: memoryview, incoming: memoryview) -> None:
+        while outgoing or incoming:
+            readable, writable, _ = select.select([self.previous] * bool(incoming), [self.next] * bool(outgoing), [])
+            if writable:
+                outgoing = outgoing[self.next.send(outgoing) :]
+            if readable:
+                size = self.previous.recv_into(incoming)
+                if not size:
+                    raise ConnectionError("rank {} closed the connection".format((self.rank - 1) % self.ranks))
+                incoming = incoming[size:]
+
+    def _part(self, index: int) -> memoryview:
+        index %= self.ranks
+        return memoryview(self.sum)[
+            4 * (self.count * index // self.ranks) : 4 * (self.count * (index + 1) // self.ranks)
+        ]
+
+    def clear(self) -> None:
+        self.sum = bytearray()
+
+    def all_reduce(self, times: int) -> None:
+        for _ in range(times):
+            self.sum = bytearray(self.data)
+            for step in range(self.ranks - 1):
+                own = self._part(self.rank - step - 1)
+                theirs = memoryview(bytearray(len(own)))
+                self._pass_on(self._part(self.rank - step), theirs)
+                own[:] = _added(own, theirs)
+            for step in range(self.ranks - 1):
+                self._pass_on(self._part(self.rank - step + 1), self._part(self.rank - step))
+
+    def result(self) -> bytes:
+        return bytes(self.sum)

@@ -1,0 +1,1 @@
+"""Tests between nodes. But for `participants`, these modules need only the standard library."""

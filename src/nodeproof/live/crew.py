@@ -1,0 +1,127 @@
+"""Workers on many nodes, taken through the phases of a test together."""
+
+import contextlib
+import json
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodeproof.transport import bundle
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import AgentError, TransportError
+from nodeproof.transport.session import Session
+
+_POLL_SECONDS = 0.25
+_GRACE_SECONDS = 1.5
+"""After one worker fails, the others get this long to say how it looked to them."""
+
+
+@dataclass(eq=False)
+class Worker:
+    session: Session
+    name: str
+    env: dict[str, str] = field(default_factory=dict)
+    stage: str = "start"
+    doing: str = ""
+    answer: Any = None
+    """What it said at the end of the current phase; None until then."""
+    error: str = ""
+    died: bool = False
+    failed_at: float = 0
+    log: str = ""
+
+    @property
+    def host(self) -> str:
+        return self.session.endpoint.name
+
+    @property
+    def pending(self) -> bool:
+        return self.answer is None and not self.error
+
+    def fail(self, error: str, died: bool = False) -> None:
+        if not self.error:
+            self.error, self.died, self.failed_at = error, died, time.monotonic()
+
+    def hear(self, event: dict[str, Any]) -> None:
+        if "exit" in event:
+            self.log, status = str(event["log"]), int(event["exit"])
+            how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+            self.fail(": ".join([f"its process {how}", *self.log.strip().splitlines()[-1:]]), died=True)
+            return
+        message = json.loads(event["line"])
+        self.stage, self.doing = str(message.get("stage", self.stage)), str(message.get("doing", ""))
+        self.answer = message.get("done")
+        if "error" in message:
+            self.fail(str(message["error"]))
+
+
+class Crew:
+    """As a context, it starts the agent module's `main()` once per worker, and leaves none running."""
+
+    def __init__(self, module: str, workers: Sequence[Worker], user: str | None, connector: Connector) -> None:
+        self.workers = workers
+        self._module, self._user, self._connector = module, user, connector
+        self._by_session: dict[Session, dict[str, Worker]] = defaultdict(dict)
+        for worker in workers:
+            self._by_session[worker.session][worker.name] = worker
+
+    def _everywhere(self, work: Callable[[Session, dict[str, Worker]], None]) -> None:
+        def guarded(item: tuple[Session, dict[str, Worker]]) -> None:
+            try:
+                work(*item)
+            except (TransportError, AgentError, ValueError, TypeError, KeyError, AttributeError) as error:
+                for worker in item[1].values():
+                    worker.fail(str(error), died=True)
+
+        # Every node at once, whatever -f says: ranks wait for each other.
+        self._connector.each(guarded, self._by_session.items(), width=len(self._by_session))
+
+    def __enter__(self) -> "Crew":
+        def spawn(session: Session, own: dict[str, Worker]) -> None:
+            environments = {name: worker.env for name, worker in own.items()}
+            arguments = {"program": bundle.program(self._module), "environments": environments, "user": self._user}
+            session.call("workers", "spawn", self._connector.deadline(), **arguments)
+
+        self._everywhere(spawn)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        def stop(session: Session, own: dict[str, Worker]) -> None:
+            with contextlib.suppress(TransportError):  # an agent takes its workers with it
+                for name, log in session.call("workers", "stop", self._connector.deadline()).items():
+                    own[name].log = str(log)
+
+        self._everywhere(stop)
+
+    def phase(self, order: Callable[[Worker], object], deadline: float) -> bool:
+        """Give every worker its order, and say whether all had answered by the deadline."""
+        ends = [deadline]
+        lock = threading.Lock()
+
+        def follow(session: Session, own: dict[str, Worker]) -> None:
+            send = {name: json.dumps(order(worker)) for name, worker in own.items()}
+            try:
+                while any(worker.pending for worker in own.values()) and time.monotonic() < ends[0]:
+                    patience = min(self._connector.deadline(), ends[0] + 5)
+                    for event in session.call("workers", "exchange", patience, send=send, wait=_POLL_SECONDS):
+                        own[event["worker"]].hear(event)
+                    send = {}
+                    if any(worker.error for worker in own.values()):
+                        wind_up()
+            except BaseException:
+                wind_up()
+                raise
+
+        def wind_up() -> None:
+            with lock:
+                ends[0] = min(ends[0], time.monotonic() + _GRACE_SECONDS)
+
+        for worker in self.workers:
+            worker.answer = None
+        if not any(worker.error for worker in self.workers):
+            self._everywhere(follow)
+        return all(worker.answer is not None and not worker.error for worker in self.workers)
