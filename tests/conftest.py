@@ -8,6 +8,7 @@ from nodeproof.lab.cluster import Lab
 from nodeproof.lab.host import LabError, require_namespaces
 from nodeproof.lab.image import image_root
 from support import needs
+from support.admin import Admin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -51,3 +52,9 @@ def start_module_lab(lab_image, tmp_path_factory):
 def lab(start_lab):
     """A healthy head and cn01, without Slurm."""
     return start_lab()
+
+
+@pytest.fixture
+def admin(lab, tmp_path):
+    """At an empty site whose inventory is `lab`."""
+    return Admin(tmp_path / "site", lab.inventory)

@@ -39,6 +39,7 @@ table inet filter {
     }
 }
 """
+_RESERVED_PORTS = "2049,6379,6817-6819,28028,29400,29500"
 _OPEN_TO_CLUSTER = "        ip saddr { 10.10.0.0/16, 10.20.0.0/16 } accept"
 _OPEN_TO_SLURM_ALONE = "        tcp dport 6817-6819 accept"
 
@@ -109,6 +110,7 @@ class Blueprint:
             "/etc/nftables.conf": _FIREWALL % (_OPEN_TO_SLURM_ALONE if closed else _OPEN_TO_CLUSTER),
             "/etc/systemd/system/sysinit.target.wants/nftables.service": "",
             "/etc/sysctl.conf": f"# Set by hand.\nnet.ipv4.ip_local_port_range = {ports}\n",
+            "/etc/sysctl.d/50-ports.conf": f"net.ipv4.ip_local_reserved_ports = {_RESERVED_PORTS}\n",
             "/lab/network": f"link set lo up\n{links}",
         }
         if self.slurm:
@@ -119,6 +121,8 @@ class Blueprint:
         programs = {"/lab/init": "init.sh"}
         if name != HEAD:
             texts |= _gpus(self.address(name, "ib0")) | _infiniband()
+            texts["/etc/nccl.conf"] = "NCCL_SOCKET_IFNAME=ib0\n"
+            texts["/etc/security/limits.d/50-jobs.conf"] = "* - memlock 1024\n* - nofile 4096\n"
             programs["/usr/bin/nvidia-smi"] = "nvidia-smi.py"
         files = {path: (text, 0o644) for path, text in texts.items()}
         return files | {path: ((_FILES / source).read_text(), 0o755) for path, source in programs.items()}

@@ -18,7 +18,6 @@ from nodeproof.lab.host import LabError, as_root, require_namespaces
 from nodeproof.lab.image import image_root
 
 STAND_IN_NOTICE = "sshd, nftables, sysctls, munge and Slurm are real. GPUs and RDMA cards are stand-ins."
-MAX_NODES = 1000
 _MARKER = "nodeproof-lab"
 _SWITCH = "switch"
 

@@ -1,0 +1,1 @@
+from nodeproof.pytest_plugin import *  # noqa: F403

@@ -1,0 +1,3 @@
+from nodeproof.cli import main
+
+main()

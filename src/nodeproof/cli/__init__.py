@@ -1,0 +1,53 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from nodeproof import __version__
+from nodeproof.cli import lab, live, runs, sites
+from nodeproof.errors import InputError
+
+app = typer.Typer(
+    help="Keeps a GPU cluster the way its admins declared it, and proves that jobs can run on it.",
+    epilog="Exit status: 0 all is well; 1 something fails, or plan has changes; 2 bad usage or input, nothing "
+    "touched; 3 nothing fails but something is unknown.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (sites.init, sites.lint, sites.inventory, runs.check, runs.plan, runs.apply, runs.report, runs.history):
+    app.command()(command)
+app.add_typer(live.app, name="live")
+app.add_typer(lab.app, name="lab")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"nodeproof {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that sessions and labs are closed
+    try:
+        app(arguments, prog_name="nodeproof")
+    except InputError as error:
+        from nodeproof.reports.as_text import printable
+
+        print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)

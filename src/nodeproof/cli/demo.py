@@ -1,0 +1,58 @@
+"""The demonstration. It runs the commands that an admin would type, and fails unless each ends as it should."""
+
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from nodeproof.example_site import copy_example
+from nodeproof.lab.blueprint import FAULTS, Blueprint
+from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
+from nodeproof.lab.host import LabError
+
+_STORY = (
+    ("What is wrong, and where?", "check", 1),
+    ("What would mend it?", "plan", 1),
+    ("Mend it.", "apply --yes --brief", 0),
+    ("A second apply has nothing to do.", "apply --yes", 0),
+    ("Prove the network with real traffic, head node included.", "live collective --backend tcp", 0),
+    ("The GPU collective; here its GPUs and NCCL are stand-ins.", "live collective -l compute --size 4M", 0),
+)
+
+
+def _step(why: str, command: str, site: Path) -> int:
+    print(f"\n# {why}\n$ nodeproof {command}", flush=True)
+    return subprocess.run([sys.executable, "-m", "nodeproof", *shlex.split(command)], cwd=site).returncode
+
+
+def _check_this_machine(site: Path) -> int:
+    (site / "inventory/hosts.ini").write_text("localhost ansible_connection=local\n")
+    (site / "playbooks/site.yml").write_text("- hosts: all\n  roles: [base]\n")
+    status = _step("Checking this machine against the base role instead. Nothing is changed.", "check", site)
+    print("\nFindings are to be expected: this machine is not set up as a cluster node.")
+    return 2 if status == 2 else 0
+
+
+def run_demo() -> int:
+    with tempfile.TemporaryDirectory(prefix="nodeproof-demo-") as scratch:
+        site, lab = Path(scratch, "site"), Lab(Path(scratch, "lab"))
+        copy_example(site)
+        try:
+            lab.up(Blueprint(faults=frozenset(FAULTS)))
+        except LabError as error:
+            print(f"No lab can start here: {error}")
+            return _check_this_machine(site)
+        try:
+            (site / "inventory").rename(site / "example-inventory")
+            (site / "inventory").symlink_to(lab.inventory)
+            print(f"A head node and three compute nodes are up. {STAND_IN_NOTICE}\nThree faults are planted:")
+            print(*(f"  - {fault}" for fault in FAULTS.values()), sep="\n")
+            for why, command, expected in _STORY:
+                if (status := _step(why, command, site)) != expected:
+                    print(f"\nThe demonstration failed: that exited with {status}, not {expected}.")
+                    return 1
+        finally:
+            lab.down()
+    print("\nThe lab is removed. `nodeproof lab up --fault all` starts one to try things in.")
+    return 0

@@ -1,0 +1,73 @@
+"""The throw-away cluster."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nodeproof.cli.options import words
+from nodeproof.errors import InputError, did_you_mean
+
+app = typer.Typer(help="A throw-away cluster in namespaces on this machine.", no_args_is_help=True)
+Directory = Annotated[Path, typer.Option("--dir", metavar="DIR", help="Holds the lab's keys and inventory.")]
+_USUAL = Path(".nodeproof/lab")
+
+
+@app.command()
+def up(
+    nodes: Annotated[int, typer.Option("-n", "--nodes", min=1, max=1000, help="Compute nodes, beside the head.")] = 3,
+    slurm: Annotated[bool, typer.Option(help="Run Slurm.")] = True,
+    fault: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Plant port-range, head-firewall, whole-node, or all.")
+    ] = None,
+    directory: Directory = _USUAL,
+) -> None:
+    """Start a lab. It runs until `lab down`."""
+    from nodeproof.lab.blueprint import FAULTS, Blueprint
+    from nodeproof.lab.cluster import Lab
+
+    faults = frozenset(FAULTS if "all" in words(fault) else words(fault))
+    if unknown := sorted(faults - set(FAULTS)):
+        raise InputError(f"there is no fault called '{unknown[0]}'{did_you_mean(unknown[0], FAULTS)}")
+    Lab(directory).up(Blueprint(nodes, slurm, faults), detached=True)
+    status(directory)
+
+
+@app.command()
+def status(directory: Directory = _USUAL) -> None:
+    """Show a running lab's nodes, and how to reach them."""
+    from nodeproof.formats.hostlist import fold
+    from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
+
+    nodes = fold(Lab(directory).state["pids"])
+    print(f"{nodes} are up. {STAND_IN_NOTICE}")
+    print(f"  nodeproof check -i {directory / 'inventory'}\n  ssh -F {directory / 'ssh_config'} head")
+
+
+@app.command("exec", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+def execute(
+    node: str, command: Annotated[list[str] | None, typer.Argument()] = None, directory: Directory = _USUAL
+) -> None:
+    """Run a command, or a shell, as root on a node. It needs no SSH."""
+    from nodeproof.lab.cluster import Lab
+
+    given = (command or [])[1:] if command and command[0] == "--" else command
+    argv = Lab(directory).enter(node, given or ["bash"])
+    os.execvp(argv[0], argv)
+
+
+@app.command()
+def down(directory: Directory = _USUAL) -> None:
+    """Remove a lab, or what a crash left of one."""
+    from nodeproof.lab.cluster import Lab
+
+    Lab(directory).down()
+
+
+@app.command()
+def demo() -> None:
+    """Find and mend three planted faults, in a lab that is removed afterwards."""
+    from nodeproof.cli.demo import run_demo
+
+    raise typer.Exit(run_demo())

@@ -1,0 +1,49 @@
+"""Live tests."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from nodeproof.cli.options import ClusterOptions, with_option_groups
+from nodeproof.cli.output import Output
+from nodeproof.errors import InputError, did_you_mean
+
+app = typer.Typer(help="Test with real traffic between the nodes.", no_args_is_help=True)
+_BACKENDS = ("nccl", "tcp")
+
+
+def _size(text: str) -> int:
+    if not (size := re.fullmatch(r"([0-9]{1,12})\s*([kmg]?)(?:i?b)?", text.strip().lower())) or not int(size[1]):
+        raise InputError(f"--size takes bytes, like 4096, 64M or 1G, not '{text}'")
+    return int(size[1]) << 10 * " kmg".index(size[2] or " ")
+
+
+def _environment(given: list[str]) -> dict[str, str]:
+    if wrong := [item for item in given if not re.match(r"[A-Za-z_]\w*=", item)]:
+        raise InputError(f"--env takes NAME=VALUE, not '{wrong[0]}'")
+    return {name: value for name, _, value in (item.partition("=") for item in given)}
+
+
+@app.command()
+@with_option_groups
+def collective(
+    options: ClusterOptions,
+    output: Output,
+    backend: Annotated[
+        str | None, typer.Option(metavar="|".join(_BACKENDS), help="[default: nccl if a role has GPUs, else tcp]")
+    ] = None,
+    size: Annotated[str | None, typer.Option(metavar="BYTES", help="[default: 64M for nccl, 4M for tcp]")] = None,
+    iterations: Annotated[int, typer.Option(min=1, metavar="N", help="How many are timed.")] = 5,
+    deadline: Annotated[float, typer.Option(min=1, max=86400, metavar="SECONDS", help="Then it is a hang.")] = 120,
+    env: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="For every rank.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Test busy GPUs too.")] = False,
+) -> None:
+    """Run an all-reduce, one rank per GPU, and check every sum."""
+    from nodeproof.live.collective import Settings
+
+    if backend is not None and backend not in _BACKENDS:
+        raise InputError(f"--backend cannot be '{backend}'{did_you_mean(backend, _BACKENDS)}")
+    settings = Settings(backend, _size(size) if size else None, iterations, deadline, force, _environment(env or []))
+    with options.connect(False) as cluster:
+        output.finish(cluster.collective(settings))

@@ -1,0 +1,98 @@
+"""Options that several commands share, declared once."""
+
+import functools
+import getpass
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nodeproof.cli.output import say
+
+if TYPE_CHECKING:
+    from nodeproof.operations import Cluster
+    from nodeproof.site.loader import Site
+
+SiteDirectory = Annotated[Path, typer.Option("--site", metavar="DIR", help="The site.")]
+State = Annotated[Path | None, typer.Option(metavar="DIR", help="Where runs are kept.  [default: SITE/.nodeproof]")]
+Inventories = Annotated[
+    list[Path] | None, typer.Option("-i", "--inventory", metavar="PATH", help="Instead of SITE/inventory/.")
+]
+Limit = Annotated[str | None, typer.Option("-l", "--limit", metavar="PATTERN", help="Only these hosts or groups.")]
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each dataclass parameter as the options that are its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def flat(**given: Any) -> None:
+        built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()}
+        command(**built, **given)
+
+    spread = [each for name in own for each in (members[name].values() if name in groups else [own[name]])]
+    flat.__dict__["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in spread])
+    flat.__annotations__ = {each.name: each.annotation for each in spread}
+    return flat
+
+
+@dataclass
+class SiteOptions:
+    playbook: Annotated[Path | None, typer.Argument(help="[default: playbooks/site.yml]")] = None
+    site: SiteDirectory = Path(".")
+    inventory: Inventories = None
+    limit: Limit = None
+    extra_vars: Annotated[
+        list[str] | None, typer.Option("-e", "--extra-vars", metavar="KEY=VALUE", help="Set a variable; or @FILE.")
+    ] = None
+
+    def load(self, **login: Any) -> "Site":
+        from nodeproof.site.endpoints import Login
+        from nodeproof.site.loader import load_site
+
+        inventories, variables = self.inventory or (), self.extra_vars or ()
+        return load_site(self.site, self.playbook, inventories, self.limit, variables, Login(**login))
+
+
+@dataclass
+class ClusterOptions(SiteOptions):
+    user: Annotated[str | None, typer.Option("-u", "--user", metavar="USER", help="Log in as this user.")] = None
+    become: Annotated[bool, typer.Option("-b", "--become", help="Use sudo.")] = False
+    ask_become_pass: Annotated[bool, typer.Option("-K", "--ask-become-pass", help="Use sudo, with a password.")] = False
+    as_user: Annotated[str | None, typer.Option(metavar="NAME", help="Run users' code as this user.")] = None
+    ssh_config: Annotated[
+        str | None, typer.Option("-F", "--ssh-config", metavar="FILE", help="Instead of ~/.ssh/config.")
+    ] = None
+    accept_new_host_keys: Annotated[
+        bool, typer.Option("--accept-new-host-keys", help="Trust and record hosts that known_hosts lacks.")
+    ] = False
+    forks: Annotated[int, typer.Option("-f", "--forks", min=1, metavar="N", help="Nodes at a time.")] = 32
+    timeout: Annotated[float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="For each node.")] = 60
+    state: State = None
+
+    def connect(self, keep: bool, **narrowing: Any) -> "Cluster":
+        from nodeproof.operations import Cluster, Options
+
+        options = Options(
+            self.forks, self.timeout, self.accept_new_host_keys, self.as_user, state=self.state, **narrowing
+        )
+        password = _ask_password() if self.ask_become_pass else None
+        become = self.become or self.ask_become_pass
+        site = self.load(user=self.user, become=become, become_password=password, ssh_config=self.ssh_config)
+        return Cluster(site, options, say, keep)
+
+
+def _ask_password() -> str:
+    return getpass.getpass("sudo password: ") if sys.stdin.isatty() else sys.stdin.readline().removesuffix("\n")
+
+
+def words(given: list[str] | None) -> tuple[str, ...]:
+    """Of an option that may be repeated, or given a list. A comma before a digit is inside a check's id."""
+    return tuple(word.strip() for item in given or () for word in re.split(r",(?![0-9:])", item) if word.strip())

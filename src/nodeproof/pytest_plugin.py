@@ -1,0 +1,131 @@
+"""Role checks as pytest tests, and testinfra's `host` over nodeproof's connections.
+
+A site's checks/conftest.py imports * from here. That puts `host` ahead of testinfra's own, which is this machine.
+"""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from nodeproof.errors import InputError
+from nodeproof.live.collective import Settings
+from nodeproof.operations import Cluster, Options
+from nodeproof.results import Result, Run, Status
+from nodeproof.site import patterns
+from nodeproof.site.endpoints import Login
+from nodeproof.site.loader import Target, load_site
+from nodeproof.testinfra_backend import host_for
+
+__all__ = [
+    "cluster",
+    "collective",
+    "host",
+    "node",
+    "pytest_addoption",
+    "pytest_configure",
+    "pytest_generate_tests",
+]
+
+_CLUSTER = pytest.StashKey[Cluster]()
+_CHECK = pytest.StashKey[Run]()
+_HOSTS = pytest.StashKey[dict[str, Any]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("nodeproof", "nodeproof (testinfra's --ssh-config and --sudo work too)").addoption
+    add("--site", type=Path, help="The site; by default, the parent of checks/.")
+    add("--playbook", type=Path, help="Instead of playbooks/site.yml.")
+    add("--inventory", type=Path, action="append", default=[], help="Instead of inventory/.")
+    add("--limit", help="Only these hosts or groups.")
+    add("--extra-vars", action="append", default=[], help="KEY=VALUE or @FILE.")
+    add("--ssh-user", help="Log in as this user.")
+    add("--as-user", help="Run users' code as this user.")
+    add("--node-timeout", type=float, default=60, help="Seconds for each node.")
+    add("--state", type=Path, help="Where runs are kept.")
+    add("--backend", choices=("nccl", "tcp"), help="For the collective.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
+    config.addinivalue_line("markers", "live: sends real traffic between the nodes")
+
+
+def _cluster(config: pytest.Config, test_file: Path) -> Cluster:
+    if _CLUSTER not in config.stash:
+        option = config.getoption
+        above = (parent for parent in test_file.parents if (parent / "playbooks").is_dir())
+        login = Login(option("ssh_user"), bool(option("sudo", False)), None, option("ssh_config", None))
+        limit = option("limit") or option("hosts", None)
+        try:
+            directory = option("site") or next(above, Path("."))
+            site = load_site(directory, option("playbook"), option("inventory"), limit, option("extra_vars"), login)
+            options = Options(timeout=option("node_timeout"), as_user=option("as_user"), state=option("state"))
+            config.stash[_CLUSTER] = Cluster(site, options)
+        except InputError as error:
+            pytest.exit(f"nodeproof: {error}", 2)
+        config.add_cleanup(config.stash[_CLUSTER].close)
+    return config.stash[_CLUSTER]
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    config, test = metafunc.config, metafunc.definition
+    if "role_check" in metafunc.fixturenames:
+        if _CHECK not in config.stash:  # which checks there are depends on the nodes, so they are read now
+            config.stash[_CHECK] = _cluster(config, test.path).check()
+        results = config.stash[_CHECK].results
+        metafunc.parametrize("role_check", results, ids=[f"{result.host}-{result.check}" for result in results])
+    if "node" in metafunc.fixturenames:
+        site = _cluster(config, test.path).site
+        try:
+            chosen = [set(patterns.select(site.inventory, mark.args[0])) for mark in test.iter_markers("hosts")]
+        except InputError as error:
+            pytest.exit(f"nodeproof: {test.nodeid}: {error}", 2)
+        names = [name for name in site.targets if all(name in hosts for hosts in chosen)]
+        metafunc.parametrize("node", names, indirect=True)
+
+
+@pytest.fixture
+def cluster(request: pytest.FixtureRequest) -> Cluster:
+    return _cluster(request.config, request.path)
+
+
+@pytest.fixture
+def node(request: pytest.FixtureRequest, cluster: Cluster) -> Target:
+    """The host under test: its `name`, `role` and `variables`."""
+    return cluster.site.targets[request.param]
+
+
+@pytest.fixture
+def host(request: pytest.FixtureRequest, node: Target, cluster: Cluster) -> Any:
+    """testinfra's Host for the node."""
+    hosts = request.config.stash.setdefault(_HOSTS, {})
+    if node.name not in hosts:
+        hosts[node.name] = host_for(node.endpoint, cluster.connector)
+    return hosts[node.name]
+
+
+@pytest.fixture
+def collective(request: pytest.FixtureRequest, cluster: Cluster) -> list[Result]:
+    """The results of an all-reduce over the chosen nodes."""
+    return cluster.collective(Settings(request.config.getoption("backend"))).results
+
+
+def _told(result: Result) -> str:
+    parts = {"expected": result.expected, "found": result.actual, "why": result.message, "fix": result.fix}
+    details = "".join(f"\n  {label}: {text}" for label, text in parts.items() if text)
+    return f"{result.host} {result.check}: {result.status}{details}"
+
+
+def require(results: Result | Iterable[Result]) -> None:
+    """End a test as its results did. Without evidence there is no pass, so `unknown` fails."""
+    listed = [results] if isinstance(results, Result) else list(results)
+    if wrong := [result for result in listed if result.status in (Status.FAIL, Status.UNKNOWN)]:
+        pytest.fail("\n".join(map(_told, wrong)), pytrace=False)
+    for result in listed:
+        if result.status in (Status.WARN, Status.WAIVED):
+            warnings.warn(_told(result), stacklevel=2)
+    if all(result.status is Status.SKIP for result in listed):
+        pytest.skip("; ".join(dict.fromkeys(result.message for result in listed)))
