@@ -6,7 +6,6 @@ import string
 from collections.abc import Iterable
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-from ClusterShell.RangeSet import RangeSet, RangeSetException
 
 from nodeproof.formats import FormatError
 
@@ -14,30 +13,44 @@ MAX_HOSTS = 200_000
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 
 
+def _numbers(first: str, last: str, step: str | None) -> list[str]:
+    numbers = range(int(first), int(last) + 1, int(step or 1))
+    if len(numbers) > MAX_HOSTS:
+        raise FormatError(f"the range from {first} to {last} names more than {MAX_HOSTS:,} hosts")
+    if not numbers:
+        raise FormatError(f"the range from {first} to {last} runs backwards")
+    return [str(number).zfill(len(first)) for number in numbers]
+
+
 def _ansible_range(text: str) -> list[str]:
-    match = re.fullmatch(r"([0-9]*):([0-9]+)(?::([1-9][0-9]*))?|([a-zA-Z]):([a-zA-Z])(?::([1-9][0-9]*))?", text)
+    match = re.fullmatch(r"(?:([0-9]{,18}):([0-9]{1,18})|([a-zA-Z]):([a-zA-Z]))(?::([1-9][0-9]{,8}))?", text)
     if not match:
         raise FormatError(f"[{text}] is not a range; write [01:16], [a:f] or [01-16]")
-    if match[4]:
+    if match[3]:
         letters = string.ascii_letters
-        return list(letters[letters.index(match[4]) : letters.index(match[5]) + 1 : int(match[6] or 1)])
+        if chosen := letters[letters.index(match[3]) : letters.index(match[4]) + 1 : int(match[5] or 1)]:
+            return list(chosen)
+        raise FormatError(f"the range [{text}] runs backwards")
     first, last = match[1] or "0", match[2]
-    width = len(first) if first.startswith("0") and len(first) > 1 else 0
-    if width and len(last) != width:
+    if first.startswith("0") and 1 < len(first) != len(last):
         raise FormatError(f"the ends of [{text}] must have the same number of digits")
-    return [str(number).zfill(width) for number in range(int(first), int(last) + 1, int(match[3] or 1))]
+    return _numbers(first, last, match[5])
+
+
+def _slurm_range(text: str) -> list[str]:
+    """Not ClusterShell's RangeSet, which sorts and refuses [01-100]; Slurm pairs names with addresses by position."""
+    items: list[str] = []
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18})(?:/([1-9][0-9]{,8}))?)?", part.strip())):
+            raise FormatError(f"[{text}] is not a range; write [01-16], [01-04,09] or [01:16]")
+        items += _numbers(match[1], match[2] or match[1], match[3])
+        if len(items) > MAX_HOSTS:
+            raise FormatError(f"[{text}] names more than {MAX_HOSTS:,} hosts")
+    return items
 
 
 def _range(text: str) -> list[str]:
-    if sum(int(high) - int(low or 0) for low, high in re.findall(r"([0-9]*)[-:]([0-9]+)", text)) > MAX_HOSTS:
-        raise FormatError(f"[{text}] names more than {MAX_HOSTS:,} hosts")
-    try:
-        items = _ansible_range(text) if ":" in text else list(RangeSet(text).striter())
-    except RangeSetException:
-        raise FormatError(f"[{text}] is not a range; write [01-16], [01-04,09] or [01:16]") from None
-    if not items:
-        raise FormatError(f"the range [{text}] is empty")
-    return items
+    return _ansible_range(text) if ":" in text else _slurm_range(text)
 
 
 def split(text: str, separators: str = ",") -> list[str]:

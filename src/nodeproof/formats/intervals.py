@@ -75,7 +75,7 @@ def parse_ports(text: str, lowest: int = 1) -> Intervals:
     """Ports written like `22,2048-65000` or `1:1024`."""
     spans = []
     for item in filter(None, (item.strip() for item in text.split(","))):
-        match = re.fullmatch(r"([0-9]+)(?:\s*[-:]\s*([0-9]+))?", item)
+        match = re.fullmatch(r"([0-9]{1,20})(?:\s*[-:]\s*([0-9]{1,20}))?", item)
         if not match:
             raise FormatError(f"'{item}' is not a port or a range; write them like 22,2048-65000")
         low, high = int(match[1]), int(match[2] or match[1])

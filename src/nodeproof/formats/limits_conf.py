@@ -43,7 +43,7 @@ def show(limit: float) -> str:
 
 def parse_line(line: str) -> Entry | None:
     """None for what pam_limits skips."""
-    fields = line.partition("#")[0].split()
+    fields = re.findall(r"\S+", line.partition("#")[0], re.ASCII)
     if len(fields) < 4:
         return None
     side, item, value = (field.lower() for field in fields[1:4])

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Callable
 
+from nodeproof.formats import FormatError
+
+BLANKS = " \t\r\n"
+"""What C programs skip. A pasted no-break space is part of a word to them, though not to str.strip."""
 _RETIRED = "# overridden by nodeproof: "
 
 
@@ -21,6 +25,8 @@ def comment_out(text: str, unwanted: Callable[[str], bool]) -> str:
 
 def put_line(text: str, same_setting: Callable[[str], bool], wanted: str) -> str:
     """Replace a setting in a file of our own, or add it."""
+    if "\n" in wanted or "\r" in wanted:
+        raise FormatError(f"{wanted!r} is more than one line")
     lines = split_lines(text)
     if not any(map(same_setting, lines)):
         return append_line(text, wanted)

@@ -36,13 +36,15 @@ def running_conf(config: str, partitions: str) -> SlurmConf:
         raise FormatError("no SelectType in the output of `scontrol show config`")
     conf.controllers = [value.partition("(")[0] for key, value in pairs if key.startswith("slurmctldhost[")]
     conf.partitions = records(partitions, "PartitionName")
+    if not conf.partitions and partitions.strip() and "No partitions" not in partitions:
+        raise FormatError(f"`scontrol show partition` said '{partitions.strip()[:80]}'")
     return conf
 
 
 def shapes(text: str) -> dict[str, list[Shape]]:
     """By partition, from `sinfo --exact` with SHAPE_FORMAT."""
     found: dict[str, list[Shape]] = {}
-    for line in text.splitlines():
+    for line in filter(str.strip, text.splitlines()):
         if not (row := re.fullmatch(r"(.*)\|(\d+)\+?\|(\d+)\+?\|(\d+)\+?", line.strip())):
             raise FormatError(f"sinfo said '{line[:80]}'")
         if int(row[3]):

@@ -158,12 +158,15 @@ def _scope(text: str, partition: str | None) -> list[_Statement]:
 
 def with_setting(text: str, key: str, value: str, partition: str | None = None) -> str:
     """Set a cluster-wide key, or one on a partition's line."""
+    if not re.fullmatch(r'[^\s#"\\]+', value):
+        raise FormatError(f"{value!r} cannot be the value of {key}")
     scope = _scope(text, partition)
     if pairs := [pair for statement in scope for pair in statement.pairs if pair.key == key.lower()]:
         last = pairs[-1]
         return text if last.value == value else text[: last.value_start] + value + text[last.end :]
     if partition is not None:
-        end = scope[0].pairs[-1].end if scope else None
+        # After a bare `Key=`, the new pair would be read as its value.
+        end = max((pair.end for each in scope for pair in each.pairs if pair.value), default=None)
         return text if end is None else f"{text[:end]} {key}={value}{text[end:]}"
     related = [statement for statement in scope if statement.pairs[0].key.startswith("selecttype")]
     end = related[-1].end if related else len(text)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from nodeproof.formats.lines import split_lines
+from nodeproof.formats.lines import BLANKS, split_lines
 
 DIRECTORIES = ("/etc/sysctl.d", "/run/sysctl.d", "/usr/local/lib/sysctl.d", "/usr/lib/sysctl.d", "/lib/sysctl.d")
 """Strongest first, which only matters between files of the same name."""
@@ -17,14 +17,15 @@ class Assignment(NamedTuple):
     path: str
     """Below /proc/sys; may be a glob."""
     value: str | None
-    """None for a bare `-key`, which only shields the key from globs."""
+    """None for a bare `-key`, which shields the key from globs."""
     file: str = ""
     line: int = 0
 
 
 def key_to_path(key: str) -> str:
     first_separator = next((character for character in key if character in "./"), "/")
-    return (key.translate(_SWAP) if first_separator == "." else key).strip("/")
+    path = key.translate(_SWAP) if first_separator == "." else key
+    return "/".join(filter(None, path.split("/")))
 
 
 def path_to_key(path: str) -> str:
@@ -32,10 +33,10 @@ def path_to_key(path: str) -> str:
 
 
 def parse_line(line: str) -> Assignment | None:
-    key, equals, value = (part.strip() for part in line.partition("="))
+    key, equals, value = (part.strip(BLANKS) for part in line.partition("="))
     if not key or key[0] in "#;" or not (equals or key.startswith("-")):
         return None
-    return Assignment(key_to_path(key.removeprefix("-").strip()), value if equals else None)
+    return Assignment(key_to_path(key.removeprefix("-").strip(BLANKS)), value if equals else None)
 
 
 def parse(text: str, file: str) -> list[Assignment]:
@@ -55,6 +56,7 @@ def winner(path: str, files: Mapping[str, list[Assignment]]) -> Assignment | Non
     """The assignment that stands once `files` have been applied in order."""
     assignments = [assignment for parsed in files.values() for assignment in parsed]
     if explicit := [assignment for assignment in assignments if assignment.path == path]:
-        return next((assignment for assignment in reversed(explicit) if assignment.value is not None), None)
+        # systemd keeps one entry for each key, so a bare `-key` also cancels an earlier assignment.
+        return None if explicit[-1].value is None else explicit[-1]
     alike = (item for item in reversed(assignments) if item.path.count("/") == path.count("/"))
     return next((item for item in alike if item.value is not None and fnmatchcase(path, item.path)), None)

@@ -37,7 +37,13 @@ class VersionRange:
             bounds.append((match[1], match[2]))
         if sum(sign in ("", "=", "==") for sign, _ in bounds) > 1:
             raise FormatError(f"'{text}' asks for several exact versions at once; a comma means 'and'")
-        return cls(tuple(bounds))
+        wanted = cls(tuple(bounds))
+        # If any version fits, the lowest that does is 0, a bound, or the one just past a bound.
+        edges = [components(bound) for _, bound in bounds]
+        lowest = [(0,), *edges, *((*edge[:-1], edge[-1] + 1) for edge in edges)]
+        if not any(".".join(map(str, version)) in wanted for version in lowest):
+            raise FormatError(f"no version can be '{text}'; a comma means 'and'")
+        return wanted
 
     def __contains__(self, version: str) -> bool:
         found = components(version)

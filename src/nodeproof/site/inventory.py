@@ -3,16 +3,24 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, hostlist
 from nodeproof.site import scalars
-from nodeproof.site.source import Text, Tree, as_map, display, load_yaml
+from nodeproof.site.source import Text, Tree, as_input_errors, as_map, display, load_yaml
 
 VariableTrees = dict[Text, Tree]
 _VARIABLE_SUFFIXES = ("", ".yml", ".yaml", ".json")
+
+
+def _variable_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    entries = (entry for entry in sorted(path.iterdir()) if entry.name[0] != "." and entry.name[-1] != "~")
+    return [file for entry in entries if entry.suffix in _VARIABLE_SUFFIXES for file in _variable_files(entry)]
 
 
 @dataclass
@@ -29,8 +37,9 @@ class Inventory:
     def __init__(self) -> None:
         self.hosts: dict[str, VariableTrees] = {}
         self.groups = {"all": Group(Where("")), "ungrouped": Group(Where(""))}
-        self._variable_files: dict[tuple[str, str], list[Path]] = {}
-        self._loaded: dict[tuple[str, str], VariableTrees] = {}
+        self._variable_parents: list[Path] = []
+        self._loaded: dict[tuple[Path, str, str], VariableTrees] = {}
+        self._entries: dict[Path, set[str]] = {}
 
     def group(self, name: str, where: Where) -> Group:
         if not re.fullmatch(r"[^\s:,\[\]!&*]+", name):
@@ -47,7 +56,7 @@ class Inventory:
             names = [address[1]] if address else hostlist.expand(pattern)
         except FormatError as error:
             raise InputError(str(error), where) from None
-        for name in names:
+        for name in names or [pattern]:
             if not address and not re.fullmatch(r"\w[\w.-]*", name):
                 raise InputError(f"'{name}' is not a host name", where)
             self.hosts.setdefault(name, {}).update(variables)
@@ -55,23 +64,20 @@ class Inventory:
 
     def add_variable_directories(self, parent: Path) -> None:
         """Take in `group_vars/` and `host_vars/` under `parent`. A file is read only if a host needs it."""
-        for kind, names in (("group_vars", self.groups), ("host_vars", self.hosts)):
-            for path in sorted((parent / kind).glob("[!.]*")):
-                name = path.name if path.name in names else path.stem
-                if name not in names or path.name[len(name) :] not in _VARIABLE_SUFFIXES:
-                    continue
-                files = sorted(path.rglob("[!.]*")) if path.is_dir() else []
-                files = [file for file in files if file.is_file() and file.suffix in _VARIABLE_SUFFIXES]
-                wanted = [file for file in files if not file.name.endswith("~")] if path.is_dir() else [path]
-                self._variable_files.setdefault((kind, name), []).extend(wanted)
+        self._variable_parents.append(parent)
+        for directory in (parent / "group_vars", parent / "host_vars"):
+            self._entries[directory] = {path.name for path in directory.iterdir()} if directory.is_dir() else set()
 
-    def _from_files(self, kind: str, name: str) -> VariableTrees:
-        if (kind, name) not in self._loaded:
+    def _from_files(self, parent: Path, kind: str, name: str) -> VariableTrees:
+        if (parent, kind, name) not in self._loaded:
+            spellings = [
+                name + suffix for suffix in _VARIABLE_SUFFIXES if name + suffix in self._entries[parent / kind]
+            ]
             variables: VariableTrees = {}
-            for path in self._variable_files.get((kind, name), []):
+            for path in _variable_files(parent / kind / spellings[0]) if spellings else ():  # Ansible reads one only
                 variables |= as_map(load_yaml(path), "a file of variables", Where(display(path)))
-            self._loaded[kind, name] = variables
-        return self._loaded[kind, name]
+            self._loaded[parent, kind, name] = variables
+        return self._loaded[parent, kind, name]
 
     @cached_property
     def _depths(self) -> dict[str, int]:
@@ -123,10 +129,17 @@ class Inventory:
         variables: VariableTrees = {}
         for name in self.groups_of(host):
             variables |= self.groups[name].variables
-        for name in self.groups_of(host):
-            variables |= self._from_files("group_vars", name)
-        return variables | self.hosts[host] | self._from_files("host_vars", host)
+        variables.pop(Text("ansible_group_priority", Where("")), None)
+        # Beside the playbook beats beside the inventory, whatever the groups' depths; only `all` is weaker than both.
+        for names in (["all"], [name for name in self.groups_of(host) if name != "all"]):
+            for parent, name in product(self._variable_parents, names):
+                variables |= self._from_files(parent, "group_vars", name)
+        variables |= self.hosts[host]
+        for parent in self._variable_parents:
+            variables |= self._from_files(parent, "host_vars", host)
+        return variables
 
+    @as_input_errors()
     def listing(self) -> dict[str, Any]:
         """The shape that `ansible-inventory --list` prints, with passwords hidden."""
         host_variables = {}

@@ -3,13 +3,25 @@
 import ast
 import re
 import shlex
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site import scalars
 from nodeproof.site.inventory import Inventory, VariableTrees
-from nodeproof.site.source import Map, Text, Tree, as_map, display, load_yaml, map_at, read_text
+from nodeproof.site.source import (
+    Map,
+    Text,
+    Tree,
+    as_input_errors,
+    as_map,
+    display,
+    load_yaml,
+    map_at,
+    read_text,
+    seq_at,
+)
 
 _IGNORED_ENDINGS = (
     "~",
@@ -25,19 +37,27 @@ _IGNORED_ENDINGS = (
     ".rst",
     ".pyc",
 )
-_VARIABLE_DIRECTORIES = ("group_vars", "host_vars")
+_NOT_INVENTORIES = ("group_vars", "host_vars", "vars_plugins")
 
 
+@as_input_errors()
 def load_inventory(sources: Sequence[Path], also_variables_from: Sequence[Path] = ()) -> Inventory:
     inventory = Inventory()
     # INI files may name a group that a later file defines.
     mentioned: list[tuple[str, Where]] = []
+    host_lists = [source for source in sources if "," in str(source) and "/" not in str(source) and not source.exists()]
+    for names in host_lists:
+        inventory.add_hosts(inventory.groups["ungrouped"], str(names).replace(" ", ""), {}, Where("-i"))
+    sources = [source for source in sources if source not in host_lists]
     for source in sources:
         if not source.exists():
             siblings = (path.name for path in source.parent.glob("[!.]*"))
             raise InputError(f"no inventory at {display(source)}{did_you_mean(source.name, siblings)}")
     defined = {"all", "ungrouped"}
     for path in (path for source in sources for path in _files(source)):
+        if re.match(r"#!\s*/|(---\n)?plugin: *\w", read_text(path)):
+            advice = "save it with `ansible-inventory --list --yaml` and use that"
+            raise InputError(f"is a dynamic inventory, which nodeproof does not run; {advice}", Where(display(path)))
         if _is_yaml(path):
             for name, body in as_map(load_yaml(path), "a YAML inventory", Where(display(path))).items():
                 _read_yaml_group(inventory, name, body, defined)
@@ -55,7 +75,7 @@ def load_inventory(sources: Sequence[Path], also_variables_from: Sequence[Path] 
 def _files(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
-    entries = [path for path in sorted(source.glob("[!.]*")) if path.name not in _VARIABLE_DIRECTORIES]
+    entries = [path for path in sorted(source.iterdir()) if path.name[0] != "." and path.name not in _NOT_INVENTORIES]
     return [file for path in entries if not path.name.endswith(_IGNORED_ENDINGS) for file in _files(path)]
 
 
@@ -87,14 +107,27 @@ def _read_yaml_group(inventory: Inventory, name: Text, body: Tree, defined: set[
                 _read_yaml_group(inventory, member, details, defined)
 
 
+def _literal(node: ast.expr, text: str, where: Where) -> Tree:
+    if isinstance(node, ast.List | ast.Tuple):
+        return seq_at(where, [_literal(item, text, where) for item in node.elts])
+    if isinstance(node, ast.Dict):
+        keys = (Text(str(ast.literal_eval(key or "")), where) for key in node.keys)
+        return map_at(where, {key: _literal(value, text, where) for key, value in zip(keys, node.values, strict=True)})
+    value = ast.literal_eval(node)
+    if isinstance(value, int | float):
+        return Text(ast.get_source_segment(text, node) or str(value), where, plain=True)
+    return scalars.to_tree(value, where)
+
+
 def _ini_value(text: str, where: Where) -> Tree:
     """Ansible reads a value as a Python literal where it can. Numbers stay as written."""
     if text.startswith(("[", "{", "(", "'", '"')) or text == "None":
         try:
-            return scalars.to_tree(ast.literal_eval(text), where)
+            with warnings.catch_warnings(action="ignore"):  # about escapes such as \d
+                return _literal(ast.parse(text, mode="eval").body, text, where)
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             pass
-    return Text(text, where, plain=bool(text))
+    return Text(text, where, plain=bool(text), tag=scalars.FROM_INI)
 
 
 def _read_ini(inventory: Inventory, path: Path, defined: set[str], mentioned: list[tuple[str, Where]]) -> None:
@@ -116,8 +149,9 @@ def _read_ini(inventory: Inventory, path: Path, defined: set[str], mentioned: li
             raise InputError(f"'{line}' is not a section header like [compute]", where)
         elif section == "vars":
             name, equals, value = line.partition("=")
-            if not equals:
-                raise InputError(f"expected name=value, not '{line}'", where)
+            if not equals or len(name.split()) != 1:
+                # Only the first word is shown: the rest may be a password.
+                raise InputError(f"expected name=value in a :vars section, at '{line.split()[0]}'", where)
             value = re.sub(r"\s+#.*", "", value) if re.match(r"\s*([0-9.]+|True|False)\s+#", value) else value
             group.variables[Text(name.strip(), where)] = _ini_value(value.strip(), where)
         elif section == "children":

@@ -1,6 +1,6 @@
 """A whole site, loaded and validated before any node is touched."""
 
-import shlex
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from nodeproof.site.inventory import Inventory, VariableTrees
 from nodeproof.site.inventory_files import load_inventory
 from nodeproof.site.playbook import Play, load_playbook
 from nodeproof.site.roles import RoleLibrary, merge
-from nodeproof.site.source import Map, Text, Tree, as_map, display, load_yaml, map_at, parse_yaml
+from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
 from nodeproof.site.variables import Variables
 from nodeproof.transport.endpoint import Endpoint
 
@@ -43,21 +43,28 @@ class Site:
     """Those of them that `-l` leaves."""
 
 
+def _assignments(argument: str) -> list[str]:
+    """`range=2048 65000` is one value; `a=1 b=2` is two."""
+    words = re.findall(r"""(?:\{\{.*?\}\}|\[.*?\]|"[^"]*"|'[^']*'|\S)+""", argument)
+    named = [bool(re.match(r"[^\W\d]\w*=", word)) for word in words]
+    if any(named[1:]) and not all(named):
+        raise InputError("-e has several KEY=VALUE and a value with spaces; quote it, or give each its own -e")
+    unquoted = (re.sub(r"""(?s)\A(\w+=)(["'])(.*)\2\Z""", r"\1\3", word) for word in words)
+    return list(unquoted) if words and all(named) else [argument]
+
+
 def parse_extra_variables(arguments: Sequence[str]) -> VariableTrees:
     """`-e` as Ansible takes it: KEY=VALUE, @FILE, or a map in JSON or YAML."""
     variables: VariableTrees = {}
     where = Where("-e")
     for argument in arguments:
+        if re.search(r"[\0\ud800-\udfff]", argument):
+            raise InputError("-e takes UTF-8 text")
         if argument.startswith(("@", "{")):
             tree = load_yaml(Path(argument[1:])) if argument.startswith("@") else parse_yaml(argument, "-e")
             variables |= as_map(tree, "what -e gives", where)
             continue
-        try:
-            words = shlex.split(argument)
-        except ValueError:
-            words = []
-        # `-e "range=2048 65000"` is one value; `-e "a=1 b=2"` is two.
-        for word in words if words and all("=" in word for word in words) else [argument]:
+        for word in _assignments(argument):
             name, equals, value = word.partition("=")
             if not equals or not name.isidentifier():
                 raise InputError(f"-e takes KEY=VALUE or @FILE, not '{name}'")
@@ -91,6 +98,9 @@ class _HostVariables(Mapping[str, Variables]):
         if host not in self._made:
             self._made[host] = self.make(host, {}, {})
         return self._made[host]
+
+    def __contains__(self, host: object) -> bool:
+        return host in self._inventory.hosts
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._inventory.hosts)
@@ -141,6 +151,7 @@ def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
     return targets
 
 
+@as_input_errors()
 def load_site(
     directory: Path,
     playbook: Path | None = None,

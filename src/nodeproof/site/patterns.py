@@ -26,7 +26,7 @@ def select(inventory: Inventory, pattern: str, where: Where | None = None) -> li
                 chosen &= set(_matches(inventory, term[1:]))
             elif term[0] == "!":
                 chosen -= set(_matches(inventory, term[1:]))
-    except (FormatError, re.error) as error:
+    except (FormatError, re.error, OverflowError) as error:
         raise InputError(f"in the host pattern '{pattern}': {error}", where) from None
     return [host for host in inventory.hosts if host in chosen]
 
@@ -37,7 +37,7 @@ def _terms(inventory: Inventory, pattern: str) -> list[str]:
         if item.startswith("@"):
             lines = read_text(Path(item[1:])).splitlines()
             terms += [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-        elif item.lstrip("!&") in inventory.hosts:  # an IPv6 address has colons of its own
+        elif item.lstrip("!&") in inventory.hosts or re.match(r"[!&]?~.*\(\?:", item):  # colons of its own
             terms.append(item)
         else:
             terms += hostlist.split(item, r":\s")
@@ -47,17 +47,40 @@ def _terms(inventory: Inventory, pattern: str) -> list[str]:
 def _matches(inventory: Inventory, term: str) -> list[str]:
     if term in inventory.groups or term in inventory.hosts:
         return [*inventory.members.get(term, []), *([term] if term in inventory.hosts else [])]
-    subscript = re.fullmatch(r"(.+)\[(-?[0-9]+)(:([0-9]*))?\]", term)
+    subscript = re.fullmatch(r"(.+)\[(0|-?[1-9][0-9]{,8})(:([0-9]{,9}))?\]", term)
     if subscript and subscript[1] in inventory.groups:
-        members, first = inventory.members[subscript[1]], int(subscript[2])
-        last = int(subscript[4] or -1) if subscript[3] else first
-        return members[first : last + 1 or None]
+        return _by_position(inventory, subscript)
     if term.startswith("~") or "*" in term or "?" in term:
-        regex = re.compile(term[1:] if term.startswith("~") else fnmatch.translate(term))
-        through_groups = (host for name, hosts in inventory.members.items() if regex.match(name) for host in hosts)
-        return [*through_groups, *filter(regex.match, inventory.hosts)]
+        regex = re.compile(term[1:] if term.startswith("~") else "|".join(map(fnmatch.translate, _globs(term))))
+        # Unlike in Ansible, `a*` does not reach every host by way of the group `all`.
+        groups = (name for name in inventory.groups if name not in ("all", "ungrouped") and regex.match(name))
+        return [*(host for name in groups for host in inventory.members[name]), *filter(regex.match, inventory.hosts)]
     if "[" in term:
         names = hostlist.expand(term)
         if known := [name for name in names if name in inventory.hosts]:
             return known
     raise FormatError(f"no host or group is called '{term}'{did_you_mean(term, [*inventory.groups, *inventory.hosts])}")
+
+
+def _globs(term: str) -> list[str]:
+    """In `cn[01-04]*` the brackets are a range, not a set of characters."""
+    return hostlist.expand(term) if re.search(r"\[[^\]]*([0-9]{2}-|-[0-9]{2}|[:,])", term) else [term]
+
+
+def _by_position(inventory: Inventory, subscript: re.Match[str]) -> list[str]:
+    term, group, first = subscript[0], subscript[1], int(subscript[2])
+    last = int(subscript[4] or -1) if subscript[3] else first
+    members = inventory.members[group]
+    hosts = members[first : last + 1 or None]
+    numbers = ((host, host.removeprefix(group)) for host in inventory.hosts if host.startswith(group))
+    named = [
+        host for host, number in numbers if re.fullmatch(r"0|[1-9][0-9]*", number) and first <= int(number) <= last
+    ]
+    if named and set(named) != set(hosts):
+        raise FormatError(
+            f"'{term}' could be positions in the group {group} or the hosts {hostlist.fold(named)}; "
+            f"name the hosts, or write {group}[{first}-{last}]"
+        )
+    if members and not hosts:
+        raise FormatError(f"'{term}' is outside the group, whose positions are 0 to {len(members) - 1}")
+    return hosts

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from nodeproof.errors import InputError, Where
 from nodeproof.resources.schema import Schema, one_of, one_or_many
-from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, load_yaml
+from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
 from nodeproof.site.validation import convert
 
 LIVE_TESTS = ("ports", "rdma", "collective")
@@ -66,6 +66,8 @@ def load_playbook(path: Path) -> list[Play]:
         hosts, roles = as_names(body.find("hosts"), "hosts"), as_names(body.find("roles"), "roles")
         if not hosts:
             raise InputError("hosts: this is required", body.where)
+        if is_empty(body.find("roles")):
+            raise InputError("roles: this is required; write [] for a play that only sets variables", body.where)
         variables = as_map(body.find("vars"), "vars", body.where)
         plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, play.serial, play.verify))
     return plays

@@ -1,6 +1,7 @@
 """Role files: following `extends`, merging, and converting the result by each kind's schema."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,7 +30,7 @@ class RoleLibrary:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._files: dict[str, RoleFile] = {}
-        self._converted: dict[tuple[str, str], Any] = {}
+        self._converted: dict[tuple[str, Hashable], Any] = {}
 
     def names(self) -> list[str]:
         paths = [*self._directory.glob("*.yml"), *self._directory.glob("*.yaml")]
@@ -44,6 +45,8 @@ class RoleLibrary:
             raise InputError(f"both {paths[0].name} and {paths[1].name} exist; keep one", name.where)
         where = Where(display(paths[0]))
         tree = load_yaml(paths[0])
+        if tree is None:  # as a failed copy leaves it; its hosts would pass with nothing checked
+            raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
         if isinstance(tree, Seq):
             raise InputError(f"a role is a map with keys such as {', '.join(KINDS)}, not a list of tasks", tree.where)
         document = as_map(tree, "a role", where)
@@ -84,7 +87,7 @@ class RoleLibrary:
         for role in lineage:
             body = variables.render(role.body)
             _refuse_mistyped(body)
-            merged = merge(merged, body, _accumulates)
+            merged = merge(merged, _without_null_items(body), _accumulates)
         assert isinstance(merged, Map)
         specs = {str(key): self._convert(key, tree, variables) for key, tree in merged.items() if key in KINDS}
         check_only, warn_only = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
@@ -94,13 +97,29 @@ class RoleLibrary:
     def _convert(self, key: Text, tree: Tree, variables: Variables) -> Any:
         # Most hosts of a cluster come to the same tree. One that uses a template depends on more than its tree.
         templates = _Templates(variables)
-        identity = (str(key), repr(tree))
+        identity = (str(key), _fingerprint(tree))
         if identity in self._converted:
             return self._converted[identity]
         spec = convert(KINDS[key].schema, tree, key, key.where, templates)
         if not templates.used:
             self._converted[identity] = spec
         return spec
+
+
+def _fingerprint(tree: Tree) -> Hashable:
+    if isinstance(tree, Map):
+        return "map", *((str(key), _fingerprint(value)) for key, value in tree.items())
+    if isinstance(tree, Seq):
+        return "list", *map(_fingerprint, tree)
+    return None if tree is None else (tree.plain, str(tree))  # `on` and "on" can mean different things
+
+
+def _without_null_items(tree: Tree) -> Tree:
+    if isinstance(tree, Map):
+        return map_at(tree.where, {key: _without_null_items(value) for key, value in tree.items()})
+    if isinstance(tree, Seq):
+        return seq_at(tree.where, [_without_null_items(item) for item in tree if item is not None])
+    return tree
 
 
 class _Templates:
@@ -119,10 +138,16 @@ def _globs(tree: Tree, key: str) -> tuple[str, ...]:
     globs = as_names(tree, key)
     for glob in globs:
         # A mistyped check_only would let apply change what it was meant to protect.
+        if re.search(rf"[,\s]({'|'.join(KINDS)})\b", glob):
+            raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", glob.where)
         subject = glob.partition(".")[0]
         if not any(fnmatchcase(kind, subject) for kind in KINDS) and not subject.startswith("*"):
             raise InputError(f"{key}: no check's id starts with '{subject}'{did_you_mean(subject, KINDS)}", glob.where)
     return tuple(map(str, globs))
+
+
+def _follows_on_its_line(key: Text, tree: Map) -> bool:
+    return next(other for other in tree if other.where == key.where) is not key
 
 
 def _refuse_mistyped(tree: Tree) -> None:
@@ -130,11 +155,15 @@ def _refuse_mistyped(tree: Tree) -> None:
         for key, value in tree.items():
             if isinstance(value, Text) and value.blank:
                 hint = 'write null to remove it, "" for empty text or {} for an empty map'
+                if _follows_on_its_line(key, tree):
+                    hint = "inside {...}, put quotes round a value that holds a comma"
                 raise InputError(f"'{key}' has no value; {hint}", value.where)
             _refuse_mistyped(key)
             _refuse_mistyped(value)
     elif isinstance(tree, Seq):
         for item in tree:
+            if isinstance(item, Text) and item.blank:
+                raise InputError("this has no value, and is an item of a list; write null to leave it out", item.where)
             _refuse_mistyped(item)
     elif tree is not None and tree.plain and tree.startswith(tuple("\u201c\u201d\u2018\u2019\u201e")):
         raise InputError(f"{tree} has typographic quotes; use straight ones", tree.where)
@@ -148,15 +177,18 @@ def merge(
     earlier: Tree, later: Tree, accumulates: Callable[[tuple[str, ...]], bool], path: tuple[str, ...] = ()
 ) -> Tree:
     """Maps merge, later over earlier; `null` removes; anything else replaces, unless its path accumulates."""
-    if isinstance(later, Map):
-        merged = map_at(later.where, earlier if isinstance(earlier, Map) else None)
-        for key, value in later.items():
-            if value is None:
-                merged.pop(key, None)
-            else:
-                merged[key] = merge(merged.get(key), value, accumulates, (*path, key))
-        return merged
-    if earlier is not None and later is not None and accumulates(path):
+    if accumulates(path):
+        # A lone entry is a list of one, and is not merged key by key: without its `from`, a rule is for everyone.
+        if earlier is None or later is None:
+            return later
         both = [item for side in (earlier, later) for item in (side if isinstance(side, Seq) else [side])]
         return seq_at(later.where, both)
-    return later
+    if not isinstance(later, Map):
+        return later
+    merged = map_at(later.where, earlier if isinstance(earlier, Map) else None)
+    for key, value in later.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge(merged.get(key), value, accumulates, (*path, key))
+    return merged

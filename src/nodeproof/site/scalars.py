@@ -6,9 +6,11 @@ from typing import Any
 
 import jinja2
 
-from nodeproof.errors import InputError, Where
+from nodeproof.errors import Where
 from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
 
+FROM_INI = "ini"
+"""The tag of a value from an INI inventory."""
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -35,6 +37,15 @@ class Flag(Written, int):
     pass
 
 
+class Word(Written, str):
+    """An INI file's `no`: text, as it is to Ansible, but false in a condition, as its writer meant."""
+
+    def __bool__(self) -> bool:
+        return _FLAGS[self.lower()]
+
+    __repr__ = str.__repr__
+
+
 def as_flag(text: str) -> bool | None:
     return (_FLAGS | {"1": True, "0": False}).get(text.strip().lower())
 
@@ -43,7 +54,9 @@ def typed(text: Text) -> Any:
     value: Written
     if not text.plain or len(text) > 40:
         return text
-    if text.lower() in _FLAGS:
+    if text.lower() in _FLAGS and text.tag == FROM_INI and text not in ("True", "False"):
+        value = Word(text)
+    elif text.lower() in _FLAGS:
         value = Flag(_FLAGS[text.lower()])
     elif re.fullmatch(r"-?(0|[1-9][0-9]*)", text):
         value = Whole(text)
@@ -63,6 +76,8 @@ def to_json(value: Any) -> Any:
         return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
+    if isinstance(value, Word):
+        return str(value)
     if isinstance(value, Flag):
         return bool(value)
     if isinstance(value, Whole):
@@ -76,7 +91,7 @@ def to_json(value: Any) -> Any:
 
 def to_tree(value: Any, where: Where) -> Tree:
     if isinstance(value, jinja2.Undefined):
-        str(value)  # raises, naming the variable
+        return Text(str(value), where)  # raises, naming the variable, except for an `if` with no `else`
     if value is None or isinstance(value, Text | Map | Seq):
         return value
     if isinstance(value, Written):
@@ -87,4 +102,4 @@ def to_tree(value: Any, where: Where) -> Tree:
         return map_at(where, {Text(str(key), where): to_tree(item, where) for key, item in value.items()})
     if isinstance(value, Iterable):
         return seq_at(where, [to_tree(item, where) for item in value])
-    raise InputError(f"the expression gives a {type(value).__name__}, not a value", where)
+    raise TypeError(f"the expression gives a {type(value).__name__}, not a value")

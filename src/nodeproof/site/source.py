@@ -5,6 +5,9 @@ Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays tex
 
 import codecs
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -15,6 +18,7 @@ from nodeproof.errors import InputError, Where
 MAX_FILE_BYTES = 32 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 2_000_000
+_SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null")
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -92,6 +96,17 @@ def display(path: Path) -> str:
     return min(os.path.relpath(path), str(path), key=len)
 
 
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Even asking whether a file exists can fail: a closed directory, a name that is too long."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", Where(display(Path(error.filename or ".")))) from None
+    except RecursionError:
+        raise InputError("the site's values or groups are nested too deeply") from None
+
+
 def read_text(path: Path) -> str:
     name = display(path)
     try:
@@ -128,13 +143,25 @@ def parse_yaml(text: str, name: str) -> Tree:
         hint = ""
         if "\t" in shown:
             hint = "; YAML takes spaces, not tabs"
+        elif pasted := [number for number, text in enumerate(lines[:line], 1) if re.search(r"^ *\xa0|[:-]\xa0", text)]:
+            hint = f"; line {pasted[-1]} has a no-break space where YAML needs a plain one"
+        elif shown.startswith("```"):
+            hint = "; remove the Markdown fence"
         elif any(start in shown for start in (": >", ": *", ": {{", ": !=", "- *", "[*")):
             hint = "; put quotes round a value that starts with >, *, ! or {{"
         elif error.context_mark and error.context_mark.line + 1 != line:
             hint = f" ({error.context}, begun on line {error.context_mark.line + 1})"
         raise InputError(f"not valid YAML: {error.problem}{hint}", Where(name, line)) from None
-    except yaml.YAMLError as error:
-        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", Where(name)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(0, text.find(chr(max(0, error.character))))) + 1
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", Where(name, line)) from None
+
+
+def _refuse_unknown_tag(event: yaml.Event, where: Where) -> None:
+    tag = (getattr(event, "tag", None) or "").replace("tag:yaml.org,2002:", "!!")
+    known = _SCALAR_TAGS if isinstance(event, yaml.ScalarEvent) else ("!!map", "!!seq")
+    if tag and tag not in known:
+        raise InputError(f"'{tag}' reads as a YAML tag; put quotes round a value that starts with !", where)
 
 
 class _Builder:
@@ -172,6 +199,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise InputError(f"nested more than {MAX_DEPTH} deep", where)
         self._values += 1
+        _refuse_unknown_tag(event, where)
         if isinstance(event, yaml.ScalarEvent):
             tree = self._scalar(event, where)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -186,8 +214,6 @@ class _Builder:
 
     def _scalar(self, event: yaml.ScalarEvent, where: Where) -> Tree:
         tag = event.tag or ""
-        if tag.startswith("!") and tag not in ("!vault", "!unsafe"):
-            raise InputError(f"'{tag}' reads as a YAML tag; put quotes round a value that starts with !", where)
         plain = not event.style and not tag.endswith((":str", "!vault", "!unsafe"))
         if plain and event.value in ("~", "null", "Null", "NULL"):
             return None

@@ -29,12 +29,17 @@ def _adapter(schema: Any) -> TypeAdapter[Any]:
     return TypeAdapter(schema)
 
 
+def _flattened(tree: Tree) -> list[Tree]:
+    """As schemas count items: a lone one is a list, and lists inside a list are spread."""
+    return [item for part in tree for item in _flattened(part)] if isinstance(tree, Seq) else [tree]
+
+
 def _locate(tree: Tree, steps: tuple[int | str, ...], where: Where) -> Where:
     for step in steps:
         if isinstance(tree, Map) and (key := next((key for key in tree if key == step), None)) is not None:
             where, tree = key.where, tree[key]
-        elif isinstance(tree, Seq) and isinstance(step, int) and step < len(tree):
-            tree = tree[step]
+        elif isinstance(step, int) and step < len(items := _flattened(tree)):
+            tree = items[step]
         else:
             break
         # A value that came from a variable is mended where the variable is set.

@@ -18,29 +18,61 @@ from nodeproof.site import scalars
 from nodeproof.site.source import Map, Seq, Text, Tree, display, map_at, read_text, seq_at
 
 _HOST = "nodeproof host"  # not a name that a template can spell
-_SOLE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
+_MAP_METHODS = ("get", "items", "keys", "values")
+_SOLE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
 
 
 class _LazyContext(Context):
     def resolve_or_missing(self, key: str) -> Any:
         value = super().resolve_or_missing(key)
         variables = self.parent.get(_HOST, {})
-        return variables[key] if value is missing and key in variables else value
+        # A variable may be called `range` or `namespace`, as Jinja's own functions are.
+        unset = value is missing or value is self.environment.globals.get(key, missing)
+        return variables[key] if unset and key in variables else value
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `hostvars` and its entries are maps to a template, and nothing more.
+        if isinstance(obj, Mapping) and not isinstance(obj, dict) and attribute not in _MAP_METHODS:
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Mapping) and not isinstance(obj, dict):
+            return obj[argument] if argument in obj else self.undefined(f"hostvars has no '{argument}'")
+        return super().getitem(obj, argument)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if isinstance(obj, Mapping) and not isinstance(obj, dict):
+            return attr in _MAP_METHODS
+        return super().is_safe_attribute(obj, attr, value)
+
+
+def _as_bool(value: Any) -> bool:
+    text = "" if value is None else str(value)
+    if text and scalars.as_flag(text) is None:
+        raise ValueError(f"'{text}' is neither true nor false")
+    return bool(scalars.as_flag(text))
 
 
 def _finalize(value: Any) -> Any:
-    if isinstance(value, list | tuple | dict):
-        scalars.to_tree(value, Where(""))  # an undefined name inside would otherwise print as "Undefined"
+    if isinstance(value, Iterator):
+        value = list(value)  # what `map` and `select` give would print as "<generator object>"
+    if isinstance(value, list | tuple | dict) or callable(value):
+        scalars.to_tree(value, Where(""))  # refuses what would print as "Undefined" or "<built-in method>"
     return "" if value is None else value
 
 
 @cache
 def _environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
     def load(name: str) -> tuple[str, str, Callable[[], bool]] | None:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            return None
         path = next((path for root in template_directories if (path := root / name).is_file()), None)
         return (read_text(path), display(path), lambda: False) if path else None
 
-    environment = ImmutableSandboxedEnvironment(
+    environment = _Sandbox(
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
@@ -48,7 +80,7 @@ def _environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
         loader=jinja2.FunctionLoader(load),
     )
     environment.context_class = _LazyContext
-    environment.filters["bool"] = lambda value: bool(scalars.as_flag(str(value)))
+    environment.filters["bool"] = _as_bool
     environment.tests["true"] = lambda value: scalars.to_json(value) is True
     environment.tests["false"] = lambda value: scalars.to_json(value) is False
     environment.tests["boolean"] = lambda value: isinstance(value, bool | scalars.Flag)
