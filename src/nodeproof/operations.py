@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from nodeproof.engine import fleet as fleets
 from nodeproof.engine.apply import apply_changes
 from nodeproof.engine.collect import Survey, collect
 from nodeproof.engine.judge import judge
@@ -19,7 +20,6 @@ from nodeproof.history.store import history_of
 from nodeproof.live import collective
 from nodeproof.live.participants import participant
 from nodeproof.resources import require_check_glob
-from nodeproof.resources.kind import Fleet
 from nodeproof.resources.remedy import ALLOWABLE
 from nodeproof.results import Run
 from nodeproof.site.loader import Site
@@ -39,9 +39,6 @@ class Options:
     state: Path | None = None
 
     def __post_init__(self) -> None:
-        for flag, globs in (("--only", self.only), ("--skip", self.skip)):
-            for glob in globs:
-                require_check_glob(glob, flag)
         for name in self.allow:
             if name not in ALLOWABLE:
                 raise InputError(f"--allow does not know '{name}'{did_you_mean(name, ALLOWABLE)}")
@@ -57,6 +54,11 @@ def _new_run(command: str) -> Run:
     return Run(name, command, started, f"{user}@{socket.gethostname()}")
 
 
+def lint(site: Site) -> Run:
+    """Contacts no node, and is not saved."""
+    return replace(_new_run("lint"), results=fleets.lint(fleets.fleet_of(site)))
+
+
 class Cluster:
     """A site's nodes. With `keep`, connections are reused from one operation to the next, until `close`."""
 
@@ -67,6 +69,9 @@ class Cluster:
         say: Callable[[str], None] = lambda progress: None,
         keep: bool = True,
     ) -> None:
+        for flag, globs in (("--only", options.only), ("--skip", options.skip)):
+            for glob in globs:
+                require_check_glob(glob, flag)
         self.site, self.options, self._say = site, options, say
         self.history = history_of(site.directory, options.state)
         self.history.prepare()
@@ -81,9 +86,10 @@ class Cluster:
     def close(self) -> None:
         self.connector.close()
 
-    def _survey(self, known_dead: Mapping[str, TransportError] = {}) -> Survey:
-        roles = {name: target.role for name, target in self.site.everyone.items()}
-        fleet = Fleet(roles, tuple(self.site.targets), self.options.as_user, self.options.only, self.options.skip)
+    def _survey(self, known_dead: Mapping[str, TransportError] = {}, exporting: bool = False) -> Survey:
+        fleet = fleets.fleet_of(self.site)
+        fleet.as_user, fleet.only, fleet.skip = self.options.as_user, self.options.only, self.options.skip
+        fleet.earlier, fleet.exporting = self.history.earlier, exporting
         return collect(fleet, self.site.targets, self.connector, known_dead)
 
     def _saved(self, run: Run) -> Run:

@@ -53,6 +53,8 @@ class Change:
     stage: int = 0
     other_checks: list[str] = field(default_factory=list)
     """Further checks that the same change serves."""
+    until_reboot: bool = False
+    """The node is stateless."""
     state: str = "planned"
     """planned, done, already, failed, skipped, or unknown if the connection was lost."""
     error: str = ""
@@ -82,4 +84,5 @@ class Run:
         statuses = {result.status for result in self.results}
         if Status.FAIL in statuses or any(change.state not in ("done", "already") for change in self.changes):
             return 1
-        return 3 if Status.UNKNOWN in statuses or statuses <= {Status.SKIP} else 0
+        untested = statuses <= {Status.SKIP} and self.command != "lint"
+        return 3 if Status.UNKNOWN in statuses or untested else 0

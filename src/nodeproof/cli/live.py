@@ -1,5 +1,6 @@
 """Live tests."""
 
+import math
 import re
 from typing import Annotated
 
@@ -11,12 +12,17 @@ from nodeproof.errors import InputError, did_you_mean
 
 app = typer.Typer(help="Test with real traffic between the nodes.", no_args_is_help=True)
 _BACKENDS = ("nccl", "tcp")
+_MOST_GIB = 4
+"""Each rank holds a few copies in the node's own memory."""
 
 
 def _size(text: str) -> int:
     if not (size := re.fullmatch(r"([0-9]{1,12})\s*([kmg]?)(?:i?b)?", text.strip().lower())) or not int(size[1]):
         raise InputError(f"--size takes bytes, like 4096, 64M or 1G, not '{text}'")
-    return int(size[1]) << 10 * " kmg".index(size[2] or " ")
+    count = int(size[1]) << 10 * " kmg".index(size[2] or " ")
+    if count > _MOST_GIB << 30:
+        raise InputError(f"--size can be at most {_MOST_GIB}G, not '{text}'")
+    return count
 
 
 def _environment(given: list[str]) -> dict[str, str]:
@@ -44,6 +50,9 @@ def collective(
 
     if backend is not None and backend not in _BACKENDS:
         raise InputError(f"--backend cannot be '{backend}'{did_you_mean(backend, _BACKENDS)}")
-    settings = Settings(backend, _size(size) if size else None, iterations, deadline, force, _environment(env or []))
+    if math.isnan(deadline):
+        raise InputError("--deadline takes a number of seconds")
+    count = None if size is None else _size(size)
+    settings = Settings(backend, count, iterations, deadline, force, _environment(env or []))
     with options.connect(False) as cluster:
         output.finish(cluster.collective(settings))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from nodeproof.cli.options import Inventories, Limit, SiteDirectory, SiteOptions, with_option_groups
+from nodeproof.cli.output import Output
 
 
 def init(
@@ -21,13 +22,11 @@ def init(
 
 
 @with_option_groups
-def lint(options: SiteOptions) -> None:
+def lint(options: SiteOptions, output: Output) -> None:
     """Validate the site without contacting a node."""
-    from nodeproof.reports.as_text import counted
+    from nodeproof import operations
 
-    targets = options.load().targets.values()
-    roles = {name for target in targets for name in target.role.names}
-    print(f"The site is valid: {counted(len(targets), 'host')}, {counted(len(roles), 'role')}.")
+    output.finish(operations.lint(options.load()))
 
 
 def inventory(

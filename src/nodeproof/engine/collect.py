@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.probing import ask
 from nodeproof.resources import KINDS
-from nodeproof.resources.kind import Fleet, Node, Rounds
+from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
 from nodeproof.site.loader import Target
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
@@ -38,6 +39,7 @@ def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
 def _read_node(name: str, fleet: Fleet, session: Session, deadline: float) -> Node:
     node = Node(name, fleet.roles[name], Facts(session.identity), fleet)
     active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
+    active.append(iter([[probe.value(MOUNT_TABLE)]]))
     for _ in range(_MAX_ROUNDS):
         batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
         if not batches:
@@ -64,8 +66,8 @@ def collect(
         except AgentError as error:
             return TransportError(f"the agent failed: {error}")
 
-    survey = Survey(fleet)
-    for name, outcome in zip(fleet.selected, connector.each(read, fleet.selected), strict=True):
+    survey, outcomes = Survey(fleet), connector.each(read, fleet.selected)
+    for name, outcome in zip(fleet.selected, outcomes, strict=True):
         if isinstance(outcome, Node):
             fleet.nodes[name] = outcome
         else:

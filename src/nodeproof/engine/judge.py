@@ -1,6 +1,6 @@
 """Facts and roles to results, each with the remedy that apply may use. Touches nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -60,6 +60,13 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
 def judge_kind(key: str, node: Node) -> list[Judged]:
     wanted = (finding for finding in _findings(key, node) if node.fleet.wants(finding.check))
     return [_judged(finding, node, KINDS[key].cluster_wide) for finding in wanted]
+
+
+def follow_ups(node: Node, written: Collection[str]) -> list[Judged]:
+    found = (
+        each for key, spec in node.fleet.specs_of(node.name).items() for each in KINDS[key].follow(spec, node, written)
+    )
+    return [_judged(finding, node, False) for finding in found if node.fleet.wants(finding.check)]
 
 
 def judge(survey: Survey) -> list[Judged]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from nodeproof import probe
 from nodeproof.engine import diffs
 from nodeproof.engine.collect import Survey
-from nodeproof.engine.judge import Judged, judge_kind
+from nodeproof.engine.judge import Judged, follow_ups, judge_kind
 from nodeproof.facts import USE_SUDO, Facts, File
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
+from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
 from nodeproof.resources.remedy import Command, Edit, Phase, Remedy, SetValue, Step
 from nodeproof.results import Change, Status, kind_of
@@ -63,6 +64,14 @@ class _NodePlan:
             groups[self._target(each.step) if isinstance(each.step, Edit) else each.step].append(each)
         phased = [pair for key, group in groups.items() if (pair := self._phased_change(key, group))]
         self.changes = [change for _, change in sorted(phased, key=lambda pair: (pair[1].stage, pair[0]))]
+
+        for change in self.changes if is_stateless(node) else ():
+            change.until_reboot = True
+
+    @property
+    def paths(self) -> set[str]:
+        """Of the files that are written, as named and with symlinks followed."""
+        return {*self._written, *(change.action["path"] for change in self.changes if change.action["type"] == "file")}
 
     def _target(self, edit: Edit) -> str:
         """Two names for one file must share a change. Removing a symlink leaves what it points at."""
@@ -123,17 +132,24 @@ def make_plan(survey: Survey, judged: Sequence[Judged], allow: Collection[str] =
     wanted: dict[str, list[_Wanted]] = defaultdict(list)
     passing: dict[str, set[str]] = defaultdict(set)
     objections: dict[str, list[str]] = defaultdict(list)
-    for result, remedy in judged:
-        if result.status is Status.PASS:
-            passing[result.host].add(result.check)
-        for step in remedy.steps:
-            wanted[step.host or result.host].append(_Wanted(result.check, step, remedy))
-        for guard in (guard for guard in remedy.guards if guard.name not in allow):
-            override = f" (--allow {guard.name} goes ahead all the same)" if guard.name else ""
-            objections[guard.reason + override].append(result.host)
+
+    def take(findings: Sequence[Judged]) -> None:
+        for result, remedy in findings:
+            if result.status is Status.PASS:
+                passing[result.host].add(result.check)
+            for step in remedy.steps:
+                wanted[step.host or result.host].append(_Wanted(result.check, step, remedy))
+            for guard in (guard for guard in remedy.guards if guard.name not in allow):
+                override = f" (--allow {guard.name} goes ahead all the same)" if guard.name else ""
+                objections[guard.reason + override].append(result.host)
+
+    take(judged)
     plan = Plan()
     for host, node in survey.fleet.nodes.items():
         own = _NodePlan(node, wanted[host])
+        if own.paths and (more := follow_ups(node, own.paths)):
+            take(more)
+            own = _NodePlan(node, wanted[host])
         plan.changes += own.changes
         for conflict in own.conflicts(passing[host]):
             objections[conflict].append(host)

@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import Facts
 from nodeproof.history import schema
+from nodeproof.probe import Probe
 from nodeproof.results import Change, Result, Run, Status
 
 _LOCK_WAIT_SECONDS = 300
+_RUNS_LOOKED_BACK = 100
 
 
 class Summary(NamedTuple):
@@ -30,22 +32,32 @@ class Summary(NamedTuple):
     changes: int
 
 
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
+
+
 class _Blobs:
     """Valid for one transaction."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self._ids: dict[bytes, int] = {}
+        self._ids: dict[str, int] = {}
         self._texts: dict[int, str] = {}
 
+    def find(self, text: str) -> int | None:
+        row = self._database.execute("SELECT id FROM blobs WHERE hash = ?", (_digest(text),)).fetchone()
+        return int(row[0]) if row else None
+
     def put(self, text: str) -> int:
-        digest = hashlib.sha256(data := text.encode()).digest()
-        if digest not in self._ids:
-            row = self._database.execute("SELECT id FROM blobs WHERE hash = ?", (digest,)).fetchone()
+        if text not in self._ids:
             insert = "INSERT INTO blobs (hash, data) VALUES (?, ?)"
-            row = row or [self._database.execute(insert, (digest, zlib.compress(data))).lastrowid]
-            self._ids[digest] = row[0]
-        return self._ids[digest]
+            number = (
+                self.find(text)
+                or self._database.execute(insert, (_digest(text), zlib.compress(text.encode()))).lastrowid
+            )
+            assert number
+            self._ids[text] = number
+        return self._ids[text]
 
     def put_json(self, value: object) -> int:
         return self.put(json.dumps(value, separators=(",", ":")))
@@ -153,6 +165,17 @@ class History:
             query = "SELECT host, change FROM changes WHERE run = ? ORDER BY position"
             run.changes = [Change(host, **blobs.get_json(blob)) for host, blob in database.execute(query, (number,))]
             return run
+
+    def earlier(self, host: str, asked: Probe) -> Facts | None:
+        """The newest saved answer of a host to one probe, with its identity at the time."""
+        query = "SELECT identity, facts FROM nodes WHERE host = ? AND facts IS NOT NULL ORDER BY run DESC LIMIT ?"
+        with self._transaction() as database:
+            blobs, question = _Blobs(database), json.dumps(asked)
+            if (number := blobs.find(question)) is not None:
+                for identity, stored in database.execute(query, (host, _RUNS_LOOKED_BACK)):
+                    if answer := dict(blobs.get_json(stored)).get(number):
+                        return Facts.restored(json.loads(identity), {question: blobs.get(answer)})
+        return None
 
     def summaries(self, most: int) -> list[Summary]:
         """The newest first."""

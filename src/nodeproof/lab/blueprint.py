@@ -1,19 +1,14 @@
 """What each lab node is made of: addresses, configuration files and stand-in hardware."""
 
 import ipaddress
-import json
 from dataclasses import dataclass
-from pathlib import Path
 
-Files = dict[str, tuple[str, int]]
-"""Content and mode by path."""
+from nodeproof.lab import gpu_hardware, rdma_hardware
+from nodeproof.lab.node_files import Files, plain, program
 
 NETWORKS = {"eth0": ipaddress.IPv4Network("10.10.0.0/16"), "ib0": ipaddress.IPv4Network("10.20.0.0/16")}
 """These exist only inside the lab's namespaces. `ib0` is Ethernet, standing in for IPoIB."""
 HEAD = "head"
-GPUS = 2
-DRIVER = "550.90.07"
-_FILES = Path(__file__).parent / "files"
 
 _SSHD = """\
 HostKey /etc/ssh/ssh_host_ed25519_key
@@ -118,35 +113,12 @@ class Blueprint:
             nodes = f"cn[{self.compute[0][2:]}-{self.compute[-1][2:]}]"
             texts["/etc/slurm/slurm.conf"] = _SLURM % (memory, nodes)
             texts["/etc/slurm/cgroup.conf"] = "CgroupPlugin=cgroup/v1\n"
-        programs = {"/lab/init": "init.sh"}
-        if name != HEAD:
-            texts |= _gpus(self.address(name, "ib0")) | _infiniband()
-            texts["/etc/nccl.conf"] = "NCCL_SOCKET_IFNAME=ib0\n"
-            texts["/etc/security/limits.d/50-jobs.conf"] = "* - memlock 1024\n* - nofile 4096\n"
-            programs["/usr/bin/nvidia-smi"] = "nvidia-smi.py"
-        files = {path: (text, 0o644) for path, text in texts.items()}
-        return files | {path: ((_FILES / source).read_text(), 0o755) for path, source in programs.items()}
-
-
-def _gpus(address: str) -> dict[str, str]:
-    gpus = [
-        {
-            "index": index,
-            "name": "Stand-in GPU (no hardware)",
-            "uuid": f"GPU-00000000-0000-0000-0000-{index:012}",
-            "driver_version": DRIVER,
-            "memory.used": 1,
+        files = plain(texts) | {"/lab/init": program("init.sh")}
+        if name == HEAD:
+            return files
+        for_jobs = {
+            "/etc/nccl.conf": "NCCL_SOCKET_IFNAME=ib0\n",
+            "/etc/security/limits.d/50-jobs.conf": "* - memlock 1024\n* - nofile 4096\n",
         }
-        for index in range(GPUS)
-    ]
-    return {
-        "/lab/gpus.json": json.dumps({"gpus": gpus, "processes": []}),
-        "/lab/stand-in.conf": f"STAND_IN_GPUS={GPUS}\nSTAND_IN_ADDRESS={address}\n",
-        "/lab/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {DRIVER}  (stand-in)\n",
-        "/usr/local/cuda/version.json": json.dumps({"cuda": {"name": "CUDA SDK (stand-in)", "version": "12.4.1"}}),
-    }
-
-
-def _infiniband() -> dict[str, str]:
-    port = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "200 Gb/sec (4X HDR)", "link_layer": "InfiniBand"}
-    return {f"/lab/sys/class/infiniband/mlx5_0/ports/1/{name}": f"{value}\n" for name, value in port.items()}
+        address = self.address(name, "ib0")
+        return files | plain(for_jobs) | gpu_hardware.files(address) | rdma_hardware.files(address)

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from nodeproof.lab.blueprint import GPUS, HEAD, NETWORKS, Blueprint
+from nodeproof.lab.blueprint import HEAD, NETWORKS, Blueprint
+from nodeproof.lab.gpu_hardware import GPUS
 from nodeproof.lab.host import LabError, as_root, require_namespaces
 from nodeproof.lab.image import image_root
 

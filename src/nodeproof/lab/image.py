@@ -9,11 +9,16 @@ from pathlib import Path
 from nodeproof.lab.host import LabError, as_root, require_tool
 
 SUITE = "bookworm"
-PACKAGES = """
+_KERNEL = {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, "generic")
+PACKAGES = f"""
     openssh-server sudo python3 systemd procps iproute2 netbase kmod tcsh
-    nftables iptables ufw firewalld dbus
+    nftables iptables ipset ufw firewalld dbus
+    systemd-sysv udev linux-image-{_KERNEL} rdma-core ibverbs-utils ibverbs-providers perftest pciutils
+    dnf rpm createrepo-c apt-utils
     slurmctld slurmd slurm-client munge gcc libc6-dev
-""".split()  # noqa: SIM905
+""".split()
+# Installing a package enables its service; a node chooses for itself.
+_OFF = "firewalld ufw slurmctld slurmd"
 
 # The lock lets concurrent labs share one build; the rename means that a cut-short build is never used. Mounts made
 # while packages are configured stay inside the mount namespace.
@@ -44,6 +49,7 @@ def image_root() -> Path:
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
             '--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/etc/resolv.conf',
+            f'--customize-hook=chroot "$1" systemctl disable {_OFF}',
         ]
         build = subprocess.run(
             as_root(["sh", "-c", _BUILD, "sh", str(image), *options, SUITE]),

@@ -13,6 +13,7 @@ import os
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -37,8 +38,11 @@ def _lay_out(node: dict[str, Any], image: str, scratch: Path) -> Path:
         path = root / name.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-        path.write_text(content)
-        path.chmod(mode)
+        if stat.S_ISLNK(mode):
+            path.symlink_to(content)
+        else:
+            path.write_text(content)
+            path.chmod(mode)
     return root
 
 

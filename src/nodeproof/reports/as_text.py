@@ -53,9 +53,9 @@ class TextReport:
             yield ""
 
     def _changes(self, changes: Sequence[Change], with_diffs: bool) -> Iterator[str]:
-        alike: dict[tuple[str, ...], list[Change]] = defaultdict(list)
+        alike: dict[tuple[object, ...], list[Change]] = defaultdict(list)
         for change in changes:
-            alike[change.check, change.diff, change.state, change.error].append(change)
+            alike[change.check, change.diff, change.state, change.error, change.until_reboot].append(change)
         for first, *others in alike.values():
             wrong = first.state in ("failed", "unknown")
             label = self._paint(
@@ -63,6 +63,7 @@ class TextReport:
             )
             hosts = self._paint(fold(change.host for change in (first, *others)), _BOLD)
             needs = "" if first.disruption == "live" else f" (needs a {first.disruption})"
+            needs += " (until reboot)" if first.until_reboot else ""
             yield f"{label} {hosts} {printable(', '.join([first.check, *first.other_checks]))}{needs}"
             lines = first.diff.rstrip("\n").split("\n")
             if with_diffs or wrong:
@@ -90,6 +91,9 @@ class TextReport:
             yield f"{counted(len(run.changes), 'change')} on {hosts}: {tally}" if states else "Nothing to change."
         statuses = Counter(result.status for result in run.results)
         tally = ", ".join(self._paint(f"{statuses[s]} {s}", _COLOURS.get(s)) for s in _ORDER if statuses[s])
+        if run.command == "lint":
+            yield f"The site is valid{f'; its roles give {tally}' if tally else ''}."
+            return
         hosts = counted(len({result.host for result in run.results}), "node")
         yield f"{counted(len(run.results), 'check')} on {hosts}: {tally or 'nothing was checked'}  (run {run.id})"
 

@@ -1,22 +1,32 @@
 """One module per kind of thing that a role can declare: its schema, what to read, how to judge, what to change."""
 
+import importlib
+import pkgutil
+import re
 from fnmatch import fnmatchcase
+from types import ModuleType
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.resources.files import Files
-from nodeproof.resources.firewall import Firewall
-from nodeproof.resources.gpu import Gpu
 from nodeproof.resources.kind import Kind
-from nodeproof.resources.limits import Limits
-from nodeproof.resources.nccl import Nccl
-from nodeproof.resources.rdma import Rdma
-from nodeproof.resources.slurm import Slurm
-from nodeproof.resources.sysctl import Sysctl
 
-KINDS: dict[str, Kind[Any]] = {
-    kind.key: kind for kind in (Sysctl(), Limits(), Firewall(), Rdma(), Gpu(), Nccl(), Slurm(), Files())
-}
+KINDS: dict[str, Kind[Any]] = {}
+_RESERVED = ("extends", "vars", "take_over", "check_only", "warn_only", "connection", "live", "verify")
+
+
+def kinds_in(module: ModuleType) -> list[type[Kind[Any]]]:
+    classes = (each for each in vars(module).values() if isinstance(each, type) and issubclass(each, Kind))
+    return [each for each in classes if each.__module__ == module.__name__ and hasattr(each, "key")]
+
+
+def register(kind: type[Kind[Any]]) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", str(kind.key)):
+        raise ValueError(f"the key '{kind.key}' must be a lower-case word")
+    if not hasattr(kind, "schema"):
+        raise ValueError(f"the kind '{kind.key}' has no schema")
+    if kind.key in _RESERVED or (kind.key in KINDS and KINDS[kind.key].__module__ != kind.__module__):
+        raise ValueError(f"the key '{kind.key}' is taken")
+    KINDS[kind.key] = kind()
 
 
 def require_check_glob(glob: str, given_as: str, where: Where | None = None) -> None:
@@ -24,3 +34,8 @@ def require_check_glob(glob: str, given_as: str, where: Where | None = None) -> 
     subject = glob.partition(".")[0]
     if not any(fnmatchcase(kind, subject) for kind in KINDS) and not subject.startswith("*"):
         raise InputError(f"{given_as}: no check's id starts with '{subject}'{did_you_mean(subject, KINDS)}", where)
+
+
+for _module in pkgutil.iter_modules(__path__):
+    for _kind in kinds_in(importlib.import_module(f"{__name__}.{_module.name}")):
+        register(_kind)

@@ -1,6 +1,6 @@
 """The contract between the engine and a kind of resource."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,6 +12,8 @@ from nodeproof.resources.verdict import Finding
 Spec = TypeVar("Spec")
 Shared = TypeVar("Shared")
 Rounds = Iterator[Iterable[Probe]]
+MOUNT_TABLE = "/proc/self/mounts"
+"""Read as a value on every node, whatever its role."""
 
 
 def matches_any(name: str, globs: Iterable[str]) -> bool:
@@ -41,6 +43,10 @@ class Fleet:
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     """Globs over check ids, which narrow the run."""
+    exporting: bool = False
+    """The files are wanted for a stateless node's image, so they are judged as if they lasted."""
+    earlier: Callable[[str, Probe], Facts | None] = lambda host, asked: None
+    """A host's newest saved facts that answer a probe: its identity then, and that one answer."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
     """Those that answered. Empty while facts are collected."""
     _shared: dict[object, Any] = field(default_factory=dict)
@@ -70,7 +76,7 @@ class Node:
 
 
 class Kind(Generic[Spec]):
-    """One key of a role. Neither method may touch anything but its arguments."""
+    """One key of a role. No method may touch anything but its arguments."""
 
     key: ClassVar[str]
     schema: ClassVar[Any]
@@ -86,3 +92,15 @@ class Kind(Generic[Spec]):
 
     def judge(self, spec: Spec, node: Node) -> Iterable[Finding]:
         raise NotImplementedError
+
+    def implied(self, role: Role, declared: frozenset[str]) -> Spec | None:
+        """The spec for a role that lacks this key, if it is judged all the same. `declared` is every host's keys."""
+        return None
+
+    def lint(self, spec: Spec, host: str, fleet: Fleet) -> Iterable[Finding]:
+        """What the roles alone show to be wrong."""
+        return ()
+
+    def follow(self, spec: Spec, node: Node, written: Collection[str]) -> Iterable[Finding]:
+        """Remedies that become necessary because the plan writes these paths, such as a restart."""
+        return ()

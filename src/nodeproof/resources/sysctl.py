@@ -14,6 +14,7 @@ from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.lines import comment_out
 from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, Assignment
 from nodeproof.resources.drop_ins import winning_drop_in
+from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy, SetValue
 from nodeproof.resources.schema import BadKey, one_line, scalars
@@ -111,11 +112,11 @@ class Sysctl(Kind[dict[str, str]]):
     def judge(self, spec: dict[str, str], node: Node) -> Iterator[Finding]:
         saved = _Saved(node.facts)
         for key, wanted in spec.items():
-            yield Finding(f"sysctl.{key}", wanted, attempt(_judge, key, wanted, node.facts, saved))
+            yield Finding(f"sysctl.{key}", wanted, attempt(_judge, key, wanted, node, saved))
 
 
-def _judge(key: str, wanted: str, facts: Facts, saved: _Saved) -> Verdict:
-    running = facts.value(proc_path(key))
+def _judge(key: str, wanted: str, node: Node, saved: _Saved) -> Verdict:
+    running = node.facts.value(proc_path(key))
     if running is None:
         return failed("absent", "this kernel has no such parameter", "correct its name, or load the module that has it")
     shown = " ".join(running.split()) or "empty"
@@ -123,8 +124,8 @@ def _judge(key: str, wanted: str, facts: Facts, saved: _Saved) -> Verdict:
     if not _same(key, running, wanted):
         change = Remedy((SetValue(proc_path(key), running, wanted),), _effect(key, running, wanted))
         now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{wanted}'", change)
-    later = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
-    return worst(now, *later)
+    at_boot, at_reload = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
+    return worst(now, at_next_boot(node, at_boot), at_reload)
 
 
 def _effect(key: str, running: str, wanted: str) -> str:

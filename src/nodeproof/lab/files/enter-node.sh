@@ -21,7 +21,9 @@ mount -t sysfs -o ro sysfs sys
 mount -t tmpfs cgroup sys/fs/cgroup
 
 # Stand-in hardware appears where real hardware would.
-mkdir -p lab/sys/class/net lab/proc/driver
+mkdir -p lab/sys/class/net lab/sys/bus/pci/devices lab/sys/module lab/proc/driver lab/dev
+mount --bind lab/sys/bus sys/bus
+mount --bind lab/sys/module sys/module
 mount --bind sys/class/net lab/sys/class/net
 mount --rbind lab/sys/class sys/class
 mount --bind lab/proc/driver proc/driver
@@ -30,6 +32,7 @@ mount -t tmpfs -o mode=755 dev dev
 for device in null zero full random urandom tty; do
     cp -a /dev/$device dev/$device
 done
+cp -a lab/dev/. dev/
 mkdir dev/pts dev/shm
 mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
 mount -t tmpfs shm dev/shm

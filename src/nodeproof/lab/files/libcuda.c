@@ -13,6 +13,12 @@ int cuInit(unsigned flags) {
     int result = atoi(setting("STAND_IN_INIT_RESULT", "0"));
     if (flags || result) return flags ? INVALID_VALUE : result;
     gpus = atoi(setting("STAND_IN_GPUS", "1"));
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible) {
+        int listed = *visible != 0;
+        for (; *visible; visible++) listed += *visible == ',';
+        if (listed < gpus) gpus = listed;
+    }
     return gpus ? OK : NO_DEVICE;
 }
 

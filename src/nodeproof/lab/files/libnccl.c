@@ -1,13 +1,14 @@
 /* A stand-in for NCCL that really sums float32 across processes, over TCP through rank 0.
  * Settings: STAND_IN_ADDRESS (where rank 0 listens), STAND_IN_NCCL_VERSION, and STAND_IN_FAULT=KIND:RANK, where KIND
- * is wrong, wrong-later, nothing, error, async-error, crash, hang-init or hang. */
+ * is wrong, wrong-later (from the second call), wrong-timed (from the fourth), nothing, error, async-error, crash,
+ * hang-init, hang or hang-destroy. Of NCCL's own settings, it heeds NCCL_COMM_BLOCKING=0 and NCCL_DEBUG. */
 #include <arpa/inet.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "stand_in.h"
 
-enum { OK = 0, SYSTEM_ERROR = 2, INTERNAL_ERROR = 3, INVALID_ARGUMENT = 4, REMOTE_ERROR = 6 };
+enum { OK = 0, SYSTEM_ERROR = 2, INTERNAL_ERROR = 3, INVALID_ARGUMENT = 4, REMOTE_ERROR = 6, IN_PROGRESS = 7 };
 enum { FLOAT32 = 7, SUM = 0, ID_TAIL = 0x5a };
 
 /* Zero bytes and a marked last byte catch a binding that truncates the id or passes it by reference. */
@@ -17,7 +18,7 @@ typedef struct {
 } unique_id;
 
 struct communicator {
-    int rank, ranks, calls, async_error, *peers;
+    int rank, ranks, calls, async_error, polls_until_ready, *peers;
 };
 
 static int listener = -1;
@@ -27,6 +28,14 @@ static int fault(const char *kind, int rank) {
     char wanted[64];
     snprintf(wanted, sizeof wanted, "%s:%d", kind, rank);
     return !strcmp(setting("STAND_IN_FAULT", ""), wanted);
+}
+
+static int blocking(void) { return strcmp(setting("NCCL_COMM_BLOCKING", "1"), "0"); }
+
+/* As in NCCL: to stdout, unflushed, and only if asked for. */
+static void warn(const char *text) {
+    if (getenv("NCCL_DEBUG")) printf("\nstand-in NCCL WARN %s\n", text);
+    last_error = text;
 }
 
 static int transfer(int peer, void *data, size_t bytes, int sending) {
@@ -41,8 +50,17 @@ static int transfer(int peer, void *data, size_t bytes, int sending) {
 int ncclGetVersion(int *version) { *version = atoi(setting("STAND_IN_NCCL_VERSION", "22105")); return OK; }
 const char *ncclGetErrorString(int result) { return result == REMOTE_ERROR ? "remote error" : "stand-in error"; }
 const char *ncclGetLastError(struct communicator *comm) { (void)comm; return last_error; }
-int ncclCommGetAsyncError(struct communicator *comm, int *result) { *result = comm->async_error; return OK; }
-int ncclCommDestroy(struct communicator *comm) { free(comm); return OK; }
+
+int ncclCommGetAsyncError(struct communicator *comm, int *result) {
+    *result = comm->polls_until_ready && --comm->polls_until_ready ? IN_PROGRESS : comm->async_error;
+    return OK;
+}
+
+int ncclCommDestroy(struct communicator *comm) {
+    while (fault("hang-destroy", comm->rank)) pause();
+    free(comm);
+    return blocking() ? OK : IN_PROGRESS;
+}
 
 int ncclGetUniqueId(unique_id *id) {
     socklen_t size = sizeof id->root;
@@ -55,9 +73,10 @@ int ncclGetUniqueId(unique_id *id) {
 
 int ncclCommInitRank(struct communicator **out, int ranks, unique_id id, int rank) {
     if (id.tail != ID_TAIL || rank < 0 || rank >= ranks) return INVALID_ARGUMENT;
-    while (fault("hang-init", rank)) pause();
+    while (fault("hang-init", rank)) warn("injected stall"), pause();
     struct communicator *comm = *out = calloc(1, sizeof *comm);
     *comm = (struct communicator){.rank = rank, .ranks = ranks, .peers = calloc(ranks, sizeof(int))};
+    comm->polls_until_ready = blocking() ? 0 : 3;
     if (rank) {
         comm->peers[0] = socket(AF_INET, SOCK_STREAM, 0);
         if (connect(comm->peers[0], (struct sockaddr *)&id.root, sizeof id.root))
@@ -91,7 +110,8 @@ int ncclAllReduce(const void *from, void *to, size_t count, int type, int operat
     int rank = comm->rank, result;
     size_t bytes = count * sizeof(float);
     if (type != FLOAT32 || operation != SUM || !stream) return INVALID_ARGUMENT;
-    if (fault("error", rank)) return last_error = "injected failure", INTERNAL_ERROR;
+    if (comm->polls_until_ready) return warn("the previous call has not ended"), INVALID_ARGUMENT;
+    if (fault("error", rank)) return warn("injected cause"), warn("injected failure"), INTERNAL_ERROR;
     if (fault("crash", rank)) raise(SIGKILL);
     if (fault("async-error", rank)) last_error = "injected failure", comm->async_error = SYSTEM_ERROR;
     if (comm->async_error || fault("hang", rank)) return stream->stuck = 1, OK;
@@ -99,7 +119,9 @@ int ncclAllReduce(const void *from, void *to, size_t count, int type, int operat
     if (!rank) result = sum_at_root(comm, sum, count);
     else if (!(result = transfer(comm->peers[0], sum, bytes, 1))) result = transfer(comm->peers[0], sum, bytes, 0);
     if (fault("wrong", rank) || (comm->calls && fault("wrong-later", rank))) sum[count - 1] += 1;
+    if (comm->calls > 2 && fault("wrong-timed", rank)) sum[count - 1] += 1;
     if (!(comm->calls++ && fault("nothing", rank))) memcpy(HOST_POINTER(to), sum, bytes);
     free(sum);
+    if (!result && !blocking()) return comm->polls_until_ready = 3, IN_PROGRESS;
     return result;
 }

@@ -1,0 +1,30 @@
+"""A site's hosts as the kinds see them, and what can be said from their roles alone."""
+
+from dataclasses import replace
+
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Fleet, Role, matches_any
+from nodeproof.results import Result, Status
+from nodeproof.site.loader import Site
+
+
+def fleet_of(site: Site) -> Fleet:
+    declared = frozenset(key for target in site.everyone.values() for key in target.role.specs)
+
+    def completed(role: Role) -> Role:
+        implied = {key: kind.implied(role, declared) for key, kind in KINDS.items() if key not in role.specs}
+        return replace(role, specs={**role.specs, **{key: spec for key, spec in implied.items() if spec is not None}})
+
+    return Fleet({name: completed(target.role) for name, target in site.everyone.items()}, tuple(site.targets))
+
+
+def lint(fleet: Fleet) -> list[Result]:
+    results = []
+    for host in fleet.selected:
+        for key, spec in fleet.specs_of(host).items():
+            for finding in KINDS[key].lint(spec, host, fleet):
+                verdict = finding.verdict
+                softened = verdict.status is Status.FAIL and matches_any(finding.check, fleet.roles[host].warn_only)
+                said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
+                results.append(Result(host, finding.check, Status.WARN if softened else verdict.status, *said))
+    return results

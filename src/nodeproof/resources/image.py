@@ -1,0 +1,47 @@
+"""Stateless nodes, whose root is in memory: their files say nothing certain about the next boot."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import mount_table
+from nodeproof.resources.kind import MOUNT_TABLE, Kind, Node, Rounds
+from nodeproof.resources.schema import Schema
+from nodeproof.resources.verdict import Finding, Verdict
+from nodeproof.results import Status
+
+
+class ImageSpec(Schema):
+    managed_elsewhere: bool = False
+    """On stateless nodes, judge only what holds now, and leave the next boot to whoever keeps the image."""
+
+
+class Image(Kind[ImageSpec]):
+    """Has no checks of its own: it tells `at_next_boot` what to do."""
+
+    key = "image"
+    schema = ImageSpec
+
+    def collect(self, spec: ImageSpec, node: Node) -> Rounds:
+        return iter(())
+
+    def judge(self, spec: ImageSpec, node: Node) -> Iterator[Finding]:
+        return iter(())
+
+
+def is_stateless(node: Node) -> bool:
+    try:
+        return mount_table.is_in_memory("/etc", mount_table.parse(node.facts.value(MOUNT_TABLE) or ""))
+    except NoEvidence:
+        return False
+
+
+def at_next_boot(node: Node, verdict: Verdict) -> Verdict:
+    """Every verdict about the next boot goes through this. The remedy stays, for when the running state is wrong."""
+    if node.fleet.exporting or not is_stateless(node):
+        return verdict
+    if node.role.specs.get("image", ImageSpec()).managed_elsewhere:
+        return Verdict(Status.SKIP, remedy=verdict.remedy)
+    message = "this node's root is in memory, so what holds after the next boot is up to its image"
+    fix = "put the files of `plan --export DIR` in the image, then set image.managed_elsewhere"
+    return replace(verdict, status=Status.UNKNOWN, actual="", message=message, fix=fix)
