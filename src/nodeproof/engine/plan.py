@@ -14,7 +14,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
-from nodeproof.resources.remedy import Command, Edit, Phase, Remedy, SetValue, Step
+from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
 from nodeproof.results import Change, Status, kind_of
 
 
@@ -86,6 +86,8 @@ class _NodePlan:
         if isinstance(key, Command):
             action = {name: getattr(key, name) for name in ("argv", "stdin", "env", "timeout", "snapshot", "undo")}
             return key.phase, _change(host, group, diffs.of_command(key), {"type": "command", **action})
+        if isinstance(key, Reboot):
+            return None
         change = self._file_change(str(key), group)
         return (Phase.FILES, change) if change else None
 

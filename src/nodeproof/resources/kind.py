@@ -43,6 +43,8 @@ class Fleet:
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     """Globs over check ids, which narrow the run."""
+    job_env: Mapping[str, str] = field(default_factory=dict)
+    """A job's own settings, to be judged in place of the node's defaults."""
     exporting: bool = False
     """The files are wanted for a stateless node's image, so they are judged as if they lasted."""
     earlier: Callable[[str, Probe], Facts | None] = lambda host, asked: None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 
 from nodeproof.facts import File
@@ -30,6 +30,7 @@ class Phase(IntEnum):
     RUNNING = 4
     RELOAD = 5
     RESTART = 6
+    REBOOT = 7
 
 
 class Stage(IntEnum):
@@ -85,9 +86,18 @@ class Command(Placement):
     snapshot: tuple[str, ...] = ()
     """A command whose output is journalled first, as the record of what was there."""
     undo: tuple[str, ...] = ()
+    """Run by a rollback, after it has restored the files of the same apply. Without one, it cannot be undone."""
+    undo_stdin: str = ""
+    touches: tuple[str, ...] = ()
+    """Files that the command may rewrite or create. They are journalled first, and restored after `undo`."""
 
 
-Step = Edit | SetValue | Command
+@dataclass(frozen=True)
+class Reboot(Placement):
+    """Comes last, and only if the playbook allows it."""
+
+
+Step = Edit | SetValue | Command | Reboot
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,9 @@ class Remedy:
     steps: tuple[Step, ...] = ()
     effect: str = ""
     disruption: str = "live"
-    guards: tuple[Guard, ...] = field(default=())
+    guards: tuple[Guard, ...] = ()
+    cuts_access: bool = False
+    """It could shut SSH out, so the node undoes it unless a new connection confirms it."""
 
     def __bool__(self) -> bool:
         return bool(self.steps)
@@ -117,4 +129,5 @@ class Remedy:
             " ".join(dict.fromkeys(filter(None, (self.effect, other.effect)))),
             max(self.disruption, other.disruption, key=("live", "restart", "reboot").index),
             tuple(dict.fromkeys(self.guards + other.guards)),
+            self.cuts_access or other.cuts_access,
         )
