@@ -7,6 +7,8 @@ import stat
 import tempfile
 from typing import Callable, Optional
 
+_ACL = "system.posix_acl_access"
+
 
 def resolve(path: bytes) -> bytes:
     """Where a write to `path` lands. Refuses another user's symlink, which could aim root's write anywhere."""
@@ -46,6 +48,8 @@ def _copy_attributes(source: bytes, descriptor: int) -> None:
         if error.errno != errno.ENOTSUP:
             raise
         return
+    if _ACL in os.listxattr(descriptor) and _ACL not in names:  # inherited from the directory; it would widen access
+        os.removexattr(descriptor, _ACL)
     for name in names:
         if name not in ("security.capability", "security.ima", "security.evm"):  # these vouch for the old content
             os.setxattr(descriptor, name, os.getxattr(source, name))

@@ -17,14 +17,27 @@ from .text import to_bytes, to_text
 MOVED = "{} has changed since the plan was made; plan again"
 
 
-def _run(argv: List[str], timeout: float, stdin: str = "", env: Optional[Dict[str, str]] = None) -> None:
+def _run(argv: List[str], timeout: float, stdin: str = "", env: Optional[Dict[str, str]] = None) -> str:
     try:
-        result = processes.run(argv, timeout, stdin, env)
+        result = processes.run(argv, timeout, stdin, env, may_detach=True)  # a command may start a daemon
     except FileNotFoundError:
         raise ValueError("{} is not installed".format(argv[0])) from None
+    except OSError as error:
+        raise ValueError("{}: {}".format(" ".join(argv), _reason(error))) from None
     if result["status"]:
         said = (result["stderr"].strip() or result["stdout"].strip())[-1000:]
         raise ValueError("{} exited with {}: {}".format(" ".join(argv), result["status"], said))
+    return str(result["stdout"])
+
+
+def _content(path: bytes) -> Optional[bytes]:
+    # Not os.path.exists(): that takes a denied file for an absent one.
+    try:
+        return read_bytes(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError as error:
+        raise ValueError("{} {}".format(to_text(path), error)) from None
 
 
 def _account_number(name: Optional[str], lookup: Callable[[str], Any], what: str) -> int:
@@ -62,7 +75,7 @@ class FileStep(Step):
         self.path = os.path.join(parent, os.path.basename(path)) if removing else atomic.resolve(path)
         self.uid = _account_number(change["owner"], pwd.getpwnam, "user")
         self.gid = _account_number(change["group"], grp.getgrnam, "group")
-        self.old = read_bytes(self.path) if os.path.exists(self.path) else None
+        self.old = _content(self.path)
         self.new = None if removing else self.old if change["content"] is None else to_bytes(change["content"])
         if not removing and self.old is not None and not os.path.isfile(self.path):
             raise ValueError("{} is not a regular file".format(change["path"]))
@@ -71,6 +84,8 @@ class FileStep(Step):
         made = self.old == self.new and (removing or change["content"] is not None)
         if digest != change["before"] and not made:
             raise ValueError(MOVED.format(change["path"]))
+        if self.new is None and not removing:
+            raise ValueError("{} does not exist, and no content is given for it".format(change["path"]))
         self.needed = self.old != self.new or (self.old is not None and not self._attributes_fit())
 
     def _attributes_fit(self) -> bool:
@@ -107,6 +122,9 @@ class FileStep(Step):
     def _validate(self, candidate: bytes) -> None:
         if self.change["validate"]:
             _run([word.replace("%s", to_text(candidate)) for word in self.change["validate"]], 60)
+        # Journalling and validating take long enough for somebody to save an edit.
+        if _content(self.path) not in (self.old, self.new):
+            raise ValueError(MOVED.format(self.change["path"]))
 
     def make(self) -> None:
         if self.new is None:
@@ -114,9 +132,14 @@ class FileStep(Step):
             atomic.sync_directory(os.path.dirname(self.path))
             return
         directories = self._missing_directories()
-        for directory in directories:
-            os.mkdir(directory)
-        atomic.replace(self.path, self.new, self.change["mode"], self.uid, self.gid, self._validate)
+        try:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            atomic.replace(self.path, self.new, self.change["mode"], self.uid, self.gid, self._validate)
+        except Exception:
+            for directory in reversed(directories):
+                with contextlib.suppress(OSError):
+                    os.rmdir(directory)
+            raise
         if self.old is None and os.path.exists("/sys/fs/selinux/enforce") and shutil.which("restorecon"):
             _run(["restorecon", *map(to_text, [*directories, self.path])], 60)
 
@@ -145,7 +168,8 @@ class CommandStep(Step):
     def before(self) -> Dict[str, Any]:
         if not self.change["snapshot"]:
             return {}
-        return {"snapshot": processes.run(self.change["snapshot"], 60)["stdout"]}
+        # A snapshot that failed must stop the change: an empty one would be restored as if it were true.
+        return {"snapshot": _run(self.change["snapshot"], 60)}
 
     def make(self) -> None:
         _run(self.change["argv"], self.change["timeout"], self.change["stdin"], dict(self.change["env"]))
@@ -162,14 +186,21 @@ def _make(change: Dict[str, Any], journal: Journal) -> str:
     step = _STEPS[change["type"]](change)
     if not step.needed:
         return "already"
-    entry = journal.begin(change, step.before())
+    before = step.before()
+    try:
+        entry = journal.begin(change, before)
+    except OSError as error:
+        raise ValueError("not made, because the journal cannot be written: " + _reason(error)) from None
     try:
         step.make()
     except Exception:
         with contextlib.suppress(OSError):
             journal.mark(entry, "failed")
         raise
-    journal.mark(entry, "done")
+    try:
+        journal.mark(entry, "done")
+    except OSError as error:
+        raise ValueError("the change was made, but the journal cannot say so: " + _reason(error)) from None
     return "done"
 
 

@@ -21,9 +21,12 @@ class Journal:
             raise ValueError("not a run id: {!r}".format(run))
         self._header = {"format": FORMAT, "run": run, "who": who}
         self._directory = to_bytes(os.path.join(root, "journal", run))
-        os.makedirs(to_bytes(root), 0o700, exist_ok=True)
-        # The kernel drops the lock when its holder dies.
-        self._lock = os.open(to_bytes(os.path.join(root, "lock")), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            os.makedirs(to_bytes(root), 0o700, exist_ok=True)
+            # The kernel drops the lock when its holder dies.
+            self._lock = os.open(to_bytes(os.path.join(root, "lock")), os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise ValueError("cannot keep a journal in {}: {}".format(root, error.strerror)) from None
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -39,8 +42,11 @@ class Journal:
     def begin(self, change: Dict[str, Any], before: Dict[str, Any]) -> Dict[str, Any]:
         """Put an entry on disk ahead of its change."""
         for directory in (os.path.dirname(self._directory), self._directory):
-            os.makedirs(directory, 0o700, exist_ok=True)
-        step = 1 + sum(name.endswith(b".json") for name in os.listdir(self._directory))
+            if not os.path.isdir(directory):
+                os.mkdir(directory, 0o700)
+                atomic.sync_directory(os.path.dirname(directory))
+        taken = [int(name[:-5]) for name in os.listdir(self._directory) if re.fullmatch(rb"\d+\.json", name)]
+        step = 1 + max(taken, default=0)
         entry = dict(self._header, step=step, time=time.time(), change=change, before=before)
         self.mark(entry, "started")
         return entry

@@ -17,6 +17,8 @@ from .text import to_bytes, to_text
 
 Answer = Dict[str, Any]
 MAX_FILE = 16 << 20
+# More at once would use up the usual 1024 file descriptors.
+_command_slots = threading.Semaphore(64)
 
 
 def failure(error: Exception) -> Answer:
@@ -40,10 +42,13 @@ def read_bytes(path: bytes) -> bytes:
         if os.path.realpath(path) == b"/dev/null":  # how a drop-in file is masked
             return b""
         raise ValueError("is a directory" if stat.S_ISDIR(mode) else "is not a regular file")
-    with open(path, "rb") as file:
-        data = file.read(MAX_FILE + 1)
-    if len(data) > MAX_FILE:
-        raise ValueError("is larger than {} MiB".format(MAX_FILE >> 20))
+    data = b""
+    with open(path, "rb", buffering=0) as file:
+        # In pieces: /proc/sys allocates whatever size is asked for, and refuses a large one.
+        for piece in iter(lambda: file.read(1 << 18), b""):
+            data += piece
+            if len(data) > MAX_FILE:
+                raise ValueError("is larger than {} MiB".format(MAX_FILE >> 20))
     return data
 
 
@@ -134,16 +139,24 @@ def _processes(name: str) -> Answer:
     return {"pids": [pid for _, pid in sorted(found)]}
 
 
+def _run(
+    timeout: float, argv: List[str], stdin: str, env: Any, user: Optional[str], own_timeout: Optional[float]
+) -> Answer:
+    deadline = time.monotonic() + timeout
+    with _command_slots:
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError("no answer in {:.0f} s".format(timeout))
+        return processes.run(argv, min(left, own_timeout or left), stdin, dict(env), user)
+
+
 _OPERATIONS: Dict[str, Callable[..., Answer]] = {"one": _one, "glob": _glob, "processes": _processes}
 
 
 def _answer(probe: List[Any], timeout: float) -> Answer:
     operation, arguments = probe[0], probe[1:]
     try:
-        if operation == "run":
-            argv, stdin, env, user, own_timeout = arguments
-            return processes.run(argv, min(timeout, own_timeout or timeout), stdin, dict(env), user)
-        return _OPERATIONS[operation](*arguments)
+        return _run(timeout, *arguments) if operation == "run" else _OPERATIONS[operation](*arguments)
     except Exception as error:
         return failure(error)
 

@@ -21,12 +21,15 @@ PYTHON = "{python}"  # as a command's first word: the agent's own interpreter
 uninterrupted = threading.Lock()
 ending = threading.Event()
 _running: "Set[subprocess.Popen[bytes]]" = set()
+_starting: Set[int] = set()
+_closed = threading.Event()
 
 
 def start(
     argv: List[str], env: Optional[Dict[str, str]] = None, user: Optional[str] = None
 ) -> "subprocess.Popen[bytes]":
-    environment = dict(os.environ, LC_ALL="C")
+    environment = {to_text(name): to_text(value) for name, value in os.environb.items()}
+    environment["LC_ALL"] = "C"
     become = None
     if user:
         try:
@@ -34,7 +37,7 @@ def start(
         except KeyError:
             raise ValueError("there is no user called " + user) from None
         groups = os.getgrouplist(user, account.pw_gid)
-        environment = {"PATH": os.environ["PATH"], "LC_ALL": "C", "HOME": account.pw_dir, "USER": user}
+        environment = {"PATH": environment["PATH"], "LC_ALL": "C", "HOME": account.pw_dir, "USER": user}
 
         def drop_privileges() -> None:
             os.setgroups(groups)
@@ -48,23 +51,30 @@ def start(
     environment.update(env or {})
     if argv[0] == PYTHON:
         argv = [sys.executable, *argv[1:]]
-    process = subprocess.Popen(
-        [to_bytes(word) for word in argv],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        cwd="/",
-        env={to_bytes(name): to_bytes(value) for name, value in environment.items()},
-        start_new_session=True,
-        preexec_fn=become,  # noqa: PLW1509 - Python 3.6 has no user= argument
-    )
-    _running.add(process)
+    _starting.add(threading.get_ident())
+    try:
+        if _closed.is_set():
+            raise ValueError("the agent is ending")
+        process = subprocess.Popen(
+            [to_bytes(word) for word in argv],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            cwd="/",
+            env={to_bytes(name): to_bytes(value) for name, value in environment.items()},
+            start_new_session=True,
+            preexec_fn=become,  # noqa: PLW1509 - Python 3.6 has no user= argument
+        )
+        _running.add(process)
+    finally:
+        _starting.discard(threading.get_ident())
     return process
 
 
 def kill(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
+    """End the process's whole group, which can outlive the process itself."""
+    if process in _running:
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
         # A process stuck in a driver ignores even SIGKILL; it must not take the agent with it.
@@ -74,6 +84,11 @@ def kill(process: "subprocess.Popen[bytes]") -> None:
 
 
 def kill_all() -> None:
+    """For the agent's end: nothing starts afterwards."""
+    _closed.set()
+    deadline = time.monotonic() + 5
+    while _starting and time.monotonic() < deadline:
+        time.sleep(0.01)
     for process in list(_running):
         kill(process)
 
@@ -84,13 +99,17 @@ def run(
     stdin: str = "",
     env: Optional[Dict[str, str]] = None,
     user: Optional[str] = None,
+    may_detach: bool = False,
 ) -> Dict[str, Any]:
-    """Run a command to its end. Raises TimeoutError at the deadline."""
+    """Run a command to its end. Raises TimeoutError at the deadline. Unless `may_detach`, its children end with it."""
     process = start(argv, env, user)
     assert process.stdin and process.stdout and process.stderr
     with process.stdin, process.stdout, process.stderr:
         try:
-            return _communicate(process, to_bytes(stdin), timeout)
+            result = _communicate(process, to_bytes(stdin), timeout)
+            if may_detach:
+                _running.discard(process)
+            return result
         finally:
             kill(process)
 

@@ -10,6 +10,7 @@ import time
 from typing import Any, Dict, List
 
 from . import probes, processes  # noqa: F401 - every check calls probes, so it travels with the server
+from .text import to_bytes, to_text
 
 # A lost link may never deliver EOF.
 IDLE_SECONDS = 900
@@ -17,8 +18,9 @@ IDLE_SECONDS = 900
 
 def hello(path: List[str]) -> Dict[str, Any]:
     """Put the site's directories on PATH, and say who and where the agent is."""
-    inherited = [entry for entry in os.environ.get("PATH", "").split(":") if entry.startswith("/")]
-    os.environ["PATH"] = ":".join(path + inherited + processes.SYSTEM_PATH)
+    # As bytes: in the C locale, Python 3.6 cannot put other text than ASCII in the environment.
+    inherited = [entry for entry in to_text(os.environb.get(b"PATH", b"")).split(":") if entry.startswith("/")]
+    os.environb[b"PATH"] = to_bytes(":".join(path + inherited + processes.SYSTEM_PATH))
     system = os.uname()
     return {
         "uid": os.geteuid(),
@@ -47,14 +49,15 @@ def _listen(requests: "queue.Queue[bytes]") -> None:
         _end()
 
 
-def _handle(request: Dict[str, Any]) -> Dict[str, Any]:
+def _handle(request: Dict[str, Any]) -> str:
     try:
         if request.get("code"):
             exec(request["code"], {})
         module = sys.modules["{}.{}".format(__package__, request["module"])]
-        return {"value": getattr(module, request["function"])(**request["arguments"])}
+        value = getattr(module, request["function"])(**request["arguments"])
+        return json.dumps({"value": value}, separators=(",", ":"))
     except Exception as error:
-        return {"error": str(error) or type(error).__name__}
+        return json.dumps({"error": str(error) or type(error).__name__})
 
 
 def main() -> None:
@@ -66,7 +69,9 @@ def main() -> None:
     try:
         while True:
             answer = _handle(json.loads(requests.get(timeout=IDLE_SECONDS).decode()))
-            sys.stdout.buffer.write(marker + json.dumps(answer, separators=(",", ":")).encode() + b"\n")
+            if processes.ending.is_set():
+                break  # a command that we killed ourselves is no evidence about the node
+            sys.stdout.buffer.write(marker + answer.encode() + b"\n")
             sys.stdout.buffer.flush()
     finally:
         _end()
