@@ -1,11 +1,10 @@
 """Agent modules packed as one program text, to be sent over stdin."""
 
-import re
+import ast
 from functools import cache
 from pathlib import Path
 
 _AGENT = Path(__file__).parent.parent / "agent"
-_SIBLING_IMPORT = re.compile(r"^from \.(\w*) import ([\w, ]+)", re.MULTILINE)
 _LOADER = """\
 import sys, types
 package = sys.modules.setdefault("nodeproof_agent", types.ModuleType("nodeproof_agent"))
@@ -27,9 +26,10 @@ def _source(module: str) -> str:
 def closure(module: str) -> tuple[str, ...]:
     """A module and the agent modules it imports, each after those it needs."""
     ordered: list[str] = []
-    for sibling, names in _SIBLING_IMPORT.findall(_source(module)):
-        for needed in [sibling] if sibling else names.replace(",", " ").split():
-            ordered.extend(closure(needed))
+    for statement in ast.parse(_source(module)).body:
+        if isinstance(statement, ast.ImportFrom) and statement.level:
+            for needed in [statement.module] if statement.module else [alias.name for alias in statement.names]:
+                ordered.extend(closure(needed))
     return tuple(dict.fromkeys([*ordered, module]))
 
 

@@ -1,17 +1,18 @@
 """Sessions to many nodes: choosing a transport for each, keeping them for reuse, and working on them in parallel."""
 
 import contextlib
+import queue
 import resource
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from dataclasses import replace
 from typing import TypeVar
 
 from nodeproof.transport import system_ssh
-from nodeproof.transport.endpoint import Endpoint, TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
 from nodeproof.transport.gateways import Gateways
 from nodeproof.transport.known_hosts import KnownKeys
 from nodeproof.transport.session import Session, local_stream
@@ -32,6 +33,17 @@ def _raise_descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
+def _work_through(work: Callable[[Item], Outcome], pending: queue.SimpleQueue[tuple[Item, Future[Outcome]]]) -> None:
+    with contextlib.suppress(queue.Empty):
+        while True:
+            item, future = pending.get_nowait()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+
+
 class Connector:
     """With `keep`, a node's session is reused until `close`, as far as file descriptors allow."""
 
@@ -42,8 +54,9 @@ class Connector:
         self._gateways = Gateways(accept_new_keys)
         spare = _raise_descriptor_limit() // _DESCRIPTORS_PER_SESSION - 2 * forks
         self._capacity = min(1024, max(0, spare)) if keep else 0
-        self._idle: dict[str, Session] = {}
+        self._idle: dict[Endpoint, Session] = {}
         self._busy: set[Session] = set()
+        self._closings = 0
         self._lock = threading.Lock()
 
     def deadline(self) -> float:
@@ -51,19 +64,28 @@ class Connector:
 
     def each(self, work: Callable[[Item], Outcome], items: Iterable[Item], width: int | None = None) -> list[Outcome]:
         """`work` on every item, `forks` at a time, in the items' order."""
-        pool = ThreadPoolExecutor(width or self.forks)
+        jobs: list[tuple[Item, Future[Outcome]]] = [(item, Future()) for item in items]
+        pending: queue.SimpleQueue[tuple[Item, Future[Outcome]]] = queue.SimpleQueue()
+        for job in jobs:
+            pending.put(job)
+        futures = [future for _, future in jobs]
         try:
-            return list(pool.map(work, items))
+            # Not ThreadPoolExecutor: after Ctrl-C, Python would wait for its threads, and they for dead nodes.
+            for _ in range(min(width or self.forks, len(jobs))):
+                threading.Thread(target=_work_through, args=(work, pending), daemon=True).start()
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+            return [future.result() for future in futures]
         except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
+            for future in futures:
+                future.cancel()
             self.close()  # wakes the threads that wait on a node
             raise
-        finally:
-            pool.shutdown(wait=False)
 
     def acquire(self, endpoint: Endpoint, deadline: float) -> Session:
         with self._lock:
-            session = self._idle.pop(endpoint.name, None)
+            closings = self._closings
+            session = self._idle.pop(endpoint, None)
         if session and time.monotonic() - session.last_used > _TRUSTED_IDLE_SECONDS:
             with contextlib.suppress(TransportError):
                 session.call("probes", "answer_all", min(deadline, time.monotonic() + 5), probes=[], timeout=1)
@@ -71,21 +93,23 @@ class Connector:
             try:
                 session = Session(endpoint, lambda command: self._open(endpoint, command, deadline), deadline)
             except (TimeoutError, subprocess.TimeoutExpired):
-                raise TransportError("no answer in time while logging in") from None
+                raise TransportError("no answer in time while logging in", NODE_DOWN) from None
             except OSError as error:
                 raise TransportError(
                     f"this machine cannot open a connection: {error}", "try fewer forks (-f)"
                 ) from None
         with self._lock:
-            self._busy.add(session)
-        return session
+            if closings == self._closings:
+                self._busy.add(session)
+                return session
+        session.close()  # a login that ends after Ctrl-C must not go on to change its node
+        raise TransportError("the run was interrupted")
 
     def release(self, session: Session) -> None:
         with self._lock:
             self._busy.discard(session)
-            name = session.endpoint.name
-            if not session.closed and name not in self._idle and len(self._idle) < self._capacity:
-                self._idle[name] = session
+            if not session.closed and session.endpoint not in self._idle and len(self._idle) < self._capacity:
+                self._idle[session.endpoint] = session
                 return
         session.close()
 
@@ -112,14 +136,17 @@ class Connector:
             if known.trusted and not known.has_authority:
                 with contextlib.suppress(NeedsSystemSsh):
                     return FabricStream(config, known, gateway, command, deadline)
-        proxy = [gateway.proxy_option(config)] if gateway else []
-        config = replace(config, options=system_ssh.without_jump(options))
+        proxy = []
+        if gateway:
+            proxy = [gateway.proxy_option(config)]
+            config = replace(config, options=system_ssh.without_jump(options))
         ssh = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *proxy)
         return system_ssh.open_stream(config, ssh, command)
 
     def close(self) -> None:
         with self._lock:
             sessions = [*self._idle.values(), *self._busy]
+            self._closings += 1
             self._idle.clear()
             self._busy.clear()
         for session in sessions:

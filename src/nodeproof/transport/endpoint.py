@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+NODE_DOWN = "check that the node is up and that `ssh HOST` works"
+
 
 @dataclass(frozen=True)
 class Endpoint:

@@ -1,7 +1,9 @@
 """SSH inside this process, through Fabric, with the host-key check and key order that OpenSSH would use."""
 
 import contextlib
+import errno
 import logging
+import os
 import socket
 import subprocess
 import threading
@@ -15,7 +17,7 @@ import paramiko
 from paramiko.auth_strategy import AuthStrategy, InMemoryPrivateKey
 
 from nodeproof.transport import known_hosts
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, TransportError
 from nodeproof.transport.gateways import Gateway
 from nodeproof.transport.known_hosts import KnownKeys
 from nodeproof.transport.ssh_config import SshConfig
@@ -23,7 +25,6 @@ from nodeproof.transport.stream import remaining
 
 # Otherwise paramiko prints a traceback for every dead node.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
-_NODE_DOWN = "check that the node is up and that `ssh HOST` works"
 
 
 class NeedsSystemSsh(Exception):
@@ -42,11 +43,41 @@ class _KnownKeyOnly(paramiko.MissingHostKeyPolicy):
         if offered in self._known.revoked:
             raise known_hosts.revoked_key()
         if offered not in self._known.trusted:
-            raise known_hosts.changed_key(self._config)
+            raise known_hosts.changed_key(self._config, self._known.file)
+
+
+class _Agent(paramiko.agent.AgentSSH):
+    """paramiko's own waits for ever on an ssh-agent that is stuck, as a forwarded one is once its link has died."""
+
+    def __init__(self, timeout: float) -> None:
+        super().__init__()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(timeout)
+        try:
+            if path := os.environ.get("SSH_AUTH_SOCK"):
+                self._socket.connect(path)
+                getattr(self, "_connect")(self._socket)  # noqa: B009 - not in the type stubs
+        except TimeoutError:
+            self.close()
+            raise TransportError("ssh-agent does not answer", "restart it, or unset SSH_AUTH_SOCK") from None
+        except (OSError, paramiko.SSHException):
+            self.close()  # like ssh, go on with the key files
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def _private_key(path: Path) -> paramiko.PKey | None:
+    """Loading is slow, so it is done again only when the key or the certificate beside it changes."""
+    files = (path, Path(f"{path}-cert.pub"))
+    try:
+        return _load_key(path, tuple(file.stat().st_ctime_ns for file in files if file.exists()))
+    except OSError:
+        return None
 
 
 @cache
-def _private_key(path: Path) -> paramiko.PKey | None:
+def _load_key(path: Path, versions: tuple[int, ...]) -> paramiko.PKey | None:
     try:
         return paramiko.PKey.from_path(path)
     except Exception:  # absent, locked or of a type that paramiko lacks; each raises its own kind
@@ -65,7 +96,7 @@ def _public_half(path: Path) -> str | None:
 class _OpenSshOrder(AuthStrategy):
     """Agent keys that ssh_config names, the agent's others unless IdentitiesOnly, then key files."""
 
-    def __init__(self, config: SshConfig, agent: paramiko.Agent) -> None:
+    def __init__(self, config: SshConfig, agent: _Agent) -> None:
         super().__init__(paramiko.SSHConfig())
         self._config = config
         self._agent = agent
@@ -109,7 +140,6 @@ class FabricStream:
     def __init__(
         self, config: SshConfig, known: KnownKeys, gateway: Gateway | None, command: str, deadline: float
     ) -> None:
-        self._merging = True
         self._carrier: subprocess.Popen[bytes] | None = None
         self._connection: fabric.Connection | None = None
         if gateway:
@@ -120,22 +150,21 @@ class FabricStream:
             with self._watchdog(deadline):
                 self._channel = self._log_in(config, known, command, deadline)
         except BaseException as error:
-            timed_out = isinstance(error, Exception) and time.monotonic() >= deadline
+            timed_out = time.monotonic() >= deadline
             self.close()
+            if isinstance(error, TransportError) or not isinstance(error, Exception):
+                raise
             if timed_out:
-                raise TransportError("no answer in time while logging in", _NODE_DOWN) from None
-            if isinstance(error, paramiko.AuthenticationException | paramiko.ssh_exception.IncompatiblePeer):
-                raise NeedsSystemSsh from None
-            if isinstance(error, paramiko.SSHException | OSError | EOFError):
-                if "banner" in str(error) or not str(error):
-                    where = "the bastion cannot reach it" if gateway else "sshd does not greet us"
-                    raise TransportError(where, _NODE_DOWN) from None
-                raise NeedsSystemSsh from None
-            raise
+                raise TransportError("no answer in time while logging in", NODE_DOWN) from None
+            if "protocol banner" in str(error):
+                where = "the bastion cannot reach it" if gateway else "sshd does not greet us"
+                raise TransportError(where, NODE_DOWN) from None
+            raise NeedsSystemSsh from None
 
     def _log_in(self, config: SshConfig, known: KnownKeys, command: str, deadline: float) -> paramiko.Channel:
         wait = remaining(deadline) + 1  # the watchdog comes first
-        with contextlib.closing(paramiko.Agent()) as agent:  # one each: agent keys are not thread-safe
+        # One each: agent keys are not thread-safe.
+        with contextlib.closing(_Agent(remaining(deadline))) as agent:
             self._connection = fabric.Connection(
                 config.hostname,
                 user=config.get("user"),
@@ -184,13 +213,18 @@ class FabricStream:
             raise (TimeoutError if time.monotonic() >= deadline else BrokenPipeError) from error
 
     def receive(self, deadline: float) -> bytes:
-        while not self._merging and self._channel.recv_stderr_ready():  # unread, it would stall the channel
-            self._channel.recv_stderr(1 << 20)
-        self._channel.settimeout(remaining(deadline))
-        return self._channel.recv(1 << 20)
+        while True:
+            self._channel.settimeout(min(0.1, remaining(deadline)))
+            try:
+                if self._channel.recv_stderr_ready():  # unread, it would stall the channel
+                    self._channel.recv_stderr(1 << 22)
+                return self._channel.recv(1 << 20)
+            except TimeoutError:
+                continue
+            except (paramiko.SSHException, EOFError, OSError):
+                return b""
 
     def stop_merging(self) -> None:
-        self._merging = False
         self._channel.set_combine_stderr(False)
 
     def explain(self, output: str) -> TransportError | None:
@@ -214,13 +248,17 @@ def _dial(config: SshConfig, deadline: float) -> socket.socket:
     except (OSError, UnicodeError):
         raise TransportError("its name does not resolve", "correct the name, or set ansible_host") from None
     for index, (address_family, kind, protocol, _, address) in enumerate(addresses):
-        connection = socket.socket(address_family, kind, protocol)
         try:
-            connection.settimeout(config.connect_timeout(remaining(deadline) / (len(addresses) - index)))
-            connection.connect(address)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 5 ms a round trip, not 48
-            return connection
+            with contextlib.ExitStack() as on_failure:
+                # Inside the try: a kernel without IPv6 refuses the socket itself, and the next address may work.
+                connection = on_failure.enter_context(socket.socket(address_family, kind, protocol))
+                connection.settimeout(config.connect_timeout(remaining(deadline) / (len(addresses) - index)))
+                connection.connect(address)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # 5 ms a round trip, not 48
+                on_failure.pop_all()
+                return connection
         except OSError as error:
-            connection.close()
+            if error.errno == errno.EMFILE:
+                raise
             reason = error.strerror or "no answer in time"
-    raise TransportError(f"cannot connect to port {config.port}: {reason}", _NODE_DOWN)
+    raise TransportError(f"cannot connect to port {config.port}: {reason}", NODE_DOWN)

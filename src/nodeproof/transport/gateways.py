@@ -1,6 +1,8 @@
 """ProxyJump over one connection per bastion. One each would trip the bastion's MaxStartups."""
 
 import contextlib
+import os
+import re
 import shlex
 import shutil
 import socket
@@ -10,7 +12,7 @@ import threading
 from pathlib import Path
 
 from nodeproof.transport import system_ssh
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, TransportError
 from nodeproof.transport.ssh_config import SshConfig
 from nodeproof.transport.stream import remaining
 
@@ -18,6 +20,24 @@ _MAX_HOPS = 8
 # An OpenSSH master holds the connection, so a bastion may need anything that ssh can do. If the controller is
 # killed, the master ends by itself this long after its last tunnel.
 _LINGER_SECONDS = 30
+_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<address>.+)\]|(?P<name>.*?))(?::(?P<port>\d+))?")
+
+
+def _private_directory() -> Path:
+    # A socket's path has about 100 bytes, of which ssh needs 17, and ssh expands % and $ in it.
+    fits = re.fullmatch(r"[\w/.-]{1,50}", tempfile.gettempdir(), re.ASCII)
+    return Path(tempfile.mkdtemp(prefix="nodeproof-", dir=None if fits else "/tmp"))
+
+
+def _resolve(hops: tuple[str, ...], config_file: str | None, deadline: float) -> SshConfig:
+    # Not as an ssh:// address, which cannot hold an IPv6 one.
+    parts = _HOP.fullmatch(hops[-1])
+    assert parts
+    given = {"-F": config_file, "-l": parts["user"], "-p": parts["port"]}
+    if len(hops) > 1:
+        given["-o"] = "ProxyJump=none"  # as in ssh, the hops before it replace its own
+    options = tuple(word for flag, value in given.items() if value for word in (flag, value))
+    return SshConfig.resolve(parts["address"] or parts["name"], options, remaining(deadline))
 
 
 class Gateway:
@@ -28,7 +48,7 @@ class Gateway:
 
     def _client(self, *arguments: str) -> list[str]:
         # Should the master be gone, ssh would dial the destination itself; the ProxyCommand stops that.
-        return ["ssh", "-F", "none", "-oProxyCommand=false", "-S", str(self.control_path), *arguments, "gateway"]
+        return ["ssh", "-F", os.devnull, "-oProxyCommand=false", "-S", str(self.control_path), *arguments, "gateway"]
 
     def proxy_option(self, config: SshConfig) -> str:
         tunnel = shlex.join(self._client("-W", f"[{config.hostname}]:{config.port}"))
@@ -63,31 +83,34 @@ class Gateways:
         if hops[-1] in via or len(via) > _MAX_HOPS:
             raise TransportError(f"ProxyJump loops through {hops[-1]}", "give the bastion `ProxyJump none`")
         with self._lock:
-            self._directory = self._directory or Path(tempfile.mkdtemp(prefix="nodeproof-"))
+            self._directory = self._directory or _private_directory()
             fresh = Gateway(self._directory / str(len(self._gateways)))
             gateway = self._gateways.setdefault((hops, config_file), fresh)
-        with gateway.lock:
+        if not gateway.lock.acquire(timeout=remaining(deadline)):
+            raise TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
+        try:
             if not gateway.failure and not gateway.control_path.exists():
                 try:
                     self._connect(gateway, hops, config_file, deadline, via)
                 except (TimeoutError, subprocess.TimeoutExpired):
-                    gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time")
+                    gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
                 except TransportError as error:
                     gateway.failure = TransportError(f"bastion {hops[-1]}: {error}", error.fix)
             if gateway.failure:
                 raise TransportError(str(gateway.failure), gateway.failure.fix)
+        finally:
+            gateway.lock.release()
         return gateway
 
     def _connect(
         self, gateway: Gateway, hops: tuple[str, ...], config_file: str | None, deadline: float, via: tuple[str, ...]
     ) -> None:
-        options = ("-F", config_file) if config_file else ()
-        config = SshConfig.resolve(f"ssh://{hops[-1].removeprefix('ssh://')}", options, remaining(deadline))
+        config = _resolve(hops, config_file, deadline)
         first = ["-N", "-f", "-M", "-S", str(gateway.control_path), f"-oControlPersist={_LINGER_SECONDS}"]
         if earlier := hops[:-1] or config.jumps:
             first.append(self.reach(earlier, config_file, deadline, (*via, hops[-1])).proxy_option(config))
         command = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *first)
-        with tempfile.TemporaryFile("w+") as said:  # not a pipe: the master would hold that open
+        with tempfile.TemporaryFile("w+", errors="replace") as said:  # not a pipe: the master would hold that open
             done = subprocess.run(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -101,9 +124,10 @@ class Gateways:
                 raise system_ssh.explain(config, said.read())
 
     def close(self) -> None:
-        for gateway in self._gateways.values():
+        with self._lock:
+            gateways, directory = self._gateways, self._directory
+            self._gateways, self._directory = {}, None
+        for gateway in gateways.values():
             gateway.close()
-        self._gateways.clear()
-        if self._directory:
-            shutil.rmtree(self._directory, ignore_errors=True)
-            self._directory = None
+        if directory:
+            shutil.rmtree(directory, ignore_errors=True)

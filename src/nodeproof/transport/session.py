@@ -1,6 +1,7 @@
 """One running agent: starting it over a stream, through sudo if asked, and calling it."""
 
 import json
+import re
 import secrets
 import shlex
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nodeproof.transport import bundle
-from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, TransportError
 from nodeproof.transport.stream import ProcessStream, Stream
 
 MAX_ANSWER = 128 << 20
@@ -19,17 +20,18 @@ _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "pyth
 # The marker is printed in upper case, so that an error message quoting the command cannot be taken for it.
 _BOOTSTRAP = (
     "import sys;"
-    'sys.version_info>=(3,6) or sys.exit("nodeproof: no Python 3.6");'
+    'sys.version_info>=(3,6) or sys.exit(sys.argv[1].upper()+"NOPYTHON");'
     'sys.stdout.write(sys.argv[1].upper()+"READY"+chr(10));sys.stdout.flush();'
     "exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 )
-_START_FAILURES = [
-    ("nodeproof: no Python 3.6", "no Python 3.6 or later", "install python3, or set ansible_python_interpreter"),
+_SUDO_FAILURES = [
     ("a password is required", "sudo wants a password", "give it with -K, or allow this account NOPASSWD"),
+    ("incorrect password attempt", "sudo rejected the password", "check the password given with -K"),
     ("must have a tty", "sudo insists on a terminal", "add 'Defaults:USER !requiretty' to sudoers"),
     ("not in the sudoers", "this account may not use sudo", "add it to sudoers, or log in as root with -u root"),
-    ("not allowed to", "sudo does not let this account run Python", "allow it in sudoers, or use -u root"),
-    ("sudo: not found", "sudo is not installed", "install it, or log in as root with -u root"),
+    ("is not allowed to (execute|run sudo)", "sudo does not let this account run Python", "allow it in sudoers"),
+    ("sudo: unknown user", "sudo does not know the user to become", "correct ansible_become_user"),
+    ("env: .?sudo.?: No such file", "sudo is not installed", "install it, or log in as root with -u root"),
 ]
 
 
@@ -39,13 +41,16 @@ def _launcher(endpoint: Endpoint, marker: str) -> str:
     candidates = shlex.join([endpoint.python] if endpoint.python else default)
     sudo = ""
     if endpoint.become:
-        ask = ["-S", "-p", f"{marker}-password:"] if endpoint.become_password is not None else ["-n"]
-        sudo = shlex.join(["env", "LC_ALL=C", "sudo", *ask, "-u", endpoint.become_user, "--"])
+        # sudo prints %% as %, so that a trace of this command cannot be taken for the prompt.
+        ask = ["-S", "-p", f"{marker}%%password:"] if endpoint.become_password is not None else ["-n"]
+        words = shlex.join(["env", "LC_ALL=C", "sudo", *ask, "-u", endpoint.become_user, "--"])
+        # An account that is already the right one needs no sudo, and its node may have none.
+        sudo = f'[ "$(id -un)" = {shlex.quote(endpoint.become_user)} ] || set -- {words}; '
     connection = "" if endpoint.local else '"$SSH_CONNECTION"'
     script = (
-        f'for p in {candidates}; do p=$(command -v "$p") && [ -x "$p" ] && '
-        f'exec {sudo} "$p" -E -s -S -B -c {shlex.quote(_BOOTSTRAP)} {marker} {connection}; done; '
-        "echo nodeproof: no Python 3.6; exit 1"
+        f'{sudo}for p in {candidates}; do p=$(command -v "$p") && [ -x "$p" ] && '
+        f'exec "$@" "$p" -E -s -S -B -c {shlex.quote(_BOOTSTRAP)} {marker} {connection}; done; '
+        f"printf %s {marker.upper()} NOPYTHON; exit 1"
     )
     # Python looks for modules in its working directory first, and a user's home is no place for root to look.
     return shlex.join(["/bin/sh", "-c", f"cd /; {script}"])
@@ -59,6 +64,9 @@ class Session:
     """Calls are made one at a time. After a TransportError the session is closed."""
 
     def __init__(self, endpoint: Endpoint, open_stream: Callable[[str], Stream], deadline: float) -> None:
+        if endpoint.become and re.search(r"[\r\n\0]", endpoint.become_password or ""):
+            # sudo would read one line, and leave the rest to the program.
+            raise TransportError("the sudo password holds a line break or a NUL", "give it as one line")
         self.endpoint = endpoint
         self.closed = False
         self.last_used = time.monotonic()
@@ -78,7 +86,7 @@ class Session:
             raise
 
     def _await_ready(self, deadline: float) -> None:
-        ready, prompt = f"{self._marker.upper()}READY\n".encode(), f"{self._marker}-password:".encode()
+        ready, prompt = f"{self._marker.upper()}READY\n".encode(), f"{self._marker}%password:".encode()
         password = self.endpoint.become_password
         seen = b""
         prompted = False
@@ -86,7 +94,10 @@ class Session:
             try:
                 chunk = self._stream.receive(deadline)
             except TimeoutError:
-                raise TransportError(f"no answer in time while logging in{self._last_words(seen)}") from None
+                problem = f"no answer in time while logging in{self._last_words(seen)}"
+                raise TransportError(problem, NODE_DOWN) from None
+            except OSError:
+                chunk = b""
             if not chunk or len(seen) > MAX_BANNER:
                 raise self._start_failure(seen)
             seen += chunk
@@ -97,26 +108,33 @@ class Session:
                 prompted = True
                 seen = seen.replace(prompt, b"")
                 try:
-                    self._stream.send(password.encode() + b"\n", deadline)
+                    self._stream.send(password.encode(errors="surrogateescape") + b"\n", deadline)
                 except OSError:
                     raise self._start_failure(seen) from None
         self._stream.stop_merging()
 
-    def _last_words(self, seen: bytes) -> str:
-        text = seen.decode(errors="replace")
+    def _without_password(self, seen: bytes) -> str:
         if self.endpoint.become_password:
-            text = text.replace(self.endpoint.become_password, "***")
-        lines = text.strip().splitlines()
+            seen = seen.replace(self.endpoint.become_password.encode(errors="surrogateescape"), b"***")
+        return seen.decode(errors="replace")
+
+    def _last_words(self, seen: bytes) -> str:
+        lines = self._without_password(seen).strip().splitlines()
         return f": {lines[-1][:300]}" if lines else ""
 
     def _start_failure(self, seen: bytes) -> TransportError:
         output = seen.decode(errors="replace")
-        for sign, problem, fix in _START_FAILURES:
-            if sign in output:
+        if f"{self._marker.upper()}NOPYTHON" in output:
+            where = f" at {self.endpoint.python}" if self.endpoint.python else ""
+            return TransportError(
+                f"no Python 3.6 or later{where}", "install python3, or set ansible_python_interpreter"
+            )
+        for sign, problem, fix in _SUDO_FAILURES if self.endpoint.become else ():
+            if re.search(sign, output):
                 return TransportError(problem, fix)
-        if "sudo" in output and "No such file" in output:
-            return TransportError(*_START_FAILURES[-1][1:])
-        return self._stream.explain(output) or TransportError(f"the agent did not start{self._last_words(seen)}")
+        return self._stream.explain(self._without_password(seen)) or TransportError(
+            f"the agent did not start{self._last_words(seen)}", "check that `ssh HOST python3 -V` works"
+        )
 
     def call(self, module: str, function: str, deadline: float, /, **arguments: Any) -> Any:
         """Call a function of an agent module, sending the module first if the agent lacks it."""
@@ -126,9 +144,10 @@ class Session:
                 raise TransportError("the connection was lost")
             if missing := tuple(name for name in bundle.closure(module) if name not in self._loaded):
                 request["code"] = bundle.loader(missing)
-                self._loaded.update(missing)
+            line = json.dumps(request).encode() + b"\n"
+            self._loaded.update(missing)
             try:
-                self._stream.send(self._unsent + json.dumps(request).encode() + b"\n", deadline)
+                self._stream.send(self._unsent + line, deadline)
                 self._unsent = b""
                 answer = json.loads(self._read_answer(deadline))
                 if "error" in answer:
@@ -142,7 +161,7 @@ class Session:
             except (ValueError, TypeError, KeyError, RecursionError) as error:
                 problem = f"the node's answer cannot be read ({error})"
             self.close()
-            raise TransportError(problem)
+            raise TransportError(problem, NODE_DOWN)
 
     def _read_answer(self, deadline: float) -> bytes:
         marker = self._marker.upper().encode()

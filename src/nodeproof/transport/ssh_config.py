@@ -28,7 +28,9 @@ class SshConfig:
     def resolve(cls, destination: str, options: tuple[str, ...], timeout: float) -> "SshConfig":
         command = ["ssh", "-G", "-T", *options, "--", destination]
         try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout)
+            done = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, errors="surrogateescape", timeout=timeout
+            )
         except FileNotFoundError:
             raise TransportError("there is no ssh on this machine", "install the OpenSSH client") from None
         if done.returncode:
@@ -59,7 +61,7 @@ class SshConfig:
 
     @property
     def jumps(self) -> tuple[str, ...]:
-        return tuple(self.get("proxyjump").split(",")) if self.enabled("proxyjump") else ()
+        return tuple(self._fill_tokens(self.get("proxyjump")).split(",")) if self.enabled("proxyjump") else ()
 
     @property
     def known_as(self) -> str:
@@ -69,7 +71,7 @@ class SshConfig:
     @property
     def known_hosts_files(self) -> list[Path]:
         names = f"{self.get('userknownhostsfile')} {self.get('globalknownhostsfile')}".split()
-        return [path for name in names if (path := self._expand(name)).is_file()]
+        return [path for path in map(self._expand, names) if os.path.isfile(path)]
 
     @property
     def identity_files(self) -> list[Path]:
@@ -86,8 +88,10 @@ class SshConfig:
         split_name = any(not name.startswith(("/", "~")) and name != "none" for name in names)
         return split_name or not self.enabled("pubkeyauthentication") or any(map(self.enabled, _BEYOND_PARAMIKO))
 
-    def _expand(self, path: str) -> Path:
+    def _fill_tokens(self, text: str) -> str:
         tokens = {"%": "%", "d": os.path.expanduser("~"), "h": self.hostname, "n": self.destination}
         tokens |= {"p": str(self.port), "r": self.get("user"), "u": getpass.getuser()}
-        path = re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), path)
-        return Path(os.path.expanduser(os.path.expandvars(path)))
+        return re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), text)
+
+    def _expand(self, path: str) -> Path:
+        return Path(os.path.expanduser(os.path.expandvars(self._fill_tokens(path))))

@@ -65,7 +65,8 @@ class ProcessStream:
     def receive(self, deadline: float) -> bytes:
         while True:
             ended = self._stdout not in self._readable.get_map() and self._process.poll() is not None
-            ready = self._readable.select(0 if ended else min(0.1, remaining(deadline)))
+            pause = min(0.1, remaining(deadline))
+            ready = self._readable.select(0 if ended else pause)
             if ended and not ready:
                 return b""
             for key, _ in ready:

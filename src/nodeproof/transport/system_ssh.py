@@ -1,9 +1,10 @@
 """The system's ssh, for what paramiko cannot do: host certificates, Kerberos, ProxyCommand, hardware keys."""
 
 import math
+import re
 
 from nodeproof.transport import known_hosts
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, TransportError
 from nodeproof.transport.ssh_config import SshConfig
 from nodeproof.transport.stream import ProcessStream, Stream
 
@@ -25,7 +26,8 @@ def command(config: SshConfig, accept_new_keys: bool, seconds_left: float, *firs
         "PermitLocalCommand": "no",
     }
     ours = [f"-o{name}={value}" for name, value in settings.items()]
-    return ["ssh", "-T", *first, *ours, *config.options, "--", config.destination]
+    # Between -t and -T the last one wins, and a terminal would echo and mangle what is sent.
+    return ["ssh", *first, *ours, *config.options, "-T", "--", config.destination]
 
 
 def without_jump(options: tuple[str, ...]) -> tuple[str, ...]:
@@ -44,13 +46,18 @@ def explain(config: SshConfig, output: str) -> TransportError:
     if "REVOKED HOST KEY" in output or "revoked by file" in output:
         return known_hosts.revoked_key()
     if "IDENTIFICATION HAS CHANGED" in output:
-        return known_hosts.changed_key(config)
+        offending = re.search(r"Offending \S+ key in (.+):\d+", output)
+        return known_hosts.changed_key(config, offending[1] if offending else "")
+    if "Host key verification failed" in output and (invalid := re.search(r"Certificate invalid: (.+)", output)):
+        return known_hosts.invalid_certificate(invalid[1].strip())
     if "Host key verification failed" in output:
         return known_hosts.unknown_key()
+    if config.jumps and ("Stdio forwarding request failed" in output or "UNKNOWN port 65535" in output):
+        return TransportError("the bastion cannot reach it", NODE_DOWN)
     said = (output.strip().splitlines() or ["ssh gave no reason"])[-1][:300]
     if "Permission denied" in output or "authentication failures" in output:
         return TransportError(f"login as {config.get('user')} was refused ({said.rpartition(': ')[2]})", LOGIN_ADVICE)
-    return TransportError(said.removeprefix("ssh: "), "check that the node is up and that `ssh HOST` works")
+    return TransportError(said.removeprefix("ssh: "), NODE_DOWN)
 
 
 def open_stream(config: SshConfig, ssh: list[str], remote_command: str) -> Stream:
