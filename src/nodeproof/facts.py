@@ -82,7 +82,7 @@ def _glob_matches(path: str, pattern: str) -> bool:
 class Facts:
     def __init__(self, identity: Mapping[str, Any], answers: dict[Probe, Answer] | None = None) -> None:
         self.identity = identity
-        """uid, hostname, kernel, machine, python, time and ssh_connection, as the agent gave them."""
+        """uid, hostname, kernel, machine, python, time and ssh_connection; clock_offset and clock_error."""
         self.answers = answers or {}
 
     @property

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import json
+import sqlite3
 import sys
 import textwrap
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
@@ -99,3 +101,9 @@ class Admin:
         second = self.apply(*more)
         assert (second.status, second.changes) == (0, [])
         return first
+
+    def everything_stored(self):
+        """The history's whole content, unpacked."""
+        with contextlib.closing(sqlite3.connect(self.site / ".nodeproof/history.sqlite")) as database:
+            blobs = [zlib.decompress(data).decode() for (data,) in database.execute("SELECT data FROM blobs")]
+            return "\n".join([*blobs, *database.iterdump()])

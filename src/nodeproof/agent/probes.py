@@ -176,3 +176,7 @@ def answer_all(probes: List[List[Any]], timeout: float) -> List[Answer]:
         thread.join(max(0, deadline - time.monotonic()))
     late = failure(TimeoutError("no answer in {:.0f} s".format(timeout)))
     return [answer or late for answer in answers]
+
+
+def clock() -> float:
+    return time.time()

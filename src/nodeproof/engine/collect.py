@@ -1,5 +1,6 @@
 """Reading facts: every kind's probes for a node go out together, a round at a time."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,8 +37,18 @@ def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
         return  # judging meets the same trouble, or misses a fact, and gives `unknown`
 
 
+def _clock(session: Session, deadline: float) -> dict[str, float]:
+    """The node read its clock somewhere within the round trip, so the offset is known to half of that."""
+    before = time.time()
+    reading = session.call("probes", "clock", deadline)
+    if not isinstance(reading, float):
+        raise TransportError("the node's answer cannot be read")
+    error = (time.time() - before) / 2
+    return {"time": reading, "clock_offset": round(reading - before - error, 4), "clock_error": round(error, 4)}
+
+
 def _read_node(name: str, fleet: Fleet, session: Session, deadline: float) -> Node:
-    node = Node(name, fleet.roles[name], Facts(session.identity), fleet)
+    node = Node(name, fleet.roles[name], Facts(session.identity | _clock(session, deadline)), fleet)
     active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
     active.append(iter([[probe.value(MOUNT_TABLE)]]))
     for _ in range(_MAX_ROUNDS):

@@ -144,7 +144,8 @@ def _after_boot(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
     winner = sysctl_conf.winner(path, saved.at_boot)
     if winner and _same(key, winner.value or "", wanted):
         return passed(running, f"set at boot by {winner.file}:{winner.line}")
-    rival = next((name for name, parsed in reversed(saved.at_boot.items()) if winner in parsed), None)
+    having_a_say = (name for name, parsed in saved.at_boot.items() if any(a.path == path for a in parsed))
+    rival = next(reversed(list(having_a_say)), None)
     edit = winning_drop_in(DIRECTORIES[0], rival, lambda line: _assigns(line, key) is not None, f"{key} = {wanted}")
     if winner:
         actual = f"{winner.value} after the next boot"

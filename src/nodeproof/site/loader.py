@@ -15,6 +15,7 @@ from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory import Inventory, VariableTrees
 from nodeproof.site.inventory_files import load_inventory
+from nodeproof.site.own_kinds import load_own_kinds
 from nodeproof.site.playbook import Play, load_playbook
 from nodeproof.site.roles import RoleLibrary, merge
 from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
@@ -167,6 +168,7 @@ def load_site(
     playbook = _find_playbook(directory, playbook)
     plays = load_playbook(playbook)
     inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent])
+    load_own_kinds(directory)
     library = RoleLibrary(directory / "roles")
     host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))
     plays_by_host: dict[str, list[Play]] = {}

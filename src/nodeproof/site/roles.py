@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.resources import KINDS
+from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Role
 from nodeproof.site.source import Map, Seq, Text, Tree, as_map, as_names, display, is_empty, load_yaml, map_at, seq_at
 from nodeproof.site.validation import convert
@@ -137,12 +136,9 @@ class _Templates:
 def _globs(tree: Tree, key: str) -> tuple[str, ...]:
     globs = as_names(tree, key)
     for glob in globs:
-        # A mistyped check_only would let apply change what it was meant to protect.
         if re.search(rf"[,\s]({'|'.join(KINDS)})\b", glob):
             raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", glob.where)
-        subject = glob.partition(".")[0]
-        if not any(fnmatchcase(kind, subject) for kind in KINDS) and not subject.startswith("*"):
-            raise InputError(f"{key}: no check's id starts with '{subject}'{did_you_mean(subject, KINDS)}", glob.where)
+        require_check_glob(glob, key, glob.where)
     return tuple(map(str, globs))
 
 
