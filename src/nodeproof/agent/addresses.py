@@ -33,7 +33,7 @@ def addresses() -> List[Address]:
     while pointer:
         entry = _Entry.from_address(pointer)
         family = int.from_bytes(ctypes.string_at(entry.address, 2), sys.byteorder) if entry.address else 0
-        if family in _LAYOUTS:
+        if family in _LAYOUTS and entry.mask:
             offset, size = _LAYOUTS[family]
             address, mask = (ctypes.string_at(start + offset, size) for start in (entry.address, entry.mask))
             prefix = bin(int.from_bytes(mask, "big")).count("1")

@@ -37,9 +37,10 @@ def main() -> None:
         line.receive()
         line.send(done=_checked(rank, line, "all-reduce", job["iterations"]))
         line.receive()
+        line.send(stage="clean-up")
         rank.leave()
         line.send(done={})
-    except (RuntimeError, OSError, ValueError, MemoryError) as error:
+    except Exception as error:
         line.send(error=str(error) or type(error).__name__)
     # Leaving now would break the peers' connections, and their errors would bury this one.
     line.receive()

@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import site
+import stat
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_ulonglong, c_void_p
 from typing import Any, Dict, List, Optional
@@ -66,6 +67,8 @@ class Library:
         for name, arguments in signatures.items():
             if name == "ncclGetLastError" and not hasattr(self.raw, name):  # before 2.13
                 continue
+            if not hasattr(self.raw, name):
+                raise OSError("{} has no function {}".format(path, name))
             function = getattr(self.raw, name)
             function.argtypes = arguments
             function.restype = c_char_p if name in RETURNS_TEXT else c_int
@@ -104,15 +107,19 @@ class Cuda(Library):
         return name.value.decode(errors="replace")
 
 
-def _refuse_if_untrusted(path: str) -> None:
-    """Loading a library runs its code, and root runs only root's."""
-    path = os.path.realpath(path)
-    while os.geteuid() == 0 and path != "/":
-        if os.stat(path).st_uid != 0:
-            raise PermissionError(
-                "{} belongs to a user, so root will not load it; name one with --as-user".format(path)
-            )
-        path = os.path.dirname(path)
+def _trusted(path: str) -> str:
+    """The path to load. Loading a library runs its code, and root runs only root's."""
+    if os.geteuid() or not os.path.exists(path):
+        return path
+    part = real = os.path.realpath(path)  # a link could be pointed elsewhere after this look
+    while part != "/":
+        status = os.stat(part)
+        open_to_all = status.st_mode & stat.S_IWOTH and not (part != real and status.st_mode & stat.S_ISVTX)
+        if status.st_uid or open_to_all:
+            why = "belongs to a user" if status.st_uid else "can be written by anyone"
+            raise PermissionError("{} {}, so root will not load it; name a user with --as-user".format(part, why))
+        part = os.path.dirname(part)
+    return real
 
 
 class Nccl(Library):
@@ -125,8 +132,8 @@ class Nccl(Library):
         ]
         problems = []
         for candidate in [path] if path else ["libnccl.so.2", *wheels]:
-            if os.path.exists(candidate):
-                _refuse_if_untrusted(candidate)
+            if "/" in candidate:
+                candidate = _trusted(candidate)
             try:
                 super().__init__(candidate, NCCL_SIGNATURES)
                 return
@@ -135,6 +142,10 @@ class Nccl(Library):
                     raise
                 problems.append(str(error))
         raise Absent(problems[-1])
+
+    def check(self, name: str, result: int) -> None:
+        if result != NCCL_IN_PROGRESS:
+            super().check(name, result)
 
     def explain(self, result: int) -> str:
         text = self.raw.ncclGetErrorString(result)

@@ -1,6 +1,7 @@
 """A rank on one GPU, through libcuda and libnccl."""
 
 import ctypes
+import os
 import time
 from ctypes import byref, c_int, c_ulonglong, c_void_p
 from typing import Any, Dict
@@ -17,6 +18,7 @@ class NcclRank(Rank):
         device, context = cuda.number("cuDeviceGet", self.job["device"]), c_void_p()
         cuda.call("cuDevicePrimaryCtxRetain", byref(context), device)
         cuda.call("cuCtxSetCurrent", context)  # NCCL takes the thread's current device
+        os.environ.setdefault("NCCL_DEBUG", "WARN")  # ncclGetLastError has only the last warning, often an echo
         self.nccl = Nccl(self.job["library"])
         self.stream, self.communicator = c_void_p(), c_void_p()
         cuda.call("cuStreamCreate", byref(self.stream), 0)
@@ -34,9 +36,22 @@ class NcclRank(Rank):
         self.cuda.call("cuMemAlloc_v2", byref(pointer), 4 * self.count)
         return pointer.value
 
+    def _state(self, name: str) -> int:
+        """The communicator's: well, or in progress. An error is raised, as coming from the call `name`."""
+        state = c_int()
+        self.nccl.call("ncclCommGetAsyncError", self.communicator, byref(state))
+        self.nccl.check(name, state.value)
+        return state.value
+
+    def _call_to_its_end(self, name: str, *arguments: Any) -> None:
+        """Under NCCL_COMM_BLOCKING=0 a call returns early, and the communicator takes no other until it is done."""
+        self.nccl.call(name, *arguments)
+        while self._state(name) == NCCL_IN_PROGRESS:
+            time.sleep(0)
+
     def join(self, meeting: Any) -> None:
         identity = UniqueId.from_buffer_copy(bytes.fromhex(meeting))
-        self.nccl.call("ncclCommInitRank", byref(self.communicator), self.ranks, identity, self.rank)
+        self._call_to_its_end("ncclCommInitRank", byref(self.communicator), self.ranks, identity, self.rank)
 
     def clear(self) -> None:
         self.cuda.call("cuMemsetD32_v2", self.received, _NOT_A_NUMBER, self.count)
@@ -45,14 +60,11 @@ class NcclRank(Rank):
     def all_reduce(self, times: int) -> None:
         buffers = (self.sent, self.received, self.count)
         for _ in range(times):
-            self.nccl.call("ncclAllReduce", *buffers, NCCL_FLOAT32, NCCL_SUM, self.communicator, self.stream)
+            self._call_to_its_end("ncclAllReduce", *buffers, NCCL_FLOAT32, NCCL_SUM, self.communicator, self.stream)
         # Polled, because a network error never ends the stream: it only shows on the communicator.
-        error = c_int()
         while True:
             state = self.cuda.raw.cuStreamQuery(self.stream)
-            self.nccl.call("ncclCommGetAsyncError", self.communicator, byref(error))
-            if error.value != NCCL_IN_PROGRESS:
-                self.nccl.check("ncclAllReduce", error.value)
+            self._state("ncclAllReduce")
             if state != CUDA_NOT_READY:
                 return self.cuda.check("cuStreamQuery", state)
             time.sleep(0)

@@ -1,6 +1,7 @@
 """What every backend's rank has in common: its job, its line to the controller, and the numbers that it sums."""
 
 import array
+import ctypes
 import json
 import os
 import queue
@@ -10,6 +11,7 @@ from typing import Any, Callable, Dict, Optional
 
 # Primes, so that data landing at a wrong offset, or coming from a wrong rank, changes the sum.
 _POSITIONS, _RANKS = 251, 61
+_UNBUFFERED = 2  # _IONBF
 
 
 class Line:
@@ -17,7 +19,9 @@ class Line:
 
     def __init__(self) -> None:
         self._out = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)  # NCCL logs to stdout
+        os.dup2(2, 1)  # NCCL logs to stdout, where C would hold the lines back until this process is killed
+        libc = ctypes.CDLL(None)
+        libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, ctypes.c_size_t(0))
         self._orders: "queue.Queue[bytes]" = queue.Queue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -54,13 +58,15 @@ class Rank:
         expected = _tiled(self.typecode, self.count, lambda position: self.ranks * (position + 1) + offset)
         if received == expected:
             return None
+        if len(received) != len(expected):
+            return "wrong sum: {} bytes, not {}".format(len(received), len(expected))
         low, high = 0, self.count
         while high - low > 1:
             middle = (low + high) // 2
             same = received[4 * low : 4 * middle] == expected[4 * low : 4 * middle]
             low, high = (middle, high) if same else (low, middle)
         found, wanted = (array.array(self.typecode, data[4 * low : 4 * high])[0] for data in (received, expected))
-        return "wrong sum: element {} is {:g}, not {:g}".format(low, found, wanted)
+        return "wrong sum: element {} is {:.10g}, not {:.10g}".format(low, found, wanted)
 
     def prepare(self) -> Dict[str, Any]:
         """All that needs no other rank. Rank 0's answer has `meeting`, which the others are given to join."""

@@ -7,25 +7,15 @@ calls each one back with the address of the next, and the ring closes.
 import hmac
 import json
 import select
+import selectors
 import socket
-import struct
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, Iterator, Tuple
 
 from .addresses import nccl_address
 from .rank import Rank
 
-_GREETING_SECONDS = 5
-_MOST_GREETING_BYTES = 1024
-
-
-def _read(connection: socket.socket, size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        more = connection.recv(size - len(data))
-        if not more:
-            raise ConnectionError("the other end closed the connection")
-        data += more
-    return data
+_GREETING_BYTES = 256
+_MOST_CALLERS = 512
 
 
 def _added(one: memoryview, other: memoryview) -> bytes:
@@ -68,34 +58,47 @@ class TcpRank(Rank):
         body = self.job["token"].encode() + json.dumps(message).encode()
         try:
             connection.connect(address)
-            connection.sendall(struct.pack("!I", len(body)) + body)
+            connection.sendall(body.ljust(_GREETING_BYTES))
         except OSError as error:
             raise RuntimeError("{}: {}".format(what, error.strerror)) from None
         return connection
 
-    def _greeting(self, connection: socket.socket) -> Optional[bytes]:
+    def _callers(self, listener: socket.socket) -> Iterator[Tuple[socket.socket, Any]]:
+        """Those that belong to this run, each with its message. A stranger, even a silent one, holds up nobody."""
         token = self.job["token"].encode()
-        connection.settimeout(_GREETING_SECONDS)
-        try:
-            body = _read(connection, min(struct.unpack("!I", _read(connection, 4))[0], _MOST_GREETING_BYTES))
-        except OSError:
-            return None
-        return body[len(token) :] if hmac.compare_digest(body[: len(token)], token) else None
-
-    def _answer(self, listener: socket.socket) -> Tuple[socket.socket, Any]:
-        """The next caller that belongs to this run."""
-        while True:
-            connection = listener.accept()[0]
-            message = self._greeting(connection)
-            if message is not None:
-                return connection, json.loads(message.decode())
-            connection.close()
+        heard: Dict[Any, bytes] = {}
+        with selectors.PollSelector() as waiting:
+            waiting.register(listener, selectors.EVENT_READ)
+            while True:
+                connection: Any = waiting.select()[-1][0].fileobj
+                if connection is listener:
+                    caller = listener.accept()[0]
+                    waiting.register(caller, selectors.EVENT_READ)
+                    heard[caller] = b""
+                    if len(heard) <= _MOST_CALLERS:
+                        continue
+                    connection, more = next(iter(heard)), b""  # the longest silent
+                else:
+                    try:
+                        more = connection.recv(_GREETING_BYTES - len(heard[connection]))
+                    except OSError:
+                        more = b""
+                heard[connection] += more
+                if more and len(heard[connection]) < _GREETING_BYTES:
+                    continue
+                waiting.unregister(connection)
+                greeting = heard.pop(connection)
+                if more and hmac.compare_digest(greeting[: len(token)], token):
+                    yield connection, json.loads(greeting[len(token) :].decode())
+                else:
+                    connection.close()
 
     def _introduce(self) -> None:
         names: Dict[int, Any] = {}
+        callers = self._callers(self.root)
         while len(names) < self.ranks:
             self.doing("waiting for rank {} to check in".format(min(set(range(self.ranks)) - set(names))))
-            connection, (rank, callback, ring) = self._answer(self.root)
+            connection, (rank, callback, ring) = next(callers)
             connection.close()
             names[rank] = (callback, ring)
         for rank in range(self.ranks):
@@ -106,11 +109,11 @@ class TcpRank(Rank):
         if self.rank == 0:
             self._introduce()
         self.doing("waiting for rank 0 to call back")
-        connection, following = self._answer(self.callback)
+        connection, following = next(self._callers(self.callback))
         connection.close()
         self.next = self._call((self.rank + 1) % self.ranks, following, None)
         self.doing("waiting for rank {} to connect".format((self.rank - 1) % self.ranks))
-        self.previous = self._answer(self.ring)[0]
+        self.previous = next(self._callers(self.ring))[0]
         self.next.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for link in (self.next, self.previous):
             link.setblocking(False)
@@ -118,13 +121,18 @@ class TcpRank(Rank):
     def _pass_on(self, outgoing: memoryview, incoming: memoryview) -> None:
         while outgoing or incoming:
             readable, writable, _ = select.select([self.previous] * bool(incoming), [self.next] * bool(outgoing), [])
-            if writable:
-                outgoing = outgoing[self.next.send(outgoing) :]
-            if readable:
-                size = self.previous.recv_into(incoming)
-                if not size:
-                    raise ConnectionError("rank {} closed the connection".format((self.rank - 1) % self.ranks))
-                incoming = incoming[size:]
+            peer = self.rank + 1
+            try:
+                if writable:
+                    outgoing = outgoing[self.next.send(outgoing) :]
+                peer = self.rank - 1
+                if readable:
+                    size = self.previous.recv_into(incoming)
+                    if not size:
+                        raise ConnectionError(0, "Closed by peer")
+                    incoming = incoming[size:]
+            except OSError as error:
+                raise RuntimeError("connection with rank {}: {}".format(peer % self.ranks, error.strerror)) from None
 
     def _part(self, index: int) -> memoryview:
         index %= self.ranks

@@ -11,6 +11,7 @@ from . import processes
 from .text import to_bytes, to_text
 
 LOG_TAIL = 1 << 16
+_DYING_SECONDS = 10
 _LOADER = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 
 
@@ -66,14 +67,23 @@ def exchange(send: Dict[str, str], wait: float) -> List[Dict[str, Any]]:
     deadline = time.monotonic() + wait
     while not events and time.monotonic() < deadline:
         owners = {pipe: name for name, worker in _workers.items() for pipe in worker.open_pipes}
+        ended = {name for name, worker in _workers.items() if worker.process.poll() is not None}
         for pipe in select.select(list(owners), [], [], 0.02)[0]:
             events.extend({"worker": owners[pipe], "line": line} for line in _workers[owners[pipe]].read(pipe))
-        for name, worker in list(_workers.items()):
-            if not worker.open_pipes and worker.process.poll() is not None:
-                events.append({"worker": name, "exit": worker.process.returncode, "log": _workers.pop(name).stop()})
+            ended.discard(owners[pipe])
+        # Once all it wrote is read, and not once its pipes close: a child of its own may hold them open.
+        for name in ended:
+            worker = _workers.pop(name)
+            events.append({"worker": name, "exit": worker.process.returncode, "log": worker.stop()})
     return events
 
 
 def stop() -> Dict[str, str]:
     """Kill every worker, and return the end of each one's standard error."""
-    return {name: _workers.pop(name).stop() for name in list(_workers)}
+    dying = [worker.process for worker in _workers.values()]
+    logs = {name: _workers.pop(name).stop() for name in list(_workers)}
+    # The driver takes a while to free a GPU, and until then the next test would find it busy.
+    deadline = time.monotonic() + _DYING_SECONDS
+    while any(process.poll() is None for process in dying) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return logs

@@ -11,16 +11,17 @@ from typing import Any
 from nodeproof.formats import nvidia
 from nodeproof.formats.intervals import Intervals
 from nodeproof.live.crew import Crew, Worker
-from nodeproof.live.readiness import NotReady, Participant, idle_gpus
+from nodeproof.live.readiness import NotReady, Participant, idle_gpus, require_user
 from nodeproof.results import Result, Status, unreachable
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
 DEFAULT_BYTES = {"nccl": 64 << 20, "tcp": 4 << 20}
-_STAGES = ("start", "set-up", "init", "warm-up", "all-reduce")
+_STAGES = ("start", "set-up", "init", "warm-up", "all-reduce", "clean-up")
 _EXPECTED = "every rank gets the right sum"
-_LEAVING_SECONDS = 10
+_LOOK_FURTHER = "run `nodeproof check` on these nodes"
+_LEAVING_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -58,27 +59,37 @@ def _named(workers: Sequence[Worker]) -> str:
     return f"rank{'s' * (len(workers) > 1)} {ranks} ({', '.join(hosts[:4])}{', ...' * (len(hosts) > 4)})"
 
 
+def _first_warning(workers: Sequence[Worker], unless_in: str = "") -> str:
+    lines = (line for worker in workers for line in worker.log.splitlines() if "NCCL WARN " in line)
+    warning = next(lines, "").partition("NCCL WARN ")[2].strip()
+    return f" (NCCL: {warning})" if warning not in unless_in else ""
+
+
 def _what_went_wrong(workers: Sequence[Worker], deadline: float) -> str:
     # A death comes first: its peers' errors are echoes, and may be heard sooner.
     if failed := sorted((each for each in workers if each.error), key=lambda each: (not each.died, each.failed_at)):
         first = failed[0]
         alike = [worker for worker in failed if (worker.error, worker.stage) == (first.error, first.stage)]
-        warning = next((line for line in first.log.splitlines() if "NCCL WARN" in line), "").partition("NCCL WARN ")[2]
-        said = f" ({warning})" if warning and warning not in first.error else ""
-        return f"{_named(alike)} failed in {first.stage}: {first.error}{said}"
+        return f"{_named(alike)} failed in {first.stage}: {first.error}{_first_warning([first], first.error)}"
     stuck: dict[tuple[str, str], list[Worker]] = defaultdict(list)
     for worker in (worker for worker in workers if worker.pending):
         stuck[worker.stage, worker.doing].append(worker)
     # Whoever is furthest behind, or cannot connect, holds up the rest.
     order = sorted(stuck, key=lambda key: (_STAGES.index(key[0]) if key[0] in _STAGES else 0, "waiting" in key[1]))
     told = (f"{_named(stuck[key])} stuck in {', '.join(filter(None, key))}" for key in order[:3])
-    return f"not done after {deadline:g} s: {'; '.join(told)}"
+    return f"not done after {deadline:g} s: {'; '.join(told)}{_first_warning(workers)}"
 
 
 def _all_reduce(seats: Sequence[_Seat], backend: str, settings: Settings, connector: Connector) -> dict[str, Any]:
     places = [(seat, device) for seat in seats for device in range(seat.ranks)]
     size = max(4, (settings.size or DEFAULT_BYTES[backend]) // 4 * 4)
-    common = {"backend": backend, "ranks": len(places), "bytes": size, "iterations": settings.iterations}
+    common = {
+        "backend": backend,
+        "nodes": len(seats),
+        "ranks": len(places),
+        "bytes": size,
+        "iterations": settings.iterations,
+    }
     token = secrets.token_hex(16)
     jobs = {
         Worker(seat.session, str(rank), seat.node.env | settings.env): common
@@ -86,25 +97,32 @@ def _all_reduce(seats: Sequence[_Seat], backend: str, settings: Settings, connec
         for rank, (seat, device) in enumerate(places)
     }
     workers, deadline = list(jobs), time.monotonic() + settings.deadline
+    measured, leaving = None, min(_LEAVING_SECONDS, settings.deadline)
     with Crew("collective", workers, seats[0].node.user, connector) as crew:
         ready = crew.phase(jobs.get, deadline)
         prepared = [worker.answer for worker in workers]
         if ready and crew.phase(lambda _: prepared[0]["meeting"], deadline) and crew.phase(lambda _: "go", deadline):
             seconds = statistics.fmean(float(worker.answer["seconds"]) for worker in workers)
-            crew.phase(lambda _: "leave", time.monotonic() + _LEAVING_SECONDS)
-            return common | {
+            measured = common | {
                 "seconds": seconds,
                 "bus_bandwidth_gbs": bus_bandwidth(size, seconds, len(workers)),
                 "devices": sorted({str(each["device"]) for each in prepared if "device" in each}),
                 "nccl": sorted({nvidia.nccl_version(int(each["nccl"])) for each in prepared if "nccl" in each}),
                 "interfaces": sorted({str(each["interface"]) for each in prepared if "interface" in each}),
             }
+            if crew.phase(lambda _: "leave", time.monotonic() + leaving):
+                return measured
+    # Only now, with the crew stopped, are the logs in.
+    if measured:
+        return measured | {"warning": _what_went_wrong(workers, leaving)}
     return common | {"error": _what_went_wrong(workers, settings.deadline)}
 
 
 def _result(host: str, check: str, measured: dict[str, Any]) -> Result:
     if "error" in measured:
-        fix = "run `nodeproof check` on these nodes"
+        fix = _LOOK_FURTHER
+        if "connecting to rank" in measured["error"]:
+            fix = f"let these nodes reach each other's ephemeral ports on that address; {fix}"
         return Result(host, check, Status.FAIL, _EXPECTED, "the all-reduce failed", measured["error"], fix)
     bandwidth, ranks = measured["bus_bandwidth_gbs"], measured["ranks"]
     actual = f"right on {ranks} ranks; bus bandwidth {bandwidth:.3g} GB/s" if ranks > 1 else "right on a single rank"
@@ -113,7 +131,11 @@ def _result(host: str, check: str, measured: dict[str, Any]) -> Result:
         means = f"NCCL {', '.join(measured['nccl'])} on {', '.join(measured['devices'])}"
     size = measured["bytes"]
     shown = f"{size >> 20} MiB" if size % (1 << 20) == 0 else f"{size} bytes"
-    return Result(host, check, Status.PASS, _EXPECTED, actual, f"{shown} all-reduce over {means}")
+    alone = "; on one node, so no link between nodes was tested" if measured["nodes"] == 1 else ""
+    if "warning" in measured:
+        message = f"the sums were right, but then {measured['warning']}"
+        return Result(host, check, Status.WARN, _EXPECTED, actual, message, _LOOK_FURTHER)
+    return Result(host, check, Status.PASS, _EXPECTED, actual, f"{shown} all-reduce over {means}{alone}")
 
 
 def run(
@@ -133,6 +155,7 @@ def run(
         deadline, env = connector.deadline(), node.env | settings.env
         try:
             sessions.append(session := connector.acquire(node.endpoint, deadline))
+            require_user(node, session, deadline)
             ranks = idle_gpus(node, session, env, settings.force, deadline) if backend == "nccl" else 1
         except (TransportError, AgentError) as error:
             return unreachable(node.name, str(error), getattr(error, "fix", ""))

@@ -15,6 +15,7 @@ from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
+_SIGNALS = {number.value: number.name for number in signal.Signals}
 _POLL_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
 """After one worker fails, the others get this long to say how it looked to them."""
@@ -49,7 +50,9 @@ class Worker:
     def hear(self, event: dict[str, Any]) -> None:
         if "exit" in event:
             self.log, status = str(event["log"]), int(event["exit"])
-            how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
+            how = (
+                f"was killed by {_SIGNALS.get(-status, f'signal {-status}')}" if status < 0 else f"exited with {status}"
+            )
             self.fail(": ".join([f"its process {how}", *self.log.strip().splitlines()[-1:]]), died=True)
             return
         message = json.loads(event["line"])

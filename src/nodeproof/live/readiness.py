@@ -14,6 +14,8 @@ _PROCESSES = probe.run("nvidia-smi", "--query-compute-apps=pid", "--format=csv,n
 _MEMORY = probe.run("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
 _IDLE_MIB = 1024
 """A container's processes may be hidden, but not their memory."""
+_NOT_KEPT = ("[N/A]", "[Not Supported]")
+"""Of a GPU that shares the host's memory."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ def _require_idle(facts: Facts) -> None:
     try:
         pids = [row["pid"] for row in nvidia.query_rows(facts.stdout(_PROCESSES), ["pid"])]
         used = [row["used"] for row in nvidia.query_rows(facts.stdout(_MEMORY), ["used"])]
+        unread = [amount for amount in used or ["nothing"] if not amount.isdigit() and amount not in _NOT_KEPT]
+        if unread and not pids:
+            raise FormatError(f"for the memory in use, nvidia-smi said {unread[0]}")
     except (NoEvidence, FormatError) as error:
         raise NotReady(Status.UNKNOWN, f"its GPUs may be busy: {error}", "--force tests them regardless") from None
     most = max((int(amount) for amount in used if amount.isdigit()), default=0)
@@ -49,13 +54,25 @@ def _require_idle(facts: Facts) -> None:
         raise NotReady(Status.SKIP, f"busy: {why}", "wait for the job to end, or use --force")
 
 
+def require_user(node: Participant, session: Session, deadline: float) -> None:
+    """Not being able to become the user says nothing against the node, or against its peers."""
+    if node.user:
+        facts, become = Facts(session.identity), probe.run("true", user=node.user)
+        ask(session, facts, [become], deadline)
+        try:
+            facts.stdout(become)
+        except NoEvidence as error:
+            why = f"cannot run as {node.user}: {str(error).partition(': ')[2] or error}"
+            raise NotReady(Status.UNKNOWN, why, error.fix or "name a user of this node with --as-user") from None
+
+
 def idle_gpus(node: Participant, session: Session, env: dict[str, str], force: bool, deadline: float) -> int:
     facts = Facts(session.identity)
     devices = probe.script("cuda", "devices", user=node.user, env=env)
     library = probe.script("cuda", "nccl", *filter(None, [node.library]), user=node.user, env=env)
     ask(session, facts, [devices, library, *(() if force else (_PROCESSES, _MEMORY))], deadline)
     try:
-        answers = facts.json(devices) | facts.json(library)
+        answers = facts.json(library) | facts.json(devices)  # of two problems, the driver's comes first
     except NoEvidence as error:
         raise NotReady(Status.UNKNOWN, str(error), error.fix) from None
     if "problem" in answers:
