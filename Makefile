@@ -2,14 +2,19 @@ PYTHON ?= python3
 export PYTHON
 BIN = .venv/bin
 
-.PHONY: demo test lint test-gpu
+.PHONY: demo test test-vm lint test-gpu
 
 demo:
 	@scripts/setup.sh demo
 	@$(BIN)/nodeproof lab demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 3 -m "not vm"
+
+# One process, so that all the tests share two virtual machines.
+test-vm:
+	@scripts/setup.sh vm
+	$(BIN)/pytest -m vm tests/vm
 
 lint:
 	@scripts/setup.sh test

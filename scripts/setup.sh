@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what `make demo` or `make test` needs: Debian packages, .venv and .tools. Safe to repeat.
+# Installs what `make demo`, `make test` or `make test-vm` needs: Debian packages, .venv and .tools. Safe to repeat.
 # Only .venv is essential. Whatever else cannot be had is said here, and what needs it says so again.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -68,6 +68,7 @@ if [ "$purpose" = demo ]; then
     exit
 fi
 debian_packages gcc libc6-dev nftables
+[ "$purpose" != vm ] || debian_packages qemu-system-x86 e2fsprogs
 environment '.[dev]'
 mkdir -p .tools
 old_python

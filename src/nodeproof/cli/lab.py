@@ -9,14 +9,18 @@ import typer
 from nodeproof.cli.options import words
 from nodeproof.errors import InputError, did_you_mean
 
-app = typer.Typer(help="A throw-away cluster in namespaces on this machine.", no_args_is_help=True)
+app = typer.Typer(help="A throw-away cluster on this machine, in namespaces or virtual machines.", no_args_is_help=True)
 Directory = Annotated[Path, typer.Option("--dir", metavar="DIR", help="Holds the lab's keys and inventory.")]
 _USUAL = Path(".nodeproof/lab")
 
 
 @app.command()
 def up(
-    nodes: Annotated[int, typer.Option("-n", "--nodes", min=1, max=1000, help="Compute nodes, beside the head.")] = 3,
+    nodes: Annotated[
+        int | None,
+        typer.Option("-n", "--nodes", min=1, max=1000, help="Compute nodes, beside the head: 3, or 1 with --vm."),
+    ] = None,
+    vm: Annotated[bool, typer.Option("--vm", help="Virtual machines, with systemd, reboots and Soft-RoCE.")] = False,
     slurm: Annotated[bool, typer.Option(help="Run Slurm.")] = True,
     fault: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Plant port-range, head-firewall, whole-node, or all.")
@@ -30,7 +34,7 @@ def up(
     faults = frozenset(FAULTS if "all" in words(fault) else words(fault))
     if unknown := sorted(faults - set(FAULTS)):
         raise InputError(f"there is no fault called '{unknown[0]}'{did_you_mean(unknown[0], FAULTS)}")
-    Lab(directory).up(Blueprint(nodes, slurm, faults), detached=True)
+    Lab(directory).up(Blueprint(nodes or (1 if vm else 3), slurm, faults, vm), detached=True)
     status(directory)
 
 
@@ -38,10 +42,10 @@ def up(
 def status(directory: Directory = _USUAL) -> None:
     """Show a running lab's nodes, and how to reach them."""
     from nodeproof.formats.hostlist import fold
-    from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
+    from nodeproof.lab.cluster import STAND_IN_NOTICE, VM_NOTICE, Lab
 
-    nodes = fold(Lab(directory).state["pids"])
-    print(f"{nodes} are up. {STAND_IN_NOTICE}")
+    state = Lab(directory).state
+    print(f"{fold(state['ports'])} are up. {VM_NOTICE if state['vms'] else STAND_IN_NOTICE}")
     print(f"  nodeproof check -i {directory / 'inventory'}\n  ssh -F {directory / 'ssh_config'} head")
 
 
@@ -53,8 +57,16 @@ def execute(
     from nodeproof.lab.cluster import Lab
 
     given = (command or [])[1:] if command and command[0] == "--" else command
-    argv = Lab(directory).enter(node, given or ["bash"])
+    argv = Lab(directory).enter(node, given or ["bash"], terminal=os.isatty(0) and os.isatty(1))
     os.execvp(argv[0], argv)
+
+
+@app.command()
+def reboot(node: str, directory: Directory = _USUAL) -> None:
+    """Reboot a VM node, and wait until it is back."""
+    from nodeproof.lab.cluster import Lab
+
+    Lab(directory).reboot(node)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import ipaddress
 from dataclasses import dataclass
 
-from nodeproof.lab import gpu_hardware, rdma_hardware
+from nodeproof.lab import gpu_hardware, rdma_hardware, vm
 from nodeproof.lab.node_files import Files, plain, program
 
 NETWORKS = {"eth0": ipaddress.IPv4Network("10.10.0.0/16"), "ib0": ipaddress.IPv4Network("10.20.0.0/16")}
@@ -77,6 +77,11 @@ class Blueprint:
     compute_nodes: int = 3
     slurm: bool = True
     faults: frozenset[str] = frozenset()
+    vm: bool = False
+
+    @property
+    def networks(self) -> dict[str, ipaddress.IPv4Network]:
+        return NETWORKS | ({vm.CONTROL: vm.CONTROL_NETWORK} if self.vm else {})
 
     @property
     def compute(self) -> list[str]:
@@ -88,7 +93,10 @@ class Blueprint:
         return [HEAD, *self.compute]
 
     def address(self, name: str, interface: str = "eth0") -> str:
-        return str(NETWORKS[interface][1 if name == HEAD else 256 + int(name.removeprefix("cn"))])
+        return str(self.networks[interface][1 if name == HEAD else 256 + int(name.removeprefix("cn"))])
+
+    def addresses(self, name: str) -> dict[str, str]:
+        return {interface: self.address(name, interface) for interface in self.networks}
 
     def files(self, name: str) -> Files:
         hosts = "".join(f"{self.address(node)} {node}\n" for node in self.names)
@@ -112,8 +120,13 @@ class Blueprint:
             memory = "" if "whole-node" in self.faults else "DefMemPerCPU=4096\n"
             nodes = f"cn[{self.compute[0][2:]}-{self.compute[-1][2:]}]"
             texts["/etc/slurm/slurm.conf"] = _SLURM % (memory, nodes)
-            texts["/etc/slurm/cgroup.conf"] = "CgroupPlugin=cgroup/v1\n"
-        files = plain(texts) | {"/lab/init": program("init.sh")}
+            texts["/etc/slurm/cgroup.conf"] = f"CgroupPlugin=cgroup/v{2 if self.vm else 1}\n"
+        files = plain(texts)
+        if self.vm:
+            daemon = "slurmctld" if name == HEAD else "slurmd"
+            files |= vm.files(self.addresses(name), [daemon] if self.slurm else [])
+        else:
+            files["/lab/init"] = program("init.sh")
         if name == HEAD:
             return files
         for_jobs = {
@@ -121,4 +134,4 @@ class Blueprint:
             "/etc/security/limits.d/50-jobs.conf": "* - memlock 1024\n* - nofile 4096\n",
         }
         address = self.address(name, "ib0")
-        return files | plain(for_jobs) | gpu_hardware.files(address) | rdma_hardware.files(address)
+        return files | plain(for_jobs) | gpu_hardware.files(address) | ({} if self.vm else rdma_hardware.files(address))

@@ -13,12 +13,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+from nodeproof.lab import vm
 from nodeproof.lab.blueprint import HEAD, NETWORKS, Blueprint
 from nodeproof.lab.gpu_hardware import GPUS
 from nodeproof.lab.host import LabError, as_root, require_namespaces
-from nodeproof.lab.image import image_root
+from nodeproof.lab.image import image_disk, image_root
 
 STAND_IN_NOTICE = "sshd, nftables, sysctls, munge and Slurm are real. GPUs and RDMA cards are stand-ins."
+VM_NOTICE = "The kernel, systemd, sshd, nftables, munge, Slurm and Soft-RoCE are real. GPUs are stand-ins."
+_BOOT_SECONDS = 900
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
 _MARKER = "nodeproof-lab"
 _SWITCH = "switch"
 
@@ -69,6 +73,8 @@ class Lab:
         if self.running:
             raise LabError(f"a lab is already running in {self.directory}; `nodeproof lab down` removes it")
         require_namespaces()
+        if blueprint.vm:
+            vm.require_qemu()
         image = image_root()
         self.down()  # what a crash left
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,8 +85,10 @@ class Lab:
             state = self._boot(blueprint, image, detached)
             self._write_site_files(blueprint, state["ports"])
             (self.directory / "state.json").write_text(json.dumps(state))
+            for node in state["vms"]:
+                self._await_boot(node)
             if blueprint.slurm:
-                self._await_slurm(len(blueprint.compute))
+                self._await_slurm(blueprint.compute)
         except BaseException:
             self.down()
             raise
@@ -95,10 +103,18 @@ class Lab:
         nodes = [
             {"name": name, "address": blueprint.address(name), "gpus": name != HEAD}
             | {"files": blueprint.files(name) | shared}
+            | {"macs": {interface: vm.mac(address) for interface, address in blueprint.addresses(name).items()}}
             for name in blueprint.names
         ]
-        networks = {name: f"{network[-2]}/{network.prefixlen}" for name, network in NETWORKS.items()}
-        spec = {"directory": str(self.directory), "image": str(image), "networks": networks, "nodes": nodes}
+        networks = {name: f"{network[-2]}/{network.prefixlen}" for name, network in blueprint.networks.items()}
+        spec: dict[str, Any] = {
+            "directory": str(self.directory),
+            "image": str(image),
+            "networks": networks,
+            "nodes": nodes,
+        }
+        if blueprint.vm:
+            spec |= {"disk": str(image_disk(image)), "accelerator": vm.accelerator(image)}
         command = as_root([sys.executable, "-I", "-B", str(Path(__file__).with_name("supervisor.py"))])
         with (self.directory / "log").open("w") as log:
             pipe = subprocess.PIPE
@@ -109,7 +125,8 @@ class Lab:
         if not (line := self._supervisor.stdout.readline()):
             raise LabError("the lab did not start:\n" + (self.directory / "log").read_text()[-1500:])
         state: dict[str, Any] = json.loads(line)
-        return state
+        vms = {name: blueprint.address(name, vm.CONTROL) for name in blueprint.names if blueprint.vm}
+        return state | {"vms": vms}
 
     def _write_site_files(self, blueprint: Blueprint, ports: dict[str, int]) -> None:
         host_key = (self.directory / "host_key.pub").read_text()
@@ -130,22 +147,37 @@ class Lab:
             variables + ("" if blueprint.slurm else "slurm_policy: null\n")
         )
 
-    def _await_slurm(self, nodes: int) -> None:
-        deadline = time.monotonic() + 60 + nodes
-        while len(self.run(HEAD, "sinfo -h -N -r -t idle", check=False).stdout.splitlines()) < nodes:
+    def _await_boot(self, node: str, last_boot: str = "") -> None:
+        deadline = time.monotonic() + _BOOT_SECONDS
+        script = f'[ "$(cat {_BOOT_ID})" != "{last_boot}" ] && systemctl is-system-running --wait'
+        while self.run(node, script, check=False, timeout=_BOOT_SECONDS).stdout.strip() not in ("running", "degraded"):
+            if time.monotonic() > deadline:
+                console = (self.directory / f"{node}.console").read_text(errors="replace")
+                raise LabError(f"{node} did not boot; its console ends:\n{console[-1500:]}")
+            time.sleep(1)
+
+    def reboot(self, node: str) -> None:
+        """Reboot a VM node, and wait until systemd has started everything. Its disk is kept."""
+        if node not in self.state["vms"]:
+            raise LabError(f"{node} is not a VM node, and only those reboot; start a lab with `nodeproof lab up --vm`")
+        last_boot = self.run(node, f"cat {_BOOT_ID}").stdout.strip()
+        self.run(node, "systemctl --no-block reboot", check=False, timeout=_BOOT_SECONDS)
+        self._await_boot(node, last_boot)
+
+    def _await_slurm(self, nodes: list[str]) -> None:
+        deadline = time.monotonic() + (_BOOT_SECONDS if self.state["vms"] else 60 + len(nodes))
+        while len(self.run(HEAD, "sinfo -h -N -r -t idle", check=False).stdout.splitlines()) < len(nodes):
             if time.monotonic() > deadline:
                 raise LabError("Slurm did not come up:\n" + self.run(HEAD, "tail /var/log/slurm/*", check=False).stdout)
             time.sleep(0.2)
 
-    def enter(self, node: str, argv: list[str]) -> list[str]:
-        """A command line that runs `argv` as root on a node, without SSH. `switch` is the network between them."""
+    def enter(self, node: str, argv: list[str], terminal: bool = False) -> list[str]:
+        """A command line that runs `argv` as root on a node, past its firewall and sshd. `switch` is the network."""
         state = self.state
         if node == _SWITCH:
             return as_root(["nsenter", "--target", str(state[_SWITCH]), "--net", *argv])
-        if node not in state["pids"]:
-            raise LabError(f"the lab has no node called {node}; it has {', '.join(state['pids'])}")
-        namespaces = ["--net", "--mount", "--uts", "--ipc", "--pid"]
-        confined = ["/usr/bin/setpriv", "--bounding-set=-sys_module,-sys_time,-sys_boot,-sys_rawio"]
+        if node not in state["ports"]:
+            raise LabError(f"the lab has no node called {node}; it has {', '.join(state['ports'])}")
         clean = [
             "/usr/bin/env",
             "-i",
@@ -153,6 +185,11 @@ class Lab:
             "HOME=/root",
             f"TERM={os.environ.get('TERM', 'dumb')}",
         ]
+        if node in state["vms"]:
+            command = shlex.join(["exec", "nsenter", "--target", "1", "--net", "--mount", *clean, *argv])
+            return self.enter(_SWITCH, [*vm.control_login(self.directory, node, state["vms"][node], terminal), command])
+        namespaces = ["--net", "--mount", "--uts", "--ipc", "--pid"]
+        confined = ["/usr/bin/setpriv", "--bounding-set=-sys_module,-sys_time,-sys_boot,-sys_rawio"]
         return as_root(["nsenter", "--target", str(state["pids"][node]), *namespaces, *confined, *clean, *argv])
 
     def run(

@@ -34,6 +34,15 @@ unshare --mount --pid --fork --kill-child --mount-proc mmdebstrap "$@" "$image.p
 mv "$image.partial" "$image"
 """
 
+_BUILD_DISK = """
+set -e
+exec 9>"$2.lock"; flock 9
+[ -e "$2" ] && exit
+rm -f "$2.partial"
+PATH=$PATH:/usr/sbin:/sbin mkfs.ext4 -q -E lazy_itable_init=0 -d "$1" "$2.partial" 3G
+mv "$2.partial" "$2"
+"""
+
 
 def image_root() -> Path:
     """The image's root directory, built first if need be. Only root can enter it: it holds setuid programs."""
@@ -60,3 +69,12 @@ def image_root() -> Path:
         if build.returncode:
             raise LabError("building the node image failed:\n" + "\n".join(build.stdout.splitlines()[-15:]))
     return image / "root"
+
+
+def image_disk(root: Path) -> Path:
+    """The image as a disk for VM nodes, which never write to it."""
+    disk = root.with_name("disk")
+    command = as_root(["sh", "-c", _BUILD_DISK, "sh", str(root), str(disk)])
+    if (build := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise LabError(f"making a disk of the node image failed: {build.stderr}")
+    return disk

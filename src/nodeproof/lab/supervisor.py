@@ -57,21 +57,40 @@ def _install_stand_ins(roots: list[Path]) -> None:
             shutil.copy(first / "usr/lib" / library, root / "usr/lib" / library)
 
 
-def _start_nodes(spec: dict[str, Any]) -> dict[str, int]:
-    """Boot the nodes, and return the host's id for each one's first process."""
+def _prepare(spec: dict[str, Any]) -> dict[str, Path]:
+    """Make the bridges and each node's root directory."""
     scratch = Path(spec["image"]).with_name("scratch")
     scratch.mkdir(exist_ok=True)
-    boot_script = (_FILES / "enter-node.sh").read_text()
     _run("mount", "--make-rprivate", "/")
     _run("mount", "-t", "tmpfs", "-o", "mode=755", "lab", scratch)
     links = ["link set lo up"]
     for name, address in spec["networks"].items():
         links += [f"link add br-{name} type bridge", f"addr add {address} dev br-{name}", f"link set br-{name} up"]
+    _run("ip", "-batch", "-", stdin="\n".join(links) + "\n")
     roots = {node["name"]: _lay_out(node, spec["image"], scratch) for node in spec["nodes"]}
     if with_gpus := [roots[node["name"]] for node in spec["nodes"] if node["gpus"]]:
         _install_stand_ins(with_gpus)
+    return roots
+
+
+def _start_vms(spec: dict[str, Any], roots: dict[str, Path]) -> None:
+    for index, node in enumerate(spec["nodes"]):
+        console = f"{spec['directory']}/{node['name']}.console".replace(",", ",,")
+        options = [*spec["accelerator"], "-chardev", f"file,id=console,path={console}", "-serial", "chardev:console"]
+        for network, mac in node["macs"].items():
+            tap = f"{network}-{index}"
+            _run("ip", "tuntap", "add", tap, "mode", "tap")
+            _run("ip", "link", "set", tap, "master", f"br-{network}", "up")
+            options += ["-netdev", f"tap,id={network},ifname={tap},script=no,downscript=no"]
+            options += ["-device", f"virtio-net-pci,netdev={network},mac={mac},romfile="]
+        _run("sh", _FILES / "start-vm.sh", roots[node["name"]].parent, spec["disk"].replace(",", ",,"), *options)
+
+
+def _start_namespaces(spec: dict[str, Any], roots: dict[str, Path]) -> dict[str, int]:
+    """Boot the nodes, and return the host's id for each one's first process."""
+    boot_script = (_FILES / "enter-node.sh").read_text()
     unshare = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
-    processes, pids = [], {}
+    processes, pids, links = [], {}, []
     for index, (name, root) in enumerate(roots.items()):
         command = [*unshare, "sh", "-c", boot_script, "enter-node", str(root)]
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
@@ -138,7 +157,11 @@ def main() -> None:
         os.waitpid(first_process, 0)  # returns once every node is gone; only then is the lock let go
         return
     libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    pids = _start_nodes(spec)
+    roots, pids = _prepare(spec), {}
+    if "disk" in spec:
+        _start_vms(spec, roots)
+    else:
+        pids = _start_namespaces(spec, roots)
     ports = {name: listener.getsockname()[1] for name, listener in listeners.items()}
     print(json.dumps({"switch": int(os.readlink("/proc/self")), "pids": pids, "ports": ports}), flush=True)
     asyncio.run(_serve(spec, listeners, stop_pipe))

@@ -1,0 +1,37 @@
+"""Two virtual machines, `head` and `cn01`, shared by every test here. A test undoes what it plants."""
+
+from pathlib import Path
+
+import pytest
+
+from nodeproof.lab.blueprint import Blueprint
+from nodeproof.lab.cluster import Lab
+from nodeproof.lab.host import LabError
+from nodeproof.lab.vm import require_qemu
+from support import needs
+from support.admin import Admin
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.vm)
+
+
+@pytest.fixture(scope="session")
+def vm_lab(lab_image, tmp_path_factory):
+    try:
+        require_qemu()
+    except LabError as error:
+        needs.missing(str(error))
+    lab = Lab(tmp_path_factory.mktemp("vm-") / "lab")
+    lab.up(Blueprint(compute_nodes=1, vm=True))
+    yield lab
+    lab.down()
+
+
+@pytest.fixture
+def vm_admin(vm_lab, tmp_path):
+    """At an empty site whose inventory is `vm_lab`."""
+    return Admin(tmp_path / "site", vm_lab.inventory)
