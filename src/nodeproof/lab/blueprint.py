@@ -35,7 +35,7 @@ table inet filter {
 }
 """
 _RESERVED_PORTS = "2049,6379,6817-6819,28028,29400,29500"
-_OPEN_TO_CLUSTER = "        ip saddr { 10.10.0.0/16, 10.20.0.0/16 } accept"
+_OPEN_TO_CLUSTER = "        tcp dport 111 drop\n        ip saddr { 10.10.0.0/16, 10.20.0.0/16 } accept"
 _OPEN_TO_SLURM_ALONE = "        tcp dport 6817-6819 accept"
 
 _SLURM = """\

@@ -1,0 +1,53 @@
+"""`pytest checks` in a fresh site."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from nodeproof.example_site import copy_example
+
+OWN_TESTS = """
+import pytest
+
+def test_host_is_the_node(host, node):
+    assert host.check_output("hostname") == node.name
+    assert host.check_output("printf %s", "a 'b' $c") == "a 'b' $c"
+
+@pytest.mark.hosts("login")
+def test_login_only(host):
+    assert not host.exists("nvidia-smi")
+"""
+
+
+@pytest.fixture
+def suite(lab, tmp_path):
+    copy_example(tmp_path)
+    (tmp_path / "checks/test_own.py").write_text(OWN_TESTS)
+
+    def run():
+        command = [sys.executable, "-m", "pytest", "checks", "-v", f"--inventory={lab.inventory}"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return done, dict(re.findall(r"^\S+::(\S+) ([A-Z]+) ", done.stdout, re.MULTILINE))
+
+    return run
+
+
+def test_a_healthy_lab_passes_over_one_connection_per_node(lab, suite):
+    done, outcomes = suite()
+    assert done.returncode == 0, done.stdout
+    wanted = ["test_role[cn01-gpu.count]", "test_host_is_the_node[head]", "test_login_only[head]", "test_all_reduce"]
+    assert [outcomes[name] for name in wanted] == ["PASSED"] * 4
+    assert "test_login_only[cn01]" not in outcomes
+    assert lab.run("cn01", "grep -c Accepted /var/log/sshd.log").stdout == "1\n"
+
+
+def test_faults_and_dead_nodes_fail(lab, suite):
+    lab.run("head", "sysctl -w net.ipv4.ip_local_port_range='4000 5001'")
+    lab.run("cn01", "kill $(cat /run/sshd.pid)")
+    done, outcomes = suite()
+    assert done.returncode == 1
+    wanted = ["test_role[head-sysctl.net.ipv4.ip_local_port_range]", "test_role[cn01-connection]", "test_all_reduce"]
+    assert [outcomes[name] for name in [*wanted, "test_no_file_stops_logins[cn01]"]] == ["FAILED"] * 4
+    assert "found: 4000 5001" in done.stdout

@@ -1,0 +1,79 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.admin import Admin, nodeproof
+
+
+@pytest.fixture
+def local(tmp_path):
+    (tmp_path / "target").write_text("old\n")
+    return Admin(tmp_path / "site").declare(f'files: {{{tmp_path}/target: {{content: "new\\n"}}}}')
+
+
+def test_init_makes_a_valid_site_and_overwrites_nothing(tmp_path):
+    assert nodeproof("init", tmp_path).status == 0
+    assert nodeproof("lint", "--site", tmp_path).status == 0
+    listing = json.loads(nodeproof("inventory", "--list", "--site", tmp_path, "-l", "gpu_roce").stdout)
+    assert listing["gpu_roce"] == {"hosts": ["rn01.example", "rn02.example"]}
+    assert "gpu_ib" not in listing
+    (tmp_path / "roles/base.yml").write_text("mine")
+    assert nodeproof("init", tmp_path).status == 2
+    assert (tmp_path / "roles/base.yml").read_text() == "mine"
+
+
+def test_json_has_the_documented_members(local, tmp_path):
+    plan = local.plan()
+    assert (plan.status, plan.json["schema"], plan.stderr) == (1, 1, "")
+    assert {"host", "check", "status", "expected", "actual", "message", "fix"} <= set(plan.json["results"][0])
+    (change,) = plan.changes
+    assert (change.host, change.check) == ("here", f"files.{tmp_path}/target")
+    assert change.diff.endswith("@@ -1 +1 @@\n-old\n+new\n")
+
+
+def test_report_repeats_a_saved_run_and_history_lists_it(local):
+    first, second = local.plan(), local.check()
+    assert local.run("report").json == second.json
+    assert local.run("report", first.json["run"]).json == first.json
+    assert [run["command"] for run in local.run("history").json["runs"]] == ["check", "plan"]
+    assert first.json["run"] in local.text("history").stdout
+
+
+def test_o_writes_the_report_to_a_file(local, tmp_path):
+    outcome = local.check("-o", tmp_path / "out.json")
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert json.loads((tmp_path / "out.json").read_text())["results"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("check --format jsno", "did you mean 'json'"),
+        ("check -l hree", "did you mean 'here'"),
+        ("check sight.yml", "did you mean 'site.yml'"),
+        ("check -e novalue", "KEY=VALUE"),
+        ("check -f 0", "--forks"),
+        ("check --state /proc/nowhere", "cannot be used"),
+        ("apply --yes -o /proc/nowhere/out", "-o cannot write"),
+        ("apply --yes --allow job-los", "did you mean 'job-loss'"),
+        ("report", "there are no runs yet"),
+    ],
+)
+def test_bad_usage_exits_2_and_touches_nothing(local, tmp_path, arguments, cause):
+    outcome = local.text(arguments)
+    assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
+    assert (tmp_path / "target").read_text() == "old\n"
+
+
+def test_the_real_program_names_file_and_line_without_a_traceback(local):
+    local.declare("gpu:\n  count: 8\n  drivr: 550.90\n")
+    done = subprocess.run([sys.executable, "-m", "nodeproof", "check"], cwd=local.site, capture_output=True, text=True)
+    expected = "nodeproof: roles/tested.yml:3: gpu: unknown key 'drivr'; did you mean 'driver'?\n"
+    assert (done.returncode, done.stderr) == (2, expected)
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, nodeproof.cli; print({'paramiko', 'pydantic', 'jinja2', 'yaml'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

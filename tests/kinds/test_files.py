@@ -1,0 +1,58 @@
+import json
+
+
+def test_content_mode_and_owner_are_written_exactly(lab, admin):
+    text = "caf\u00e9 'a' \"b\" $(touch /tmp/ran) `touch /tmp/ran`\r\n\ttab\nno newline"
+    spec = {"content": text, "mode": "0640", "owner": "alice", "group": "slurm"}
+    admin.declare(json.dumps({"files": {"/etc/new dir/it's": spec}}), "cn01").mend()
+    assert bytes.fromhex(lab.run("cn01", "od -An -v -tx1 /etc/new*/it*").stdout) == text.encode()
+    assert lab.run("cn01", "stat -c '%a %U %G' /etc/new*/it*").stdout == "640 alice slurm\n"
+    assert lab.run("cn01", "ls /tmp/ran", check=False).returncode
+
+
+def test_a_template_is_rendered_for_each_host(lab, admin):
+    admin.write("templates/motd.j2", "{{ inventory_hostname }} on {{ cluster_net }}\n")
+    admin.declare("files: {/etc/motd: {template: motd.j2}}").mend()
+    assert [lab.run(node, "cat /etc/motd").stdout for node in ("head", "cn01")] == [
+        "head on 10.10.0.0/16\n",
+        "cn01 on 10.10.0.0/16\n",
+    ]
+
+
+def test_a_mode_alone_leaves_the_text_unread_and_unchanged(lab, admin):
+    lab.run("cn01", "echo private-words > /etc/key")
+    applied = admin.declare("files: {/etc/key: {mode: 600}}", "cn01").mend()
+    assert "mode 0644 -> 0600" in applied.changes[0].diff
+    assert "private-words" not in applied.stdout
+    assert lab.run("cn01", "stat -c %a /etc/key; cat /etc/key").stdout == "600\nprivate-words\n"
+
+
+def test_a_symlink_stays_one_and_removing_it_spares_its_target(lab, admin):
+    lab.run("cn01", "echo old > /etc/real; ln -s real /etc/link")
+    admin.declare("files: {/etc/link: {content: new}}", "cn01").mend()
+    assert lab.run("cn01", "readlink /etc/link; cat /etc/real").stdout == "real\nnew"
+    admin.declare("files: {/etc/link: {state: absent}}", "cn01").mend()
+    assert lab.run("cn01", "ls /etc/link /etc/real", check=False).stdout == "/etc/real\n"
+
+
+def test_another_tools_file_is_left_unless_taken_over(lab, admin):
+    lab.run("cn01", "echo '# Ansible managed' > /etc/theirs")
+    applied = admin.declare("files: {/etc/theirs: {content: mine}}", "cn01").apply()
+    assert (applied.status, applied.changes, applied.result("files").manual) == (1, [], True)
+    assert "take_over" in applied.result("files").fix
+    admin.declare("{files: {/etc/theirs: {content: mine}}, take_over: [/etc/th*]}", "cn01").mend()
+    assert lab.run("cn01", "cat /etc/theirs").stdout == "mine"
+
+
+def test_a_file_that_its_validator_refuses_is_not_put_in_place(lab, admin):
+    before = lab.run("cn01", "cat /etc/sudoers; ls -A /etc").stdout
+    applied = admin.declare("files: {/etc/sudoers: {content: nonsense here, validate: visudo -cf %s}}", "cn01").apply()
+    assert (applied.status, applied.changes[0].state) == (1, "failed")
+    assert "syntax error" in applied.changes[0].error
+    assert lab.run("cn01", "cat /etc/sudoers; ls -A /etc").stdout == before
+
+
+def test_a_directory_in_a_files_place_is_unknown(admin):
+    applied = admin.declare("files: {/etc/ssh: {content: x}}", "cn01").apply()
+    assert (applied.status, applied.changes) == (3, [])
+    assert "is a directory" in applied.result("files").message

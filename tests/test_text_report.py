@@ -1,0 +1,32 @@
+import pytest
+
+from nodeproof.reports.as_text import TextReport
+from nodeproof.results import Change, Result, Run, Status
+
+
+def test_equal_findings_fold_into_a_range_with_failures_first():
+    results = [Result("cn064", "gpu.cuda", Status.WARN, "12", "11")]
+    results += [Result(f"cn{number:03}", "gpu.count", Status.FAIL, "8", "7") for number in range(1, 64)]
+    results += [Result("cn064", "gpu.count", Status.PASS, "8", "8")]
+    lines = TextReport().render(Run("id", "check", 0, results=results)).splitlines()
+    assert [line for line in lines if line[:1].isupper()] == ["FAIL cn[001-063] gpu.count", "WARN cn064 gpu.cuda"]
+    assert lines[-1] == "65 checks on 64 nodes: 63 fail, 1 warn, 1 pass  (run id)"
+
+
+def test_a_nodes_text_cannot_drive_the_terminal():
+    nasty = "\x1b[2J\r\x9b\u202e\udcff"
+    run = Run("id", "plan", 0, results=[Result("a", "x", Status.FAIL, nasty, nasty, nasty, nasty)], refusals=[nasty])
+    run.changes = [Change("a", nasty, nasty, effect=nasty, error=nasty)]
+    text = TextReport().render(run)
+    assert text.replace("\n", "").isprintable()
+    assert r"\x1b[2J" in text
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"),
+    [("pass warn waived skip", 0), ("pass unknown", 3), ("unknown fail", 1), ("skip", 3), ("", 3)],
+)
+def test_exit_status(statuses, expected):
+    assert (
+        Run("id", "check", 0, results=[Result("a", "x", Status(s)) for s in statuses.split()]).exit_status == expected
+    )
