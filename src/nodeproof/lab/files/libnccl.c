@@ -18,7 +18,7 @@ typedef struct {
 } unique_id;
 
 struct communicator {
-    int rank, ranks, calls, async_error, polls_until_ready, *peers;
+    int rank, ranks, calls, async_error, polls_until_error, polls_until_ready, *peers;
 };
 
 static int listener = -1;
@@ -52,6 +52,7 @@ const char *ncclGetErrorString(int result) { return result == REMOTE_ERROR ? "re
 const char *ncclGetLastError(struct communicator *comm) { (void)comm; return last_error; }
 
 int ncclCommGetAsyncError(struct communicator *comm, int *result) {
+    if (comm->polls_until_error && !--comm->polls_until_error) comm->async_error = SYSTEM_ERROR;
     *result = comm->polls_until_ready && --comm->polls_until_ready ? IN_PROGRESS : comm->async_error;
     return OK;
 }
@@ -113,8 +114,8 @@ int ncclAllReduce(const void *from, void *to, size_t count, int type, int operat
     if (comm->polls_until_ready) return warn("the previous call has not ended"), INVALID_ARGUMENT;
     if (fault("error", rank)) return warn("injected cause"), warn("injected failure"), INTERNAL_ERROR;
     if (fault("crash", rank)) raise(SIGKILL);
-    if (fault("async-error", rank)) last_error = "injected failure", comm->async_error = SYSTEM_ERROR;
-    if (comm->async_error || fault("hang", rank)) return stream->stuck = 1, OK;
+    if (fault("async-error", rank)) last_error = "injected failure", comm->polls_until_error = 10;
+    if (comm->polls_until_error || fault("hang", rank)) return stream->stuck = 1, OK;
     float *sum = memcpy(malloc(bytes), HOST_POINTER(from), bytes);
     if (!rank) result = sum_at_root(comm, sum, count);
     else if (!(result = transfer(comm->peers[0], sum, bytes, 1))) result = transfer(comm->peers[0], sum, bytes, 0);
