@@ -1,0 +1,42 @@
+"""The node on the job networks: its name, interfaces and clock, and the shared memory that its ranks talk through."""
+
+from collections.abc import Iterator
+
+from nodeproof.resources import interfaces
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.network import clock, links, names, shm
+from nodeproof.resources.network.spec import NetworkSpec
+from nodeproof.resources.verdict import Finding, attempt
+
+__all__ = ["Network", "NetworkSpec"]
+
+
+class Network(Kind[NetworkSpec]):
+    key = "network"
+    schema = NetworkSpec
+
+    def collect(self, spec: NetworkSpec, node: Node) -> Rounds:
+        yield [
+            interfaces.ADDRESSES,
+            *(names.probes(node) if spec.hostname else ()),
+            *(shm.PROBES if spec.min_shm_mb else ()),
+        ]
+
+    def judge(self, spec: NetworkSpec, node: Node) -> Iterator[Finding]:
+        subnets = spec.cluster_subnet or ()
+        if spec.hostname:
+            yield Finding("network.hostname", spec.hostname, attempt(names.judge_own, subnets, node))
+            yield Finding("network.peer_names", "each peer's own address", attempt(names.judge_peers, node))
+        if subnets:
+            expected = f"an address in {' or '.join(map(str, subnets))}"
+            yield Finding("network.cluster_subnet", expected, attempt(links.judge_membership, spec, node))
+            yield Finding("network.mtu", "the same as its neighbours'", attempt(links.judge_common_mtu, spec, node))
+        for name, wanted in spec.interfaces.items():
+            prefix = f"network.interfaces.{name}"
+            yield Finding(f"{prefix}.state", wanted.state, attempt(links.judge_state, name, wanted.state, node))
+            if wanted.mtu:
+                yield Finding(f"{prefix}.mtu", str(wanted.mtu), attempt(links.judge_mtu, name, wanted.mtu, node))
+        if seconds := spec.max_clock_skew_s:
+            yield Finding("network.max_clock_skew_s", f"within {seconds:g} s", attempt(clock.judge, seconds, node))
+        if megabytes := spec.min_shm_mb:
+            yield Finding("network.min_shm_mb", f"at least {megabytes} MiB", attempt(shm.judge, megabytes, node))
