@@ -5,8 +5,16 @@ vars:
   roce_interface: ens1f0np0
 
 rdma:
+  # gpu_direct: any # DMA-BUF, or else nvidia_peermem, which apply loads
   devices:
-    mlx5_0: {state: active, link_layer: ethernet, min_rate_gbps: 100}
+    mlx5_0:
+      state: active
+      link_layer: ethernet
+      min_rate_gbps: 100
+      roce_version: 2
+      # These two must match the switches:
+      # mtu: 4200
+      # traffic_class: 106 # and NCCL_IB_TC below
 
 nccl:
   conf:

@@ -1,0 +1,140 @@
+"""RDMA devices, from what the agent condensed out of sysfs."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nodeproof.formats import FormatError
+
+_ROCE_VERSIONS = {"IB/RoCE v1": 1, "RoCE v1": 1, "RoCE v2": 2}
+
+
+@dataclass(frozen=True)
+class Gid:
+    index: int
+    address: ipaddress.IPv4Address | ipaddress.IPv6Address
+    roce_version: int | None
+    interface: str | None = None
+
+    @property
+    def link_local(self) -> bool:
+        """Made from the MAC address, so a port has one even with no IP address."""
+        return self.address.version == 6 and self.address.is_link_local
+
+    def __str__(self) -> str:
+        return f"{self.address}, RoCE v{self.roce_version}" if self.roce_version else str(self.address)
+
+
+@dataclass(frozen=True)
+class PcieLink:
+    width: int | None
+    speed: float | None
+    """GT/s."""
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    firmware: str | None = None
+    virtual: bool = False
+    iwarp: bool = False
+    virtual_functions: int = 0
+    link: PcieLink = PcieLink(None, None)
+    best_link: PcieLink = PcieLink(None, None)
+    """What both the card and its slot can do."""
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    device: Device
+    number: int
+    attributes: Mapping[str, str]
+    interface: str | None = None
+    gid_table: tuple[Gid, ...] | None = None
+    """The slots in use. None where sysfs has no table."""
+
+    def __str__(self) -> str:
+        return f"{self.device.name} port {self.number}"
+
+    @property
+    def label(self) -> str:
+        """As NCCL spells it."""
+        return f"{self.device.name}:{self.number}"
+
+    def word(self, name: str) -> str:
+        """`4: ACTIVE` as `active`."""
+        if not self.attributes.get(name):
+            raise FormatError(f"{self} does not give its {name}")
+        return self.attributes[name].rpartition(": ")[2].lower()
+
+    @property
+    def state(self) -> str:
+        return self.word("state")
+
+    @property
+    def layer(self) -> str:
+        return self.word("link_layer")
+
+    @property
+    def rate_gbps(self) -> float:
+        if not (rate := re.match(r"([0-9]+(?:\.[0-9]+)?) gb/sec", self.word("rate"))):
+            raise FormatError(f"{self} gives its rate as '{self.attributes['rate']}'")
+        return float(rate[1])
+
+    @property
+    def gids(self) -> tuple[Gid, ...]:
+        if self.gid_table is None:
+            raise FormatError(f"{self} does not give its GID table")
+        return self.gid_table
+
+    @property
+    def forced_traffic_class(self) -> int | None:
+        """NVIDIA's own driver can override the class that programs ask for."""
+        forced = re.search(r"Global tclass=([0-9]+)", self.attributes.get("traffic_class", ""))
+        return int(forced[1]) if forced else None
+
+
+def _gid(index: int, text: str, kind: str | None, interface: str | None) -> Gid:
+    address = ipaddress.IPv6Address(text)
+    return Gid(index, address.ipv4_mapped or address, _ROCE_VERSIONS.get(kind or ""), interface)
+
+
+def _link(prefix: str, *ends: Mapping[str, str]) -> PcieLink:
+    """The least of the ends. A guest's virtual function shows a width of 0, 63 or 255, and an `Unknown` speed."""
+    widths = [int(text) for end in ends if (text := end.get(f"{prefix}_link_width", "")).isdigit()]
+    speeds = [re.match(r"([0-9.]+) GT/s", end.get(f"{prefix}_link_speed", "")) for end in ends]
+    return PcieLink(
+        min((width for width in widths if 0 < width <= 32), default=None),
+        min((float(speed[1]) for speed in speeds if speed), default=None),
+    )
+
+
+def _ports(record: Mapping[str, Any]) -> list[Port]:
+    device = Device(
+        record["name"],
+        record.get("fw_ver") or None,
+        record["virtual"],
+        "RNIC" in record.get("node_type", ""),
+        int(record["sriov_numvfs"] or 0),
+        _link("current", record["link"]),
+        _link("max", record["link"], record["slot"]),
+    )
+    return [
+        Port(
+            device,
+            port["number"],
+            {name: text for name, text in port.items() if isinstance(text, str)},
+            port["interface"],
+            None if port["gids"] is None else tuple(_gid(*slot) for slot in port["gids"]),
+        )
+        for port in record["ports"]
+    ]
+
+
+def ports(records: Any) -> list[Port]:
+    try:
+        return [port for record in records for port in _ports(record)]
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise FormatError(f"/sys/class/infiniband ({error})") from None

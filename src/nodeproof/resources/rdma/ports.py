@@ -1,0 +1,138 @@
+"""Presence, state, rate, firmware and addressing of ports."""
+
+import re
+
+from nodeproof import probe
+from nodeproof.facts import NoEvidence
+from nodeproof.formats.hostlist import fold
+from nodeproof.formats.rdma_devices import Port
+from nodeproof.resources.kind import Node
+from nodeproof.resources.rdma import links
+from nodeproof.resources.rdma.spec import DeviceSpec
+from nodeproof.resources.rdma.view import Selection, names, over
+from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
+from nodeproof.results import Status
+
+_START_MANAGER = "start a subnet manager (opensm, or the switch's own) on this fabric"
+_ADVICE_BY_PHYSICAL_STATE = {
+    "polling": "check the cable and the switch port: nothing answers at the other end",
+    "disabled": "enable the port (ibportstate, or `ip link set ... up` for RoCE) and check the cable",
+    "linkup": _START_MANAGER,
+}
+
+
+def counted(ports: int) -> str:
+    return "1 port" if ports == 1 else f"{ports} ports"
+
+
+def judge_presence(selection: Selection, spec: DeviceSpec, every: list[Port], node: Node) -> Verdict:
+    verdicts = [over(selection.meant, lambda port: _judge_port(port, spec, node))] if selection.meant else []
+    others = f"the node has {names(every)}" if every else "the node has no RDMA device"
+    seated = "check that the card is seated and its driver loaded"
+    if selection.missing:
+        missing = fold(selection.missing) + (f" port {spec.port}" if spec.port else "")
+        verdicts.insert(0, failed("absent", f"there is no {missing}; {others}", seated))
+    if spec.count is not None:
+        found = counted(len(selection.meant))
+        if len(selection.meant) == spec.count:
+            verdict = worst(*verdicts) if verdicts else passed("")
+            return passed(f"{found} {verdict.actual}".strip()) if verdict.status is Status.PASS else verdict
+        rest = [f"{port} is {port.state}, {port.layer}" for port in selection.matching if port not in selection.meant]
+        message = "; ".join([f"{names(selection.meant) or 'none'} fit", *(rest or [others])])
+        too_few = len(selection.meant) < spec.count
+        fix = "check the cables, and that each card is seated" if too_few else "correct the count or the pattern"
+        verdicts.insert(0, failed(found, message, fix))
+    return worst(*verdicts)
+
+
+def _judge_port(port: Port, spec: DeviceSpec, node: Node) -> Verdict:
+    state, layer = port.state, port.layer
+    actual = ", ".join(filter(None, (state, layer, port.attributes.get("rate") if state == "active" else None)))
+    verdicts = [passed(actual)]
+    if spec.link_layer not in (None, layer):
+        fix = f"set the port's protocol (mlxconfig LINK_TYPE_P{port.number}), then reboot"
+        verdicts.append(failed(actual, f"{port} is {layer}", fix))
+    if spec.state not in ("any", state):
+        physical = port.word("phys_state")
+        advice = _ADVICE_BY_PHYSICAL_STATE.get(physical, "check the cable and the switch port")
+        fix = advice if spec.state == "active" else "disable the port, or change the role"
+        message = f"{port} is {state} (physical state {physical})"
+        switchable = layer == "ethernet" and spec.link_layer in (None, layer)
+        if switchable and (remedy := links.switch(port, spec.state == "active", node)):
+            fix = f"set {port.interface} {'up' if spec.state == 'active' else 'down'}"
+            verdicts.append(failed(actual, message, fix, remedy))
+        else:
+            cable = layer == "ethernet" and spec.state == "active"
+            verdicts.append(failed(actual, message, "check the cable and the switch port" if cable else fix))
+    elif spec.min_rate_gbps and state == "active" and port.rate_gbps < spec.min_rate_gbps:
+        fix = "reseat or replace the cable, and check the switch port's speed"
+        verdicts.append(failed(actual, f"{port} runs at {port.attributes['rate']}", fix))
+    return worst(*verdicts)
+
+
+def judge_firmware(port: Port, spec: DeviceSpec) -> Verdict:
+    device = port.device
+    if not device.firmware:
+        raise NoEvidence(f"{device.name} does not give its firmware version")
+    if spec.firmware and device.firmware not in spec.firmware:
+        fix = f"flash firmware {spec.firmware} with the vendor's tool (mlxfwmanager), then reboot"
+        return failed(device.firmware, f"{device.name} has firmware {device.firmware}", fix)
+    return passed(device.firmware)
+
+
+def judge_virtual_functions(port: Port, spec: DeviceSpec) -> Verdict:
+    name, found = port.device.name, port.device.virtual_functions
+    if found == spec.virtual_functions:
+        return passed(found)
+    path = f"/sys/class/infiniband/{name}/device/sriov_numvfs"
+    fix = f"with no job on the node, write 0 and then {spec.virtual_functions} to {path}, and repeat that at boot"
+    return failed(found, f"{name} has {found} virtual functions", fix)
+
+
+def judge_gids(port: Port, spec: DeviceSpec) -> Verdict:
+    addressed = [gid for gid in port.gids if not gid.link_local]
+    if fitting := [gid for gid in addressed if spec.roce_version in (None, gid.roce_version)]:
+        return passed(" and ".join(sorted({f"RoCE v{gid.roce_version or '?'}" for gid in fitting})))
+    if any(gid.roce_version is None for gid in addressed):
+        raise NoEvidence(f"{port} does not give the RoCE version of its GIDs")
+    if addressed:
+        fix = f"enable RoCE v{spec.roce_version} in the card's driver, or change the role"
+        return failed(f"RoCE v{addressed[0].roce_version}", f"{port} has no RoCE v{spec.roce_version} GID", fix)
+    found = "link-local GIDs only" if port.gids else "no GID"
+    fix = f"give {port.interface or 'its network interface'} an IP address"
+    # Link-local GIDs do work within one Ethernet segment.
+    return (failed if spec.roce_version or not port.gids else warned)(found, f"{port} has {found}", fix)
+
+
+def judge_traffic_class(port: Port, spec: DeviceSpec, node: Node) -> Verdict:
+    forced = port.forced_traffic_class
+    path = f"/sys/class/infiniband/{port.device.name}/tc/{port.number}/traffic_class"
+    if forced == spec.traffic_class:
+        return passed(forced)
+    if forced is not None:
+        fix = f"write {spec.traffic_class} to {path}, and repeat that at boot"
+        return failed(forced, f"the driver forces class {forced} on {port}", fix)
+    if "nccl" in node.role.specs:
+        return Verdict(Status.SKIP, message="the driver forces no class; nccl.traffic_class judges what NCCL asks for")
+    fix = f"set NCCL_IB_TC: {spec.traffic_class} under nccl.conf, or with NVIDIA's driver write it to {path}"
+    return failed("not set", f"nothing sets a traffic class on {port}", fix)
+
+
+def sminfo(port: Port) -> probe.Probe:
+    return probe.run("sminfo", "-C", port.device.name, "-P", str(port.number), timeout=10)
+
+
+def judge_subnet_manager(port: Port, ask: bool, node: Node) -> Verdict:
+    # Only a subnet manager takes a port beyond INIT.
+    if port.state == "init" or re.fullmatch("0x0+", port.attributes.get("sm_lid", "")):
+        return failed("none", f"{port} has a link, but no subnet manager has configured it", _START_MANAGER)
+    if not ask:
+        return passed("configured")
+    output = node.facts.output(sminfo(port))
+    if output and output.status and "query" in output.stdout + output.stderr:
+        return failed("no answer", f"the subnet manager of {port} does not answer sminfo", _START_MANAGER)
+    if not (state := re.search(r"SMINFO_(\w+)", node.facts.stdout(sminfo(port)))):
+        raise NoEvidence(f"sminfo gives no state for {port}")
+    if state[1] != "MASTER":
+        return failed(state[1].lower(), f"the subnet manager of {port} is not the master", _START_MANAGER)
+    return passed("master")

@@ -1,0 +1,88 @@
+"""The `rdma` key of a role."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from nodeproof.errors import did_you_mean
+from nodeproof.formats.hostlist import expand
+from nodeproof.resources.schema import Count, Schema, Versions, one_of, one_or_many
+
+ERROR_COUNTERS: dict[str, int | None] = {
+    "local_link_integrity_errors": 4,
+    "excessive_buffer_overrun_errors": 4,
+    "link_downed": 8,
+    "link_error_recovery": 8,
+    "symbol_error": 16,
+    "port_rcv_errors": 16,
+    "port_rcv_remote_physical_errors": 16,
+    "port_xmit_discards": 16,
+    "rnr_nak_retry_err": None,
+    "packet_seq_err": None,
+    "implied_nak_seq_err": None,
+    "local_ack_timeout_err": None,
+}
+"""With the width in bits of those that stop at their maximum."""
+
+
+def _device_pattern(text: str) -> str:
+    if not (names := expand(text)) or not all(re.fullmatch(r"[\w.*?-]+", name) for name in names):
+        raise ValueError(f"'{text}' is not a device's name, a range like mlx5_[0-7] or a glob like mlx5_*")
+    return text
+
+
+def _module_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w-]*", text):
+        raise ValueError(f"'{text}' is not a kernel module's name")
+    return text.replace("-", "_")
+
+
+def _counter_name(text: str) -> str:
+    if text not in ERROR_COUNTERS:
+        raise ValueError(f"'{text}' is not an error counter{did_you_mean(text, ERROR_COUNTERS)}")
+    return text
+
+
+class DeviceSpec(Schema):
+    port: Annotated[int, Field(ge=1)] | None = None
+    """Left out, every port of the device is judged."""
+    count: Count | None = None
+    """Exactly this many of the matching ports have the state and link layer. The rest are unused, and not judged."""
+    functions: Annotated[str, one_of("physical", "virtual", "any")] = "physical"
+    """Which devices a glob matches. A device named in full always does."""
+    state: Annotated[str, one_of("active", "down", "any", up="active")] = "active"
+    """For RoCE, apply sets the port's network interface up or down."""
+    link_layer: Annotated[str, one_of("infiniband", "ethernet", ib="infiniband", roce="ethernet")] | None = None
+    """What the port speaks."""
+    min_rate_gbps: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """The least rate of an active port."""
+    firmware: Versions | None = None
+    """A version or a range."""
+    mtu: Annotated[int, Field(ge=68, le=65535)] | None = None
+    """Of the port's network interface (RoCE or IPoIB), which must also be up."""
+    roce_version: Annotated[int, Field(ge=1, le=2)] | None = None
+    """The port needs a GID of this version with an IP address, and NCCL must pick one."""
+    traffic_class: Annotated[int, Field(ge=0, le=255)] | None = None
+    """Of RoCE packets (DSCP times 4, plus the ECN bits): forced by the driver, or else set by NCCL_IB_TC."""
+    virtual_functions: Count | None = None
+    """How many SR-IOV functions each device has enabled."""
+    min_pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
+    """Left out, a link below what the card and its slot can do is a warning."""
+
+
+class RdmaSpec(Schema):
+    devices: dict[Annotated[str, AfterValidator(_device_pattern)], DeviceSpec] = {}
+    """By name, range (`mlx5_[0-7]`) or glob (`mlx5_*`). Other devices are left alone."""
+    modules: Annotated[tuple[Annotated[str, AfterValidator(_module_name)], ...], one_or_many] = ()
+    """Loaded now and at boot."""
+    gpu_direct: Annotated[str, one_of("any", "peermem", "dma-buf", dmabuf="dma-buf")] | None = None
+    """How cards reach GPU memory. With `any`, nvidia_peermem is needed only where DMA-BUF is not to be had."""
+    acs: Annotated[str, one_of("disabled", off="disabled")] | None = None
+    """No PCIe switch beside a card may redirect peer traffic. Leave it out on virtual machines, which need ACS."""
+    group: Annotated[str, Field(min_length=1)] | None = None
+    """The group that may open /dev/infiniband. Left out, everyone must be able to."""
+    ask_subnet_manager: bool = False
+    """Run `sminfo` on InfiniBand ports. They stay active when the subnet manager dies, so sysfs cannot tell."""
+    max_counter_growth: dict[Annotated[str, AfterValidator(_counter_name)], Count] = {}
+    """Since the last run; more fails. For a counter left out, any growth is a warning."""
