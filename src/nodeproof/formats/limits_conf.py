@@ -8,6 +8,7 @@ from nodeproof.formats import FormatError
 from nodeproof.formats.lines import split_lines
 
 UNLIMITED = math.inf
+SIDES = ("soft", "hard")
 
 
 class Resource(NamedTuple):
@@ -50,7 +51,7 @@ def parse_line(line: str) -> Entry | None:
     digits = re.match(r"[0-9]+", value)  # like strtoull, it stops at a suffix: 64G is 64
     if side not in ("soft", "hard", "-") or not (digits or value in ("unlimited", "infinity", "-1")):
         return None
-    return Entry(fields[0], ("soft", "hard") if side == "-" else (side,), item, int(digits[0]) if digits else UNLIMITED)
+    return Entry(fields[0], SIDES if side == "-" else (side,), item, int(digits[0]) if digits else UNLIMITED)
 
 
 def parse(text: str, file: str) -> list[Entry]:

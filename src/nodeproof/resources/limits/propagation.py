@@ -1,0 +1,129 @@
+"""Slurm hands a job the soft limits of the shell that submits it, unless that host's slurm.conf says otherwise."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError, slurm_conf
+from nodeproof.formats.hostlist import fold
+from nodeproof.formats.slurm_conf import SlurmConf
+from nodeproof.resources.kind import Fleet, matches_any
+from nodeproof.resources.limits import logins, slurmd
+from nodeproof.resources.limits.spec import at_least
+from nodeproof.resources.remedy import Remedy
+from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
+from nodeproof.results import Status
+
+_ONLY = "PropagateResourceLimits"
+_EXCEPT = "PropagateResourceLimitsExcept"
+
+
+def _names(value: str) -> list[str]:
+    return [name.removeprefix("RLIMIT_") for name in value.split(",") if name and name != "NONE"]
+
+
+def propagates(conf: SlurmConf, item: str) -> bool:
+    if excepted := conf.get(_EXCEPT):
+        return not {"ALL", item.upper()} & set(_names(excepted))
+    return bool({"ALL", item.upper()} & set(_names(conf.get(_ONLY, "ALL"))))
+
+
+def without_propagation(text: str, item: str) -> str:
+    """Edits whichever of the two keys a file has: they exclude each other."""
+    conf = slurm_conf.parse("/edited", lambda path: text if path == "/edited" else "")
+    if not propagates(conf, item):
+        return text
+    listed = _names(conf.get(_ONLY, "ALL"))
+    if conf.get(_EXCEPT) or "ALL" in listed:
+        excepted = ",".join([*_names(conf.get(_EXCEPT)), item.upper()])
+        return slurm_conf.with_setting(slurm_conf.without_setting(text, _ONLY), _EXCEPT, excepted)
+    return slurm_conf.with_setting(text, _ONLY, ",".join(name for name in listed if name != item.upper()) or "NONE")
+
+
+class Propagation:
+    """Judged once for each item, against the most that any compute node's role asks."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._asking: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, node in fleet.nodes.items():
+            with suppress(NoEvidence):  # that node's own result says so
+                for item, least in node.role.specs["limits"].items() if slurmd.runs_jobs(node.facts) else ():
+                    self._asking[item][name] = least
+        self._verdict = cache(lambda item: attempt(self._judge, item))
+        self.sets_soft_limit = cache(self._sets_soft_limit)
+
+    @property
+    def _cluster(self) -> Cluster:
+        return self._fleet.once(Cluster)
+
+    @cached_property
+    def _submitters(self) -> list[Member]:
+        return [each for each in self._cluster.members if each.is_controller or not slurmd.runs_jobs(each.node.facts)]
+
+    def _propagates_from(self, member: Member, item: str) -> bool:
+        assert member.conf
+        if propagates(member.conf, item):
+            return True
+        # Hosts without a file get theirs from the running controller. It shows a value of NONE as no value.
+        configless = "enable_configless" in member.conf.get("SlurmctldParameters").lower()
+        if not (configless and member.is_controller):
+            return False
+        running = self._cluster.running
+        return bool(running.get(_ONLY) or running.get(_EXCEPT)) and propagates(running, item)
+
+    def _sets_soft_limit(self, item: str) -> bool:
+        """Whether jobs bring a soft limit of their own, also after apply, so that slurmd's does not matter."""
+        if item not in self._asking or self._verdict(item).status is not Status.PASS or not self._submitters:
+            return False
+        return all(self._propagates_from(member, item) for member in self._submitters)
+
+    def findings(self, item: str, host: str) -> Iterator[Finding]:
+        """Nothing, but for the first host that asks for the item."""
+        if host == next(iter(self._asking.get(item, ())), None):
+            expected = at_least(max(self._asking[item].values()))
+            yield Finding(f"limits.{item}.propagation", expected, self._verdict(item), self._cluster.reported_on)
+
+    def _judge(self, item: str) -> Verdict:
+        cluster, least = self._cluster, max(self._asking[item].values())
+        fix = f"add {item.upper()} to {_EXCEPT} in slurm.conf"
+        if cluster.conf.get(_ONLY) and not cluster.conf.get(_EXCEPT):
+            fix = f"leave {item.upper()} out of {_ONLY} in slurm.conf"
+        if not self._submitters and propagates(cluster.conf, item):
+            why = f"jobs take {item} from the shell that submits them, and this run has no login node or controller"
+            raise NoEvidence(why, f"include one, or {fix}")
+        verdicts = [no_evidence(error) for error in self._unreadable_submitters()]
+        hosts: dict[logins.Given, list[str]] = defaultdict(list)
+        for member in (each for each in self._submitters if self._propagates_from(each, item)):
+            hosts[logins.soft_limit(item, member.node)].append(member.node.name)
+        for given, names in sorted(hosts.items()):
+            message = f"Slurm gives jobs the soft limit of the shell that submits them; on {fold(names)}, {given.how}"
+            actual = f"{given} in jobs from {fold(names)}"
+            verdicts.append(passed(actual, message) if given.value >= least else failed(actual, message, fix))
+        verdict = worst(*verdicts) if verdicts else passed("not propagated", "jobs get slurmd's limit")
+        if verdict.status is not Status.FAIL:
+            return verdict
+        try:
+            return replace(verdict, remedy=self._remedy(item))
+        except (NoEvidence, FormatError) as error:
+            return replace(verdict, fix=f"{fix}; apply cannot do so: {error}")
+
+    def _unreadable_submitters(self) -> Iterator[NoEvidence]:
+        for name, error in self._cluster.unreadable.items():
+            if not slurmd.runs_jobs(self._fleet.nodes[name].facts):
+                yield NoEvidence(f"{name}: {error}", getattr(error, "fix", ""))
+
+    def _remedy(self, item: str) -> Remedy:
+        # The change touches every node, so any node's role can forbid it.
+        checks = (f"limits.{item}.propagation", "slurm.conf")
+        if any(matches_any(check, role.check_only) for role in self._fleet.roles.values() for check in checks):
+            return Remedy()
+        conf = self._cluster.conf
+        setting = conf.settings.get(_EXCEPT.lower()) or conf.settings.get(_ONLY.lower())
+        edit = ConfEdit(setting.file if setting else conf.files[0], lambda text: without_propagation(text, item))
+        effect = f"Jobs submitted from now on get slurmd's {item} limit, whatever `ulimit` their shell has."
+        return self._cluster.remedy([edit], effect)
