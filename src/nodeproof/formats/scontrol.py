@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from nodeproof.formats import FormatError
+from nodeproof.formats import FormatError, hostlist
 from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf
 
 SHAPE_FORMAT = "%R|%m|%c|%X"
+GRES_FORMAT = "%N|%G"
 _UNSET = ("(null)", "UNLIMITED", "NONE", "0-0", "")
 
 
@@ -39,6 +40,17 @@ def running_conf(config: str, partitions: str) -> SlurmConf:
     if not conf.partitions and partitions.strip() and "No partitions" not in partitions:
         raise FormatError(f"`scontrol show partition` said '{partitions.strip()[:80]}'")
     return conf
+
+
+def gres_by_node(text: str) -> dict[str, str]:
+    """From `sinfo --exact` with GRES_FORMAT."""
+    found: dict[str, str] = {}
+    for line in filter(str.strip, text.splitlines()):
+        nodes, bar, gres = line.strip().partition("|")
+        if not bar:
+            raise FormatError(f"sinfo said '{line[:80]}'")
+        found |= dict.fromkeys(hostlist.expand(nodes) if nodes else (), "" if gres in _UNSET else gres)
+    return found
 
 
 def shapes(text: str) -> dict[str, list[Shape]]:

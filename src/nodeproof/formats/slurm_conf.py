@@ -11,6 +11,8 @@ from nodeproof.formats.lines import append_line, split_lines
 _PAIR = re.compile(r'([A-Za-z0-9_.]+)\s*[-*+/]?=[ \t]*(?:"([^"]*)"|(\S+))?')
 _RECORDS = frozenset({"nodename", "partitionname", "nodeset", "downnodes", "frontendname", "name", "switchname"})
 _MAX_INCLUDE_DEPTH = 16
+_NEVER_INHERITED = ("exclusiveuser", "exclusivetopo", "selecttypeparameters")
+"""Slurm accepts these on PartitionName=DEFAULT, and reads them only from a partition's own line."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ def parse(path: str, read: Callable[[str], str | None]) -> SlurmConf:
             elif statement.record not in defaults:
                 conf.others.append(settings)
             elif (name := statement.pairs[0].value).upper() == "DEFAULT":
-                defaults[statement.record] |= settings
+                defaults[statement.record] |= {k: v for k, v in settings.items() if k not in _NEVER_INHERITED}
             elif statement.record == "nodename":
                 conf.nodes.append(defaults["nodename"] | settings)
             else:
@@ -147,6 +149,17 @@ def parse(path: str, read: Callable[[str], str | None]) -> SlurmConf:
 
 
 _CONTROLLER_KEYS = ("slurmctldhost", "controlmachine", "backupcontroller")
+
+
+def meaning(text: str) -> list[tuple[str | None, list[tuple[str, str]]]]:
+    """A file without its comments and spacing."""
+    return [(each.include, [(pair.key, pair.value) for pair in each.pairs]) for each in _statements(text)]
+
+
+def gpu_count(gres: str) -> int:
+    """The GPUs in a node's Gres, like `gpu:a100:4(S:0-1),gpu:t4,nic:2`."""
+    items = (item.split(":") for item in re.sub(r"\(.*?\)", "", gres).split(","))
+    return sum(int(parts[-1]) if parts[-1].isdigit() else 1 for parts in items if parts[0].lower() == "gpu")
 
 
 def _scope(text: str, partition: str | None) -> list[_Statement]:
@@ -172,6 +185,24 @@ def with_setting(text: str, key: str, value: str, partition: str | None = None) 
     end = related[-1].end if related else len(text)
     before = text[:end] + ("\n\n" if re.search(r"\\\s*\Z", text[:end]) else "")  # a dangling continuation
     return append_line(before, f"{key}={value}") + text[end:]
+
+
+def without_default(text: str, key: str) -> str:
+    """Move a key from PartitionName=DEFAULT to each partition of this file that inherits it."""
+    inherited: str | None = None
+    cuts: list[_Pair] = []
+    heirs: dict[str, str | None] = {}
+    for statement in (each for each in _statements(text) if each.record == "partitionname"):
+        own = [pair for pair in statement.pairs if pair.key == key.lower()]
+        if (name := statement.pairs[0].value).upper() == "DEFAULT":
+            inherited, cuts = own[-1].value if own else inherited, cuts + own
+        else:
+            heirs.setdefault(name, None if own else inherited)
+    for pair in reversed(cuts):
+        text = text[: pair.start] + text[pair.end :]
+    for name, value in heirs.items():
+        text = with_setting(text, key, value, name) if value else text
+    return text
 
 
 def without_setting(text: str, key: str, partition: str | None = None) -> str:

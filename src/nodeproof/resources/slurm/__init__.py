@@ -1,29 +1,14 @@
 """Slurm's policy for the whole cluster, judged in the running slurmctld and in slurm.conf."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
-from pydantic import Field
-
-from nodeproof.formats.hostlist import fold
+from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.slurm_conf import SlurmConf
 from nodeproof.resources.kind import Kind, Node, Rounds
-from nodeproof.resources.schema import AbsolutePath, Line, Schema, one_of
-from nodeproof.resources.slurm import sharing
+from nodeproof.resources.slurm import drift, gpus, sharing
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
-from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
-from nodeproof.results import Status
-
-
-class Policy(Schema):
-    sharing: Annotated[str, one_of("shared", "per-user", "exclusive")] | None = None
-    default_mem_per_cpu_mb: Annotated[int, Field(ge=1)] | None = None
-
-
-class SlurmSpec(Policy):
-    partitions: dict[Line, Policy] = {}
-    conf_path: AbsolutePath | None = None
-    """Left out, the usual places are tried."""
+from nodeproof.resources.slurm.spec import Policy, SlurmSpec
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 
 class Slurm(Kind[SlurmSpec]):
@@ -32,19 +17,26 @@ class Slurm(Kind[SlurmSpec]):
     cluster_wide = True
 
     def collect(self, spec: SlurmSpec, node: Node) -> Rounds:
-        return Member(node).rounds()
+        member = Member(node)
+        yield from member.rounds()
+        yield from gpus.rounds(spec, member)
 
     def judge(self, spec: SlurmSpec, node: Node) -> Iterator[Finding]:
         cluster = node.fleet.once(Cluster)
+        controller = cluster.reported_on
         for partition, policy in [(None, spec), *spec.partitions.items()]:
             prefix = "slurm" if partition is None else f"slurm.partitions.{partition}"
             if policy.sharing:
                 verdict = attempt(_judge_sharing, policy.sharing, partition, spec, cluster)
-                yield Finding(f"{prefix}.sharing", policy.sharing, verdict, cluster.reported_on)
+                yield Finding(f"{prefix}.sharing", policy.sharing, verdict, controller)
             if megabytes := policy.default_mem_per_cpu_mb:
                 verdict = attempt(_judge_default_memory, megabytes, partition, cluster)
-                yield Finding(f"{prefix}.default_mem_per_cpu_mb", str(megabytes), verdict, cluster.reported_on)
-        yield Finding("slurm.conf", "the same on every node", attempt(_judge_copies, cluster), cluster.reported_on)
+                yield Finding(f"{prefix}.default_mem_per_cpu_mb", str(megabytes), verdict, controller)
+        if ports := spec.srun_port_range:
+            yield Finding("slurm.srun_port_range", str(ports), attempt(_judge_srun_ports, ports, cluster), controller)
+        yield Finding("slurm.conf", "the same on every node", attempt(drift.judge_copies, cluster), controller)
+        yield Finding("slurm.running", "as in slurm.conf", attempt(drift.judge_running, cluster), controller)
+        yield from gpus.findings(spec, cluster)
 
 
 def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | None:
@@ -85,7 +77,7 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
         message = f"once Slurm next reads slurm.conf, {message}"
     edits: list[ConfEdit] = []
     effect = sharing.EFFECTS[wanted]
-    for _ in range(2):  # mending one obstacle can bare another: memory counts only once nodes are shared
+    for _ in range(3):  # mending one obstacle can bare another: memory counts only once nodes are shared
         conf = cluster.edited(edits)
         for name, obstacle in found(conf):
             edits += [sharing.set_key(conf, key, value, name) for key, value in obstacle.changes.items()]
@@ -128,17 +120,12 @@ def _judge_default_memory(megabytes: int, partition: str | None, cluster: Cluste
     return failed(actual, message, fix, cluster.remedy(edits, sharing.memory_effect(megabytes)))
 
 
-def _judge_copies(cluster: Cluster) -> Verdict:
-    def texts(member: Member) -> list[str | None]:
-        return list(map(member.read, member.conf.files if member.conf else ()))
-
-    leader, reference = cluster.leader.node.name, texts(cluster.leader)
-    copies = [member for member in cluster.members if member.has_own_copy]
-    verdicts = [passed(f"the same on {len(copies)} node{'s' * (len(copies) != 1)}")]
-    if different := [member.node.name for member in copies if texts(member) != reference]:
-        message = f"slurm.conf on {fold(different)} is not the one on {leader}"
-        verdicts.append(failed(f"differs on {fold(different)}", message, "compare them, and copy the right one over"))
-    if cluster.unreadable:
-        error = next(iter(cluster.unreadable.values()))
-        verdicts.append(Verdict(Status.UNKNOWN, "", f"{fold(cluster.unreadable)}: {error}", getattr(error, "fix", "")))
-    return worst(*verdicts)
+def _judge_srun_ports(ports: Intervals, cluster: Cluster) -> Verdict:
+    now, saved = (conf.get("SrunPortRange", "not set") for conf in (cluster.running, cluster.conf))
+    if now == saved == str(ports):
+        return passed(ports)
+    actual = saved if saved != str(ports) else f"{now} in slurmctld"
+    edits = [] if saved == str(ports) else [sharing.set_key(cluster.conf, "SrunPortRange", str(ports))]
+    remedy = cluster.remedy(edits, f"Each new srun listens on ports from {ports}, which firewalls must admit.")
+    fix = f"set SrunPortRange={ports} in slurm.conf on every node, then reconfigure"
+    return failed(actual, f"SrunPortRange is {actual}", fix, remedy)

@@ -12,6 +12,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
+from nodeproof.resources.slurm.shared_files import Writers, identifying
 
 _USUAL_PATHS = (
     "/etc/slurm/slurm.conf",
@@ -28,6 +29,17 @@ _QUERIES = (
     ("scontrol", "--all", "--oneliner", "show", "partition"),
     ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.SHAPE_FORMAT}"),
 )
+_PATIENCE = 120
+# Not `scontrol ping`, which a backup that has not taken over answers too.
+_AWAIT_CONTROLLER = (
+    f"end=$(($(date +%s) + {_PATIENCE})); until scontrol show config >/dev/null 2>&1; do "
+    f'[ "$(date +%s)" -lt "$end" ] || '
+    f'{{ echo "slurmctld has not answered for {_PATIENCE} s; see its log" >&2; exit 1; }}; '
+    "sleep 1; done"
+)
+_RECONFIGURE_AND_SET_STATES = (
+    'scontrol reconfigure && while [ $# -gt 0 ]; do scontrol update "$1" "$2" || exit; shift 2; done'
+)
 
 
 def short(name: str) -> str:
@@ -38,11 +50,26 @@ def select_type(conf: SlurmConf, version: tuple[int, ...]) -> str:
     return conf.get("SelectType", "select/cons_tres" if version >= (23, 11) else "select/linear").lower()
 
 
+def flags(conf: SlurmConf, key: str) -> set[str]:
+    """A list's items, however the file or scontrol spells them: `task/cgroup` is `cgroup`."""
+    items = (item.strip().rpartition("/")[2].removeprefix("cr_") for item in conf.get(key).lower().split(","))
+    return set(items) - {"", "none"}
+
+
 @dataclass(frozen=True)
 class ConfEdit:
     file: str
     """As the controller names it."""
     change: Callable[[str], str]
+
+
+def _parsed(fleet: Fleet) -> dict[tuple[str, str | None], tuple[SlurmConf, list[str | None]]]:
+    """slurm.conf grows with the cluster, so parsing each node's equal copy would be quadratic."""
+    return {}
+
+
+def _state(partition: slurm_conf.Settings) -> str:
+    return partition["state"].value.upper() if "state" in partition else "UP"
 
 
 class Member:
@@ -52,11 +79,19 @@ class Member:
         self.node = node
         self._paths = (named,) if (named := getattr(node.role.specs.get("slurm"), "conf_path", None)) else _USUAL_PATHS
 
-    def rounds(self) -> Rounds:
+    def conf_rounds(self) -> Rounds:
+        """Enough for `conf` and `is_controller`."""
         daemons = map(probe.processes, ("slurmctld", "slurmd"))
         yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(_SYSTEMD)]
         yield from self.node.facts.needs(lambda: self.conf)
-        yield self.queries if self._asks_the_controller() else ()
+
+    def rounds(self) -> Rounds:
+        yield from self.conf_rounds()
+        try:
+            files = identifying(self.conf.files) if self.conf else []
+        except (NoEvidence, FormatError):
+            files = []
+        yield [*files, *(self.queries if self._asks_the_controller() else ())]
 
     def read(self, path: str) -> str | None:
         file = self.node.facts.file(path)
@@ -68,12 +103,29 @@ class Member:
 
     @cached_property
     def conf(self) -> SlurmConf | None:
-        return slurm_conf.parse(self.path, self.read) if self.path else None
+        if not self.path:
+            return None
+        known, key = self.node.fleet.once(_parsed), (self.path, self.read(self.path))
+        conf, texts = known.get(key, (None, []))
+        if conf is None or any(self.read(file) != text for file, text in zip(conf.files, texts, strict=True)):
+            conf = slurm_conf.parse(self.path, self.read)
+            known[key] = conf, list(map(self.read, conf.files))
+        return conf
+
+    def beside(self, name: str) -> SlurmConf | None:
+        """gres.conf or cgroup.conf, which Slurm looks for next to slurm.conf."""
+        path = posixpath.join(posixpath.dirname(self.path or _USUAL_PATHS[0]), name)
+        return None if self.read(path) is None else slurm_conf.parse(path, self.read)
+
+    def keeps(self, path: str) -> bool:
+        """Whether a file is the node's own, and not what a configless slurmd has cached."""
+        file = self.node.facts.file(path)
+        cached = path.startswith(posixpath.dirname(_CONFIGLESS_CACHE) + "/")
+        return file is not None and not cached and "/conf-cache/" not in file.target
 
     @property
     def has_own_copy(self) -> bool:
-        file = self.node.facts.file(self.path) if self.path else None
-        return file is not None and self.path != _CONFIGLESS_CACHE and "/conf-cache/" not in file.target
+        return self.path is not None and self.keeps(self.path)
 
     @property
     def names(self) -> set[str]:
@@ -89,7 +141,7 @@ class Member:
         try:
             selected = self.node.fleet.selected
             listed = set(map(short, self.conf.controllers if self.conf else ()))
-            return self.is_controller or (self.node.name in selected[:3] and not listed & set(map(short, selected)))
+            return self.is_controller or (self.node.name in selected[:3] and listed.isdisjoint(map(short, selected)))
         except (NoEvidence, FormatError):
             return False
 
@@ -101,10 +153,10 @@ class Member:
     def queries(self) -> list[probe.Probe]:
         return [probe.run(*query, env=self.env, timeout=20) for query in _QUERIES]
 
-    def restart(self, daemon: str, stage: Stage) -> Command:
+    def restart(self, daemon: str, stage: Stage, phase: Phase = Phase.RESTART) -> Command:
         systemd = self.node.facts.file(_SYSTEMD, probe.stat)
         argv = ("systemctl", "restart", daemon) if systemd else ("service", daemon, "restart")
-        return Command(argv, phase=Phase.RESTART, host=self.node.name, stage=stage)
+        return Command(argv, phase=phase, timeout=300, undo=argv, host=self.node.name, stage=stage)
 
     def own_path(self, file: str, main_file: str) -> str:
         """Where this node keeps what the controller, whose slurm.conf is `main_file`, has in `file`."""
@@ -159,11 +211,21 @@ class Cluster:
         return self.leader.node.name if self.leader.is_controller or not controllers else controllers[0]
 
     @cached_property
+    def spokesman(self) -> Member:
+        """The node that put the questions to slurmctld."""
+        for member in self.members:
+            if member.queries[0] in member.node.facts.answers:
+                return member
+        raise NoEvidence(f"the Slurm controller {', '.join(self.conf.controllers[:1])} was not reached")
+
+    @cached_property
     def _answers(self) -> list[str]:
-        asked = [member for member in self.members if member.queries[0] in member.node.facts.answers]
-        if not asked:
-            raise NoEvidence(f"the Slurm controller {', '.join(self.conf.controllers[:1])} was not reached")
-        return [asked[0].node.facts.stdout(query) for query in asked[0].queries]
+        return [self.spokesman.node.facts.stdout(query) for query in self.spokesman.queries]
+
+    @property
+    def file_is_loaded(self) -> bool:
+        """scontrol compares a hash of slurm.conf, comments included, with slurmctld's."""
+        return not self.running.get("HASH_VAL").startswith("Different")
 
     @cached_property
     def running(self) -> SlurmConf:
@@ -193,47 +255,66 @@ class Cluster:
         steps = [*self._file_steps(edits), *self._daemon_steps(new, restart)]
         if restart:
             effect += " slurmctld and slurmd are restarted."
-        guards = (*self._split_guards(bool(edits)), *self._job_loss_guards(new))
+        if not self.file_is_loaded:
+            effect += " slurmctld also takes up every edit made to slurm.conf since it last read it."
+        if "keeppartinfo" not in self.running.get("ReconfigFlags").lower():
+            effect += " Partition settings made with `scontrol update` return to slurm.conf's, but for State."
+        guards = (*self._split_guards(edits), *self._job_loss_guards(new))
         return Remedy(tuple(steps), effect.strip(), "restart" if restart else "live", guards)
 
     def _differs(self, new: SlurmConf, key: str) -> bool:
         if key == "SelectType":
             return select_type(new, self.version) != select_type(self.running, self.version)
-        return bool(new.get(key)) and set(new.get(key).upper().split(",")) != set(self.running.get(key).split(","))
+        return bool(new.get(key)) and flags(new, key) != flags(self.running, key)
 
     def _file_steps(self, edits: Sequence[ConfEdit]) -> Iterator[Step]:
-        for member in (member for member in self.members if member.has_own_copy):
-            assert member.conf
-            stage = Stage.CONTROLLER_FILES if member.is_controller else Stage.CLUSTER_FILES
-            for edit in edits:
-                if (path := member.own_path(edit.file, self.conf.files[0])) in member.conf.files:
-                    yield Edit(path, edit.change, host=member.node.name, stage=stage)
+        for file in dict.fromkeys(edit.file for edit in edits):
+            writers = Writers()
+            paths = {member: member.own_path(file, self.conf.files[0]) for member in self.members}
+            for member, path in paths.items():
+                if member.conf and path in member.conf.files and member.keeps(path):
+                    writers.offer(member.node, path, member.conf.files)
+            chosen = writers.chosen()
+            for member in (member for member in self.members if member.node.name in chosen):
+                stage = Stage.CONTROLLER_FILES if member.is_controller else Stage.CLUSTER_FILES
+                for edit in (edit for edit in edits if edit.file == file):
+                    yield Edit(paths[member], edit.change, host=member.node.name, stage=stage)
+
+    def _on_controller(self, phase: Phase, *argv: str) -> Command:
+        """Each of these is its own undo, since a rollback restores the files first."""
+        env, host = tuple(self.leader.env.items()), self.leader.node.name
+        return Command(argv, phase=phase, env=env, timeout=3 * _PATIENCE, undo=argv, host=host, stage=Stage.CONTROLLER)
 
     def _daemon_steps(self, new: SlurmConf, restart: bool) -> Iterator[Step]:
-        def scontrol_step(stage: Stage, *argv: str) -> Command:
-            env = tuple(self.leader.env.items())
-            return Command(("scontrol", *argv), phase=Phase.RELOAD, env=env, host=self.leader.node.name, stage=stage)
-
+        """The phases keep this order when several remedies meet: reconfiguring fails while a restart is due."""
         for member in self.members if restart else ():
-            for daemon, stage in (("slurmctld", Stage.CONTROLLER), ("slurmd", Stage.CLUSTER)):
-                if member.node.facts.pids(daemon):
-                    yield member.restart(daemon, stage)
-        stage = Stage.CLUSTER if restart else Stage.CONTROLLER
-        yield scontrol_step(stage, "reconfigure")
-        # Reconfiguring forgets that somebody closed a partition with scontrol.
-        for name, running in self.running.partitions.items():
-            state = running["state"].value if "state" in running else "UP"
-            if state != "UP" and name in new.partitions:
-                yield scontrol_step(stage, "update", f"PartitionName={name}", f"State={state}")
+            if member.node.facts.pids("slurmctld"):
+                yield member.restart("slurmctld", Stage.CONTROLLER, Phase.RUNNING)
+            if member.node.facts.pids("slurmd"):
+                yield member.restart("slurmd", Stage.CLUSTER)
+        if restart:
+            yield self._on_controller(Phase.RUNNING, "sh", "-c", _AWAIT_CONTROLLER)
+        # Reconfiguring forgets that somebody closed or opened a partition with scontrol.
+        states = [
+            word
+            for name, running in self.running.partitions.items()
+            if name in new.partitions and _state(running) != _state(new.partitions[name])
+            for word in (f"PartitionName={name}", f"State={_state(running)}")
+        ]
+        argv = ("sh", "-c", _RECONFIGURE_AND_SET_STATES, "sh", *states) if states else ("scontrol", "reconfigure")
+        yield self._on_controller(Phase.RELOAD, *argv)
+        yield self._on_controller(Phase.RESTART, "sh", "-c", _AWAIT_CONTROLLER)
 
-    def _split_guards(self, edits_files: bool) -> Iterator[Guard]:
+    def _split_guards(self, edits: Sequence[ConfEdit]) -> Iterator[Guard]:
         if not self.leader.is_controller:
             controller = ", ".join(self.conf.controllers[:1])
             yield Guard(None, f"a Slurm change needs the controller, {controller}, and this run does not have it")
             return
-        if not edits_files:
+        if not edits:
             return
-        configless = "enable_configless" in self.running.get("SlurmctldParameters").lower()
+        # slurmctld hands out only the files that lie beside slurm.conf.
+        handed_out = {posixpath.dirname(edit.file) for edit in edits} == {posixpath.dirname(self.conf.files[0])}
+        configless = handed_out and "enable_configless" in flags(self.running, "SlurmctldParameters")
         expected = {*map(short, self.conf.controllers), *(() if configless else map(short, self.conf.hosts()))}
         reached = {name for member in self.members for name in member.names}
         absent = [name for name in self.fleet.roles if name not in self.fleet.nodes]

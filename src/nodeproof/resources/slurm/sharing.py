@@ -34,16 +34,20 @@ def set_key(conf: SlurmConf, key: str, value: str, partition: str | None = None)
 def set_default_memory(conf: SlurmConf, megabytes: int, partition: str | None = None) -> list[ConfEdit]:
     edits = [set_key(conf, "DefMemPerCPU", str(megabytes), partition)]
     # Given both, Slurm ignores DefMemPerCPU.
-    if rival := (conf.settings if partition is None else conf.partitions[partition]).get("defmempernode"):
-        edits.append(ConfEdit(rival.file, lambda text: slurm_conf.without_setting(text, "DefMemPerNode", partition)))
-    return edits
+    if not (rival := (conf.settings if partition is None else conf.partitions[partition]).get("defmempernode")):
+        return edits
+    # Cutting a partition's own value can bare that of PartitionName=DEFAULT, so the default always goes first.
+    # It stays where partitions in other files may rest on it.
+    if partition is not None and all(each["partitionname"].file == rival.file for each in conf.partitions.values()):
+        edits.append(ConfEdit(rival.file, lambda text: slurm_conf.without_default(text, "DefMemPerNode")))
+    return [*edits, ConfEdit(rival.file, lambda text: slurm_conf.without_setting(text, "DefMemPerNode", partition))]
 
 
 def default_memory(settings: slurm_conf.Settings) -> tuple[str, Setting] | None:
-    for key in ("DefMemPerNode", "DefMemPerCPU"):
-        if (setting := settings.get(key.lower())) and setting.value.isdigit() and int(setting.value):
-            return key, setting
-    return None
+    """Any DefMemPerNode silences DefMemPerCPU, even 0, which itself means no default."""
+    key = "DefMemPerNode" if "defmempernode" in settings else "DefMemPerCPU"
+    setting = settings.get(key.lower())
+    return (key, setting) if setting and setting.value.isdigit() and int(setting.value) else None
 
 
 @dataclass(frozen=True)
@@ -73,10 +77,20 @@ def _exclusivity(record: slurm_conf.Settings) -> list[tuple[str, str, Setting]]:
         ("per-user", "Exclusive", ("USER",)),
         ("per-user", "ExclusiveUser", ("YES", "TRUE", "1")),
     ]
-    found = ((policy, key, record.get(key.lower()), values) for policy, key, values in meanings)
+    # OverSubscribe overrides Shared. Exclusive overrides all the older keys, but that USER leaves whole nodes whole.
+    silenced = {"Shared"} if "oversubscribe" in record else set()
+    if newest := record.get("exclusive"):
+        silenced |= {"ExclusiveUser", "ExclusiveTopo"}
+        silenced |= set() if newest.value.upper() == "USER" else {"OverSubscribe", "Shared"}
+    found = ((policy, key, record.get(key.lower()), values) for policy, key, values in meanings if key not in silenced)
     return [
         (policy, key, setting) for policy, key, setting, values in found if setting and setting.value.upper() in values
     ]
+
+
+def declared_policy(record: slurm_conf.Settings) -> str:
+    """What a partition's own keys say, whatever the selection plugin and memory make of it."""
+    return next((policy for policy, _, _ in _exclusivity(record)), "shared")
 
 
 def obstacles(
@@ -86,7 +100,7 @@ def obstacles(
     limits = _exclusivity(record)
     linear = select_type(conf, version) == "select/linear"
     oversubscribed = record.get("oversubscribe", Setting("NO")).value.upper().startswith(("YES", "FORCE"))
-    actual = limits[0][0] if limits else "shared"
+    actual = declared_policy(record)
     new_spelling = version >= _NEW_SPELLING
     if wanted == "exclusive":
         if actual != "exclusive" and (oversubscribed or not linear):
@@ -128,7 +142,9 @@ def _whole_node_by_default(conf: SlurmConf, name: str, shapes: Sequence[Shape]) 
             for settings, key in ((record, "jobdefaults"), (conf.settings, "jobdefaults"))
         )
         job = "a job with neither --mem nor a GPU" if per_gpu else "a job without --mem"
-        cause = f"memory is allocated ({unit}) with no DefMemPerCPU, so {job} in {name} takes all of a node's memory"
+        zero = record.get("defmempernode") or conf.settings.get("defmempernode")
+        lack = _said("DefMemPerNode", zero) if zero else "no DefMemPerCPU"
+        cause = f"memory is allocated ({unit}) with {lack}, so {job} in {name} takes all of a node's memory"
         yield Obstacle("whole nodes", cause, fix, needs_memory=True)
     elif any(2 * int(default[1].value) > shape.memory_mb for shape in shapes if shape.cpus > 1):
         cause = f"with {_said(*default)}, no two jobs in {name} without --mem fit on one node"
