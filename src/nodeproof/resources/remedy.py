@@ -108,7 +108,7 @@ class Guard:
     reason: str
 
 
-ALLOWABLE = ("job-loss", "missing-nodes", "lock-out")
+ALLOWABLE = ("job-loss", "missing-nodes", "lock-out", "package-removal")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,124 @@
+"""A check of the site's own, with an optional fix: the way out for whatever no other kind judges."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from nodeproof import probe
+from nodeproof.facts import USE_SUDO, Facts, NoEvidence
+from nodeproof.probe import Probe
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.remedy import Command, Reboot, Remedy
+from nodeproof.resources.schema import Schema, one_of, scalar
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+
+_REFUSED = re.compile(r"permission denied|not permitted|be root", re.IGNORECASE)
+
+
+def _argv(written: Any) -> tuple[str, ...]:
+    if not written or not scalar(written[0] if isinstance(written, list) else written):
+        raise ValueError("names no command")
+    if not isinstance(written, list):
+        return ("sh", "-ec", scalar(written))
+    if not all(isinstance(word, str) for word in written):
+        raise ValueError("expected a list of words")
+    return tuple(map(str, written))
+
+
+def _pattern(written: Any) -> str:
+    try:
+        return re.compile(scalar(written)).pattern
+    except re.error as error:
+        raise ValueError(f"'{written}' is not a regular expression: {error}") from None
+
+
+def _word(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@-]*", name, re.ASCII):
+        raise ValueError(f"'{name}' must be one word of letters, digits, dots, - and _")
+    return name
+
+
+Argv = Annotated[tuple[str, ...], PlainValidator(_argv)]
+
+
+class CommandSpec(Schema):
+    check: Argv
+    """Text for `sh -e`, or a list of words that no shell reads. It runs in every check, so it must change nothing."""
+    status: Annotated[int, Field(ge=0, le=255)] = 0
+    """The exit status that passes."""
+    output: str | None = None
+    """The whole of standard output, white space at its ends aside."""
+    matches: Annotated[str, PlainValidator(_pattern)] | None = None
+    """A regular expression to be found in standard output; ^ and $ match at each line."""
+    timeout: Annotated[float, Field(gt=0, le=86400)] = 20
+    """Seconds, after which the check is `unknown`. No probe gets more than half of --timeout."""
+    user: Annotated[str, AfterValidator(_word)] | None = None
+    """Who runs the check, the fix and the undo. Left out, it is the SSH account, or root with -b."""
+    fix: Argv | None = None
+    """Run by apply if the check fails, after files are written and before services restart."""
+    undo: Argv | None = None
+    """Run by a rollback."""
+    fix_timeout: Annotated[float, Field(gt=0, le=86400)] = 300
+    """Seconds for the fix, and for the undo."""
+    disruption: Annotated[str, one_of("live", "restart", "reboot")] = "live"
+    """What the fix costs: `restart` drains the node first, and `reboot` also reboots it afterwards."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.fix and (self.undo or self.disruption != "live"):
+            raise ValueError("undo and disruption describe a fix, and there is none")
+        return self
+
+    @property
+    def asked(self) -> Probe:
+        return probe.run(*self.check, user=self.user, timeout=self.timeout)
+
+    def __str__(self) -> str:
+        parts = [f"output '{self.output.strip()}'"] if self.output is not None else []
+        parts += [f"output matching '{self.matches}'"] if self.matches is not None else []
+        return ", ".join([f"exit status {self.status}", *parts])
+
+
+def _remedy(spec: CommandSpec) -> Remedy | None:
+    if not spec.fix:
+        return None
+    as_user = ("runuser", "-u", spec.user, "--") if spec.user else ()
+    fix = Command((*as_user, *spec.fix), timeout=spec.fix_timeout, undo=(*as_user, *spec.undo) if spec.undo else ())
+    return Remedy((fix, Reboot()) if spec.disruption == "reboot" else (fix,), disruption=spec.disruption)
+
+
+def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
+    advice = "apply runs the role's fix" if spec.fix else "mend it by hand, or give the role a fix"
+    if (output := facts.output(spec.asked)) is None:
+        return failed("not installed", f"{spec.check[0]} is not installed", advice, _remedy(spec))
+    if output.status < 0:
+        raise NoEvidence(f"the check was killed by signal {-output.status}")
+    if output.status and not facts.is_root and _REFUSED.search(output.stderr):
+        raise NoEvidence(f"the check was refused: {output.complaint}", USE_SUDO)
+    if output.status != spec.status:
+        said = output.complaint if (output.stderr + output.stdout).strip() else f"it exited with {output.status}"
+        return failed(f"exit status {output.status}", said, advice, _remedy(spec))
+    printed = output.stdout.strip()
+    equal = spec.output is None or printed == spec.output.strip()
+    if not equal or (spec.matches is not None and not re.search(spec.matches, printed, re.MULTILINE)):
+        shown = " ".join(printed.split())[:200]
+        return failed(f"output '{shown}'", "the check printed something else", advice, _remedy(spec))
+    return passed(spec)
+
+
+def _short_form(written: Any) -> Any:
+    return written if isinstance(written, dict) else {"check": written}
+
+
+class Commands(Kind[dict[str, CommandSpec]]):
+    key = "commands"
+    schema = dict[Annotated[str, AfterValidator(_word)], Annotated[CommandSpec, BeforeValidator(_short_form)]]
+
+    def collect(self, spec: dict[str, CommandSpec], node: Node) -> Rounds:
+        yield [wanted.asked for name, wanted in spec.items() if node.fleet.wants(f"commands.{name}")]
+
+    def judge(self, spec: dict[str, CommandSpec], node: Node) -> Iterator[Finding]:
+        for name, wanted in spec.items():
+            yield Finding(f"commands.{name}", str(wanted), attempt(_judge, wanted, node.facts))

@@ -1,0 +1,136 @@
+"""RHEL and its relatives."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from nodeproof import probe
+from nodeproof.facts import USE_SUDO, NoEvidence
+from nodeproof.formats import package_tools
+from nodeproof.formats.lines import put_line, split_lines
+from nodeproof.formats.package_tools import Move, Package, version_lock
+from nodeproof.formats.package_versions import rpm_order
+from nodeproof.probe import Probe
+from nodeproof.resources.packages.manager import INSTALL_TIMEOUT, Manager, Targets, Unsolvable
+from nodeproof.resources.remedy import Command, Edit, Phase, Step
+
+_LOCK_SETTINGS = "/etc/dnf/plugins/versionlock.conf"
+_LOCKS = "/etc/dnf/plugins/versionlock.list"
+_SIDE_BY_SIDE = re.compile(r"gpg-pubkey|kernel(-(rt|64k|debug|uek))?(-(core|devel|modules.*))?")
+_NO_LOCKS = "--disableplugin=versionlock"
+_REMOVE = ("remove", "--setopt=clean_requirements_on_remove=False")
+_INSTALL = ("install", "--setopt=install_weak_deps=False")
+_ASK = """\
+scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT || exit
+if [ "$1" = fresh ]; then lists=--setopt=cachedir=$scratch; else lists=--cacheonly; fi
+shift
+dnf "$lists" --setopt=logdir="$scratch" "$@"
+"""
+_GO_BACK = f"""\
+set -ef
+[ -z "$1" ] || dnf -y {_NO_LOCKS} {" ".join(_INSTALL)} --setopt=obsoletes=False --allowerasing $1
+[ -z "$2" ] || dnf -y {_NO_LOCKS} {" ".join(_REMOVE)} $2
+"""
+
+
+def _asking(fresh: bool, *argv: str) -> Probe:
+    return probe.run("sh", "-c", _ASK, "dnf", "fresh" if fresh else "cached", *argv)
+
+
+def _query(names: Sequence[str]) -> Probe:
+    return probe.run("rpm", "--query", "--queryformat", package_tools.RPM_FORMAT, *names)
+
+
+class Dnf(Manager):
+    order = staticmethod(rpm_order)
+
+    def probes(self) -> list[Probe]:
+        return [_query(self.names), probe.read(_LOCK_SETTINGS), probe.read(_LOCKS)]
+
+    def _own(self, text: str) -> list[Package]:
+        arches = (self.facts.identity["machine"], "noarch", "(none)")
+        return [package for package in package_tools.rpm_packages(text) if package.arch in arches]
+
+    def _look_up(self, names: Sequence[str]) -> list[Package]:
+        if (output := self.facts.output(_query(names))) is None:
+            raise NoEvidence("rpm is not installed")
+        # With a database that it cannot open, rpm goes on to say that nothing is installed.
+        if "error:" in output.stderr or not output.stdout:
+            raise NoEvidence(f"rpm failed: {output.complaint}")
+        return self._own(output.stdout)
+
+    def _packages(self) -> list[Package]:
+        return self._look_up(self.names)
+
+    def keeps_several(self, name: str) -> bool:
+        return bool(_SIDE_BY_SIDE.fullmatch(name))
+
+    @cached_property
+    def _locks(self) -> list[tuple[str, str]]:
+        file = None if self.cannot_hold() else self.facts.file(_LOCKS)
+        return [lock for line in split_lines(file.text if file else "") if (lock := version_lock(line))]
+
+    def is_held(self, name: str) -> bool:
+        locked = {version for each, version in self._locks if each == name}
+        return bool(locked) and locked <= {package.version for package in self.installed[name]}
+
+    def holds_back(self, name: str) -> bool:
+        return any(each == name for each, _ in self._locks)
+
+    def cannot_hold(self) -> str:
+        if not (settings := self.facts.file(_LOCK_SETTINGS)):
+            return "install python3-dnf-plugin-versionlock"
+        if re.search(r"^enabled\s*=\s*(0|false|no)", settings.text, re.MULTILINE | re.IGNORECASE):
+            return f"enable the plugin in {_LOCK_SETTINGS}"
+        if not re.search(rf"^locklist\s*=\s*{_LOCKS}\s*$", settings.text, re.MULTILINE):
+            return f"set locklist to {_LOCKS} in {_LOCK_SETTINGS}"
+        return ""
+
+    def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
+        asked = _asking(fresh, "-q", _NO_LOCKS, "repoquery", "--queryformat", package_tools.RPM_FORMAT, *names)
+        output = self.facts.output(asked)
+        if output and output.status and not fresh:
+            return {}  # nothing is cached
+        offers: dict[str, dict[str, int]] = {}
+        for package in self._own(self.facts.stdout(asked)):
+            offers.setdefault(package.name, {})[package.version] = 500
+        return offers
+
+    def _requests(self, targets: Targets) -> list[tuple[str, ...]]:
+        unlock = (_NO_LOCKS,) if any(map(self.holds_back, targets)) else ()
+        going = [name for name, version in targets.items() if not version]
+        coming = [f"{name}-{version}" for name, version in targets.items() if version]
+        return [(*unlock, *verb, *words) for verb, words in ((_REMOVE, going), (_INSTALL, coming)) if words]
+
+    def simulate(self, targets: Targets, fresh: bool) -> list[Move]:
+        if not self.facts.is_root:
+            raise NoEvidence("only root can ask dnf what it would do", USE_SUDO)
+        moves: list[Move] = []
+        for request in self._requests(targets):
+            output = self.facts.output(_asking(fresh, "--assumeno", "--allowerasing", *request))
+            if not output or "Transaction Summary" not in output.stdout:
+                raise Unsolvable(" ".join((output.stderr or output.stdout).split())[:500] if output else "no sh")
+            moves += [move for move in package_tools.dnf_moves(output.stdout) if move not in moves]
+        changed = [move.name for move in moves if move.old == "?"]
+        before = {package.name: package.version for package in self._look_up(changed)} if changed else {}
+        return [move._replace(old=before.get(move.name)) if move.old == "?" else move for move in moves]
+
+    def transaction(self, targets: Targets, moves: Sequence[Move], fresh: bool) -> tuple[Step, ...]:
+        erasing = ("--allowerasing",) if any(not move.new and move.name not in targets for move in moves) else ()
+        restore = " ".join(f"{move.name}-{move.old}" for move in moves if move.old)
+        remove = " ".join(f"{move.name}-{move.new}" for move in moves if not move.old)
+        undo = ("sh", "-c", _GO_BACK, "dnf", restore, remove)
+        options = ("dnf", "-y", *(["--refresh"] if fresh else []), *erasing)
+        return tuple(
+            Command((*options, *request), phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo)
+            for request in self._requests(targets)
+        )
+
+    def hold(self, name: str, version: str | None) -> Step:
+        def locks_it(line: str) -> bool:
+            return (version_lock(line) or ("",))[0] == name
+
+        if version is None:
+            return Edit(_LOCKS, lambda text: "".join(line for line in split_lines(text) if not locks_it(line)))
+        line = f"{name}-{version if ':' in version else '0:' + version}.*"
+        return Edit(_LOCKS, lambda text: put_line(text, locks_it, line))

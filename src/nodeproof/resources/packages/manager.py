@@ -1,0 +1,71 @@
+"""What apt and dnf have in common."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from nodeproof.facts import Facts
+from nodeproof.formats.package_tools import Move, Package
+from nodeproof.probe import Probe
+from nodeproof.resources.remedy import Step
+
+Targets = Mapping[str, str | None]
+"""The version that each package is to have; None removes it."""
+INSTALL_TIMEOUT = 3600
+"""A driver's modules are compiled, and a toolkit is gigabytes."""
+
+
+class Unsolvable(Exception):
+    """The package manager sees no way to do it."""
+
+
+class Manager:
+    """Where a method takes `fresh`, it works from a throw-away download of the repositories' lists."""
+
+    def __init__(self, names: Sequence[str], facts: Facts) -> None:
+        self.names, self.facts = names, facts
+
+    @staticmethod
+    def order(one: str, other: str) -> int:
+        raise NotImplementedError
+
+    def probes(self) -> list[Probe]:
+        """All that `installed` and `is_held` need."""
+        raise NotImplementedError
+
+    def _packages(self) -> list[Package]:
+        raise NotImplementedError
+
+    @cached_property
+    def installed(self) -> dict[str, list[Package]]:
+        """In the node's own architecture."""
+        packages = self._packages()
+        return {name: [each for each in packages if each.name == name] for name in self.names}
+
+    def keeps_several(self, name: str) -> bool:
+        """Whether versions of it are installed side by side."""
+        return False
+
+    def is_held(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def holds_back(self, name: str) -> bool:
+        """Whether any hold names it, even one on another version."""
+        return self.is_held(name)
+
+    def cannot_hold(self) -> str:
+        """What to do before holds work on this node."""
+        return ""
+
+    def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
+        """The priority of each version in the repositories, by package."""
+        raise NotImplementedError
+
+    def simulate(self, targets: Targets, fresh: bool) -> list[Move]:
+        raise NotImplementedError
+
+    def transaction(self, targets: Targets, moves: Sequence[Move], fresh: bool) -> tuple[Step, ...]:
+        raise NotImplementedError
+
+    def hold(self, name: str, version: str | None) -> Step:
+        """None releases it."""
+        raise NotImplementedError

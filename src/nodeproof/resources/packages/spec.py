@@ -1,0 +1,79 @@
+"""The role's `packages`."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
+
+from nodeproof.errors import did_you_mean
+from nodeproof.formats.package_versions import PackageRange
+from nodeproof.resources.schema import Schema, one_of, scalar, scalars
+
+DISRUPTIONS = ("live", "restart", "reboot")
+_STATES = ("present", "absent")
+_BY_NAME = {
+    "live": "libnvidia-container* nvidia-container* cuda-keyring cuda-repo-* *-doc *-docs",
+    # A driver's libraries stop working until the loaded module matches them again.
+    "reboot": """
+        linux-image-* linux-modules-* linux-generic* linux-nvidia* linux-firmware *-microcode microcode_ctl
+        kernel kernel-core kernel-modules* kernel-rt* kernel-64k* kernel-uek* kmod-* *-kmod *-dkms
+        nvidia-driver* nvidia-dkms* nvidia-open* nvidia-kernel-* nvidia-kmod* nvidia-headless* nvidia-utils*
+        nvidia-compute-utils* nvidia-firmware* nvidia-fabric*manager* nvidia-smi cuda-drivers* libnvidia-* libcuda1
+        mlnx-ofed-* mlnx-ofa_kernel* doca-ofed doca-all lustre-client-modules*
+    """,
+    "restart": """
+        cuda cuda-* nvidia-cuda-* libcudart* libcublas* libcudnn* cudnn* libcufft* libcurand* libcusolver* libcusparse*
+        libnvjitlink* libnccl* nccl* slurm* libslurm* munge libmunge* pmix* libpmix* openmpi* libopenmpi*
+        rdma-core libibverbs* ibverbs-providers librdmacm* libibumad* libmlx* ucx* libucx* libfabric* opensm
+        docker-ce docker.io containerd*
+    """,
+}
+
+
+def usual_disruption(name: str) -> str:
+    matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, each) for each in globs.split()))
+    return next(matching, "live")
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+-]*", name, re.ASCII) or name.endswith("-"):
+        raise ValueError(f"'{name}' is not a package's name; a version goes after the colon, and globs do not work")
+    return name
+
+
+def _range(written: Any) -> PackageRange:
+    return PackageRange.parse(",".join(scalars(written)))
+
+
+class PackageSpec(Schema):
+    state: Annotated[str, one_of(*_STATES)] = "present"
+    """`present` or `absent`. Removing a package keeps its configuration files."""
+    version: Annotated[PackageRange, PlainValidator(_range)] | None = None
+    """A version or a range, in dpkg's or rpm's order at the precision written: `2.21` matches 2.21.5-1."""
+    hold: bool | None = None
+    """Whether upgrades must pass it by. Left out, a hold stays as it is, even when apply changes the version."""
+    disruption: Annotated[str, one_of(*DISRUPTIONS)] | None = None
+    """What changing it costs: `live`, `restart` or `reboot`. Left out, it goes by the package's name."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.state == "absent" and (self.version or self.hold):
+            raise ValueError("a package that is absent cannot have a version or a hold")
+        return self
+
+    def __str__(self) -> str:
+        return str(self.version or self.state) + {None: "", True: ", held", False: ", not held"}[self.hold]
+
+
+def _short_form(written: Any) -> Any:
+    if isinstance(written, dict | list):
+        return written if isinstance(written, dict) else {"version": written}
+    if (word := scalar(written).lower()) in _STATES:
+        return {"state": word}
+    if word[:1].isalpha():
+        raise ValueError(f"'{written}' is not present, absent or a version range{did_you_mean(word, _STATES)}")
+    return {"version": written}
+
+
+PackagesSchema = dict[Annotated[str, AfterValidator(_name)], Annotated[PackageSpec, BeforeValidator(_short_form)]]

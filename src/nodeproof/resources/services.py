@@ -1,0 +1,281 @@
+"""systemd units: running, enabled, their drop-ins, and started since their files last changed."""
+
+import calendar
+import re
+import time
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from nodeproof import probe
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
+from nodeproof.probe import Probe
+from nodeproof.resources.image import at_next_boot
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.packages import will_install
+from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy
+from nodeproof.resources.schema import AbsolutePath, BadKey, Schema, one_of, one_or_many
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+
+_SYSTEMD = "/run/systemd/system"
+_TYPES = ("service", "socket", "timer", "path", "mount", "automount", "target")
+_SSH = ("ssh", "sshd", "ssh.socket", "sshd.socket")
+_NETWORK = ("networking", "network", "NetworkManager", "systemd-networkd", "openibd")
+_GATEKEEPERS = ("nftables", "iptables", "ip6tables", "netfilter-persistent", "firewalld", "ufw", "sssd", "nslcd")
+_PROPERTIES = "LoadState,ActiveState,SubState,Result,UnitFileState,NeedDaemonReload,WantedBy,RequiredBy,TriggeredBy"
+_RELOAD = ("systemctl", "daemon-reload")
+# A rollback may have removed the unit before it comes to this.
+_IF_STILL_THERE = ("sh", "-c", 'systemctl "$@" || ! systemctl cat "$2"', "systemctl")
+
+
+def _drop_in_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        raise ValueError(f"'{name}' is not a file name like 50-limits.conf")
+    return name.removesuffix(".conf") + ".conf"
+
+
+def _drop_in_text(text: str) -> str:
+    if not re.match(r"(\s*[#;].*\n)*\s*\[\w[\w-]*\]\s*\n", text):
+        raise ValueError("must start with a section such as [Service], on a line of its own, or systemd ignores it")
+    return text if text.endswith("\n") else f"{text}\n"
+
+
+class ServiceSpec(Schema):
+    state: Annotated[str, one_of("running", "stopped", "masked", started="running")] | None = None
+    """`running`, `stopped`, or `masked`, which also keeps anything from starting it."""
+    enabled: bool | None = None
+    """Whether it starts at boot. `running` does not imply this."""
+    drop_ins: dict[Annotated[str, AfterValidator(_drop_in_name)], Annotated[str, AfterValidator(_drop_in_text)]] = {}
+    """Texts by file name, for /etc/systemd/system/UNIT.d. Other files there are left alone."""
+    watch: Annotated[tuple[AbsolutePath, ...], one_or_many] = ()
+    """Files and directories. If it runs, it must have started since they last changed."""
+    disruption: Annotated[str, one_of("restart", "live")] = "restart"
+    """`live` says that restarting or stopping it harms no job, so the node need not be drained."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.state == "masked" and self.enabled:
+            raise ValueError("a masked unit cannot be enabled")
+        if self.state is None and self.enabled is None and not self.drop_ins and not self.watch:
+            raise ValueError("give at least one of state, enabled, drop_ins and watch")
+        if any(re.search(r"[*?\[]", path) for path in self.watch):
+            raise BadKey("watch", "watch takes no globs; name the directory")
+        return self
+
+
+def _by_unit(written: dict[str, ServiceSpec]) -> dict[str, ServiceSpec]:
+    units: dict[str, ServiceSpec] = {}
+    for name, spec in written.items():
+        if not re.fullmatch(r"\w[\w.:\\-]*(@[\w:\\-][\w.:\\-]*)?", name, re.ASCII):
+            raise BadKey(name, f"'{name}' is not the name of one unit")
+        if units.setdefault(name.removesuffix(".service"), spec) is not spec:
+            raise BadKey(name, f"{name} is given twice, with and without .service")
+    return units
+
+
+class _Unit:
+    def __init__(self, name: str, spec: ServiceSpec, node: Node) -> None:
+        self.name, self.spec, self.node = name, spec, node
+        self.full_name = name if name.rpartition(".")[2] in _TYPES and "." in name else f"{name}.service"
+        self.drop_ins = {f"/etc/systemd/system/{self.full_name}.d/{file}": text for file, text in spec.drop_ins.items()}
+        own_files = (path for path in node.role.specs.get("files", ()) if self._defines(path))
+        self.unit_files = (*self.drop_ins, *own_files)
+        self.watched = (*spec.watch, *self.unit_files)
+
+    def _defines(self, path: str) -> bool:
+        return any(fnmatchcase(path, f"*/systemd/system/{self.full_name}{rest}") for rest in ("", ".d/*.conf"))
+
+    @property
+    def _show(self) -> Probe:
+        return probe.run("systemctl", "show", f"--property={_PROPERTIES}", self.full_name)
+
+    @property
+    def _started(self) -> Probe:
+        return probe.run("systemctl", "show", "--property=InactiveExitTimestamp", self.full_name, env={"TZ": "UTC"})
+
+    @property
+    def _ages(self) -> Probe:
+        return probe.run("find", "-L", *self.watched, "-name", ".*", "-prune", "-o", "-printf", "%T@ %p\\n")
+
+    def probes(self) -> list[Probe]:
+        return [self._show, *map(probe.read, self.drop_ins), *([self._started, self._ages] if self.watched else [])]
+
+    @cached_property
+    def shown(self) -> dict[str, str]:
+        if not self.node.facts.file(_SYSTEMD, probe.stat):
+            raise NoEvidence("systemd is not running", "judge this node's services with `commands`")
+        shown = dict(line.partition("=")[::2] for line in self.node.facts.stdout(self._show).splitlines())
+        if not {"LoadState", "ActiveState"} <= shown.keys():
+            raise FormatError(f"systemctl says nothing of {self.full_name}")
+        return shown
+
+    @property
+    def is_up(self) -> bool:
+        return self.shown["ActiveState"] not in ("inactive", "failed")
+
+    @property
+    def is_masked(self) -> bool:
+        return self.shown["LoadState"] == "masked"
+
+    def _systemctl(self, verb: str, opposite: str, phase: Phase) -> Command:
+        back = _IF_STILL_THERE if self.shown["LoadState"] == "not-found" else ("systemctl",)
+        return Command(("systemctl", verb, self.name), phase=phase, timeout=300, undo=(*back, opposite, self.name))
+
+    def _disturbing(self, step: Command, effect: str) -> Remedy:
+        risky = self.name in _SSH + _NETWORK + _GATEKEEPERS
+        return Remedy((step,), effect, self.spec.disruption, cuts_access=risky)
+
+    @property
+    def _lock_out(self) -> Remedy:
+        guard = Guard("lock-out", f"without {self.name}, the node may be out of reach")
+        return Remedy(guards=(guard,) if self.name in _SSH + _NETWORK else ())
+
+    def restart(self, reload: bool) -> Remedy:
+        """A reload is for changed unit files. One that is not running is left so."""
+        remedy = Remedy((Command(_RELOAD, phase=Phase.RELOAD, undo=_RELOAD),) if reload else ())
+        if self.shown["ActiveState"] in ("active", "reloading") and self.spec.state in (None, "running"):
+            remedy += self._disturbing(self._systemctl("restart", "restart", Phase.RESTART), f"{self.name} restarts.")
+        return remedy
+
+    @property
+    def needs_reload(self) -> bool:
+        return self.shown.get("NeedDaemonReload") == "yes"
+
+    def _missing(self, remedy: Remedy) -> Verdict:
+        """apply can go on if it brings the unit itself."""
+        coming = len(self.unit_files) > len(self.drop_ins) or will_install(self.node)
+        fix = "install what provides it" if coming else "correct its name, or put its package in `packages`"
+        return failed("not installed", f"there is no unit {self.full_name}", fix, remedy if coming else None)
+
+    def _unmask(self) -> Remedy:
+        if not self.is_masked:
+            return Remedy()
+        scope = ("--runtime",) if self.shown.get("UnitFileState") == "masked-runtime" else ()
+        unmask = Command(("systemctl", "unmask", *scope, self.name), undo=("systemctl", "mask", *scope, self.name))
+        return Remedy((unmask,))
+
+    def judge_running(self) -> Verdict:
+        state = self.shown["ActiveState"]
+        if state in ("active", "reloading"):
+            return passed("running")
+        if self.shown["LoadState"] == "not-found":
+            # Installing may start it before its files are written.
+            return self._missing(Remedy((self._systemctl("restart", "stop", Phase.RESTART),)))
+        actual = "masked" if self.is_masked else f"{state} ({self.shown.get('SubState')})"
+        remedy = self._unmask() + self.restart(self.needs_reload)
+        if state == "failed":
+            actual = f"failed ({self.shown.get('Result')})"
+            remedy += Remedy((Command(("systemctl", "reset-failed", self.name), undo=("true",)),))
+        start = self._systemctl("start", "stop", Phase.RESTART)
+        remedy += Remedy((start,), cuts_access=self.name in _NETWORK + _GATEKEEPERS)
+        fix = f"systemctl start {self.name}; `journalctl -u {self.name}` says why it stopped"
+        return failed(actual, f"{self.name} is {actual}", fix, remedy)
+
+    def judge_stopped(self) -> Verdict:
+        remedy, faults = Remedy(), []
+        if self.is_up:
+            remedy += self._disturbing(self._systemctl("stop", "start", Phase.RESTART), f"{self.name} stops.")
+            faults.append("running")
+        if self.spec.state == "masked" and self.shown.get("UnitFileState") != "masked":
+            remedy += Remedy((self._systemctl("mask", "unmask", Phase.RUNNING),))
+            faults.append("not masked")
+        if not faults:
+            return passed("not installed" if self.shown["LoadState"] == "not-found" else self.spec.state)
+        fix = f"systemctl {'mask --now' if self.spec.state == 'masked' else 'stop'} {self.name}"
+        return failed(", ".join(faults), f"{self.name} is {' and '.join(faults)}", fix, remedy + self._lock_out)
+
+    def judge_enabled(self) -> Verdict:
+        state, wanted = self.shown.get("UnitFileState") or "not installed", self.spec.enabled
+        verb, opposite = ("enable", "disable") if wanted else ("disable", "enable")
+        remedy = Remedy((self._systemctl(verb, opposite, Phase.RUNNING),))
+        if self.shown["LoadState"] == "not-found":
+            return self._missing(remedy) if wanted else passed("not installed")
+        if state in ("static", "indirect", "generated", "transient"):
+            pullers = " ".join(self.shown.get(key, "") for key in ("WantedBy", "RequiredBy", "TriggeredBy")).split()
+            if bool(pullers and state != "transient") == wanted:
+                return passed(state, f"started by {min(pullers)}" if wanted else "")
+            if wanted:
+                return failed(state, f"nothing starts {self.name} at boot", "give it an [Install] section")
+            return failed(state, f"{min(pullers)} starts {self.name}", "disable that, or use `state: masked`")
+        if (state == "enabled") == wanted:
+            return passed(state)
+        remedy = self._unmask() + remedy if wanted else remedy + self._lock_out
+        message = f"{self.name} {'does not start' if wanted else 'starts'} at the next boot"
+        return failed(state, message, f"systemctl {verb} {self.name}", remedy)
+
+    def judge_drop_in(self, path: str) -> Verdict:
+        text, file = self.drop_ins[path], self.node.facts.file(path)
+        remedy = Remedy((Edit(path, lambda _: text),))
+        if self.shown["LoadState"] == "not-found":
+            return self._missing(remedy)
+        if file and file.text == text:
+            return passed("the role's content")
+        actual = "other content" if file else "absent"
+        return failed(actual, f"{path} {'differs' if file else 'is missing'}", "write it as the role has it", remedy)
+
+    def _changed_since_start(self) -> list[str]:
+        stamp = re.search(r"=\w+ (\S+ \S+) UTC$", self.node.facts.stdout(self._started).strip())
+        listing = self.node.facts.output(self._ages)
+        if not stamp or not listing:
+            raise NoEvidence(f"there is no telling when {self.name} started, or when its files changed")
+        if any("No such file" not in line for line in listing.stderr.splitlines()):
+            self.node.facts.stdout(self._ages)  # raises, with the reason
+        started = calendar.timegm(time.strptime(stamp[1], "%Y-%m-%d %H:%M:%S"))
+        ages = {path: int(age) for age, path in re.findall(r"^([0-9]+)\S* (.*)", listing.stdout, re.MULTILINE)}
+        if early := [path for path, age in ages.items() if age > self.node.facts.identity["time"] + 600]:
+            raise NoEvidence(f"{early[0]} is dated in the future", "set the clock, or touch the file")
+        return sorted(path for path, age in ages.items() if age > started)
+
+    def judge_current(self) -> Verdict:
+        """Times on the node itself say so, which holds however an earlier apply ended."""
+        reload = self.needs_reload and bool(self.unit_files)
+        changed = self._changed_since_start() if self.is_up and self.spec.state in (None, "running") else []
+        if changed:
+            message = f"{changed[-1]} has changed since {self.name} started"
+            return failed("started before", message, f"systemctl restart {self.name}", self.restart(self.needs_reload))
+        if reload:
+            remedy = Remedy((Command(_RELOAD, phase=Phase.RELOAD, undo=_RELOAD),))
+            return failed("not reloaded", "systemd has not read the changed unit", " ".join(_RELOAD), remedy)
+        return passed("started after" if self.is_up else "not running")
+
+
+def _short_form(written: Any) -> Any:
+    return written if isinstance(written, dict) else {"state": written}
+
+
+class Services(Kind[dict[str, ServiceSpec]]):
+    key = "services"
+    schema = Annotated[dict[str, Annotated[ServiceSpec, BeforeValidator(_short_form)]], AfterValidator(_by_unit)]
+
+    def collect(self, spec: dict[str, ServiceSpec], node: Node) -> Rounds:
+        units = [_Unit(name, wanted, node) for name, wanted in spec.items()]
+        yield [probe.stat(_SYSTEMD), *(asked for unit in units for asked in unit.probes())]
+
+    def judge(self, spec: dict[str, ServiceSpec], node: Node) -> Iterator[Finding]:
+        for name, wanted in spec.items():
+            unit, check = _Unit(name, wanted, node), f"services.{name}"
+            if wanted.state:
+                judge = unit.judge_running if wanted.state == "running" else unit.judge_stopped
+                yield Finding(f"{check}.state", wanted.state, attempt(judge))
+            if wanted.enabled is not None:
+                verdict = at_next_boot(node, attempt(unit.judge_enabled))
+                yield Finding(f"{check}.enabled", "enabled" if wanted.enabled else "disabled", verdict)
+            for file, path in zip(wanted.drop_ins, unit.drop_ins, strict=True):
+                yield Finding(f"{check}.drop_ins.{file}", "the role's content", attempt(unit.judge_drop_in, path))
+            if unit.watched:
+                yield Finding(f"{check}.current", "started after its files changed", attempt(unit.judge_current))
+
+    def follow(self, spec: dict[str, ServiceSpec], node: Node, written: Collection[str]) -> Iterator[Finding]:
+        for name, wanted in spec.items():
+            unit = _Unit(name, wanted, node)
+            if paths := sorted(p for p in written if any(f"{p}/".startswith(f"{each}/") for each in unit.watched)):
+                yield Finding(f"services.{name}.current", "restarted", attempt(_after_writing, unit, paths))
+
+
+def _after_writing(unit: _Unit, paths: list[str]) -> Verdict:
+    reload = unit.needs_reload or any("/systemd/system/" in path for path in paths)
+    return failed("", f"{paths[0]} changes", f"systemctl restart {unit.name}", unit.restart(reload))

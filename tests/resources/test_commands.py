@@ -1,0 +1,52 @@
+import pytest
+
+from support.admin import Admin
+
+
+@pytest.fixture
+def here(tmp_path):
+    return Admin(tmp_path / "site")
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "said"),
+    [
+        ("'true'", "pass", ""),
+        ("'false; true'", "fail", "exited with 1"),
+        ("'echo why >&2; exit 3'", "fail", "why"),
+        ("{check: 'exit 3', status: 3}", "pass", ""),
+        ("{check: [echo, '$HOME; x'], output: '$HOME; x'}", "pass", ""),
+        ("{check: echo 10, output: 1}", "fail", "something else"),
+        ("{check: echo a, output: ''}", "fail", "something else"),
+        ("{check: 'echo a; echo on', matches: '^on$'}", "pass", ""),
+        ("{check: echo none, matches: '^on$'}", "fail", "something else"),
+        ("[no-such-program]", "fail", "not installed"),
+        ("{check: sleep 60, timeout: 0.2, fix: 'true'}", "unknown", "no answer"),
+        ("'kill -9 $$'", "unknown", "signal 9"),
+    ],
+)
+def test_verdicts(here, spec, status, said):
+    result = here.declare(f"commands: {{it: {spec}}}").check().result("commands.it")
+    assert result.status == status
+    assert said in result.message
+
+
+def test_a_check_that_is_skipped_does_not_run(here, tmp_path):
+    here.declare(f"commands: {{a: 'true', b: touch {tmp_path}/ran}}").check("--skip", "commands.b").result("commands.a")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_fix_runs_once_as_the_user(lab, admin):
+    role = "commands: {mark: {check: test -O /tmp/mark, fix: id -un >>/tmp/mark, user: alice, disruption: live}}"
+    admin.declare(role, "cn01").mend()
+    assert lab.run("cn01", "cat /tmp/mark").stdout == "alice\n"
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [("''", "names no command"), ("{check: a, undo: b}", "there is none"), ("{check: a, matches: (}", "regular")],
+)
+def test_bad_input_is_explained(here, spec, cause):
+    outcome = here.declare(f"commands: {{it: {spec}}}").text("lint")
+    assert outcome.status == 2
+    assert cause in outcome.stderr

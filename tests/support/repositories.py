@@ -1,0 +1,83 @@
+"""Real apt and dnf repositories of tiny packages, in a lab node's own file system."""
+
+from typing import NamedTuple
+
+
+class Made(NamedTuple):
+    name: str
+    version: str
+    needs: str = ""
+    """Like `base = 1.0-1`."""
+    conflicts: str = ""
+
+
+class AptRepository:
+    refresh = "apt-get -qq update"
+
+    def __init__(self, lab, node):
+        self.run = lambda script, **options: lab.run(node, script, **options)
+
+    def publish(self, packages):
+        script = "set -e; mkdir -p /srv/repo; cd /srv/repo\n"
+        for name, version, needs, conflicts in packages:
+            relations = "Depends: {} ({} {})\n".format(*needs.split()) if needs else ""
+            relations += f"Conflicts: {conflicts}\n" if conflicts else ""
+            script += f"""
+rm -rf /tmp/p; mkdir -p /tmp/p/DEBIAN /tmp/p/etc; echo {version} >/tmp/p/etc/{name}.conf
+echo /etc/{name}.conf >/tmp/p/DEBIAN/conffiles
+printf '#!/bin/sh\\n[ ! -e /tmp/on-configure ] || . /tmp/on-configure\\n' >/tmp/p/DEBIAN/postinst
+chmod 755 /tmp/p/DEBIAN/postinst
+echo 'Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: lab\n{relations}Description: x' \
+    >/tmp/p/DEBIAN/control
+dpkg-deb -Znone --build /tmp/p . >/dev/null
+"""
+        self.run(script + "apt-ftparchive packages . >Packages; apt-ftparchive release . >/tmp/R; mv /tmp/R Release")
+        self.run("echo 'deb [trusted=yes] copy:/srv/repo ./' >/etc/apt/sources.list")
+
+    def install(self, *words):
+        self.run("apt-get install -y --allow-downgrades " + " ".join(word.replace(" ", "=") for word in words))
+
+    def version(self, name):
+        shown = self.run(f"dpkg-query -W -f '${{db:Status-Status}} ${{Version}}' {name}", check=False).stdout
+        return shown.split()[1] if shown.startswith("installed") else None
+
+    def held(self):
+        return self.run("apt-mark showhold").stdout.split()
+
+
+class DnfRepository(AptRepository):
+    refresh = "dnf -q makecache --refresh"
+
+    def publish(self, packages):
+        script = "set -e; mkdir -p /srv/repo /etc/yum.repos.d; cd /srv/repo\n"
+        for name, full, needs, conflicts in packages:
+            version, release = full.split("-")
+            relations = (f"Requires: {needs}\n" if needs else "") + (f"Conflicts: {conflicts}\n" if conflicts else "")
+            script += f"""
+cat >/tmp/{name}-{full}.spec <<'END'
+Name: {name}\nVersion: {version}\nRelease: {release}\nSummary: x\nLicense: MIT\nBuildArch: noarch\n{relations}
+%description
+%install
+mkdir -p %buildroot/etc; echo {full} >%buildroot/etc/{name}.conf
+%files
+%config(noreplace) /etc/{name}.conf
+END
+"""
+        script += """
+rpmbuild --quiet -bb -D '_rpmdir /srv/repo' -D '__os_install_post %nil' /tmp/*.spec; rm /tmp/*.spec; createrepo_c -q .
+printf '[local]\\nname=local\\nbaseurl=file:///srv/repo\\ngpgcheck=0\\n' >/etc/yum.repos.d/local.repo
+rm /etc/os-release; echo 'ID="rocky"' >/etc/os-release; echo 9 >/etc/dnf/vars/releasever
+printf '[main]\\nenabled = 1\\nlocklist = /etc/dnf/plugins/versionlock.list\\n' >/etc/dnf/plugins/versionlock.conf
+touch /etc/dnf/plugins/versionlock.list
+"""
+        self.run(script)
+
+    def install(self, *words):
+        self.run("dnf install -y " + " ".join(word.replace(" ", "-") for word in words))
+
+    def version(self, name):
+        done = self.run(f"rpm -q --qf '%{{version}}-%{{release}}' {name}", check=False)
+        return None if done.returncode else done.stdout
+
+    def held(self):
+        return [line.rsplit("-", 2)[0] for line in self.run("cat /etc/dnf/plugins/versionlock.list").stdout.split()]
