@@ -58,7 +58,10 @@ def script(
     *arguments: str,
     env: Mapping[str, str] | None = None,
     user: str | None = None,
-    python: str | None = None,
+    python: tuple[str, ...] | None = None,
 ) -> Probe:
-    """An agent module's `main()`, in a process of its own because it may crash, hang or need another user."""
+    """An agent module's `main()`, in a process of its own because it may crash, hang or need another user.
+
+    `python` is the command of another interpreter than the agent's. It starts as it would for a job, user site and all.
+    """
     return ("script", module, arguments, tuple(sorted((env or {}).items())), user, python)

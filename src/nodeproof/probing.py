@@ -14,7 +14,8 @@ def _on_the_wire(asked: Probe) -> Probe:
     if asked[0] != "script":
         return asked
     _, module, arguments, env, user, python = asked
-    return ("run", (python or "{python}", "-I", "-B", "-", *arguments), bundle.program(module), env, user, None)
+    interpreter = python or ("{python}", "-I")
+    return ("run", (*interpreter, "-B", "-", *arguments), bundle.program(module), env, user, None)
 
 
 def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float) -> None:

@@ -13,6 +13,31 @@ def loaded_driver(proc_version: str) -> str:
     return match[1]
 
 
+def pci_address(text: str) -> str:
+    """As sysfs spells it. nvidia-smi pads the domain to eight digits and uses capitals."""
+    if not (match := re.fullmatch(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text.lower())):
+        raise FormatError(f"'{text[:40]}' is not a PCI address")
+    return f"{int(match[1], 16):04x}:{match[2]}"
+
+
+def information(text: str) -> dict[str, str]:
+    """The fields of /proc/driver/nvidia/gpus/*/information. Those that the driver has yet to read are left out."""
+    fields = (line.partition(":") for line in text.splitlines())
+    return {name: value.strip() for name, _, value in fields if "??" not in value and value.strip() != "Unknown"}
+
+
+def fabric_manager_version(text: str) -> str:
+    if not (match := re.search(r"version\D*([0-9]+(?:\.[0-9]+)+)", text, re.IGNORECASE)):
+        raise FormatError(f"no fabric manager version in '{text[:80]}'")
+    return match[1]
+
+
+def fabric_manager_errors(log: str) -> list[str]:
+    """From fabricmanager.log, oldest first."""
+    errors = re.findall(r"^\[([^]]+)\] \[(?:ERROR|FATAL|CRITICAL)\] \[tid [0-9]+\] (.*)", log, re.MULTILINE)
+    return [f"{when}: {what[:200]}" for when, what in errors]
+
+
 def toolkit_version(text: str) -> str:
     """From version.json, the older version.txt, or `nvcc --version`."""
     if match := re.search(r"(?:^CUDA Version |, V)([0-9]+(?:\.[0-9]+)+)", text):

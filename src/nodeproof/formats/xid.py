@@ -1,0 +1,70 @@
+"""The driver's Xid and the NVSwitch's SXid events in the kernel log, and whose fault each is."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from nodeproof.formats import FormatError
+
+_EVENT = re.compile(r"(S?Xid) \((?:PCI:)?([0-9a-fA-F:.]+)[^)]*\)[^:,]*: ([0-9]+)(.*)")
+_HARDWARE = {
+    46: "GPU stopped processing",
+    48: "double-bit ECC error",
+    54: "auxiliary power is not connected",
+    62: "micro-controller halt",
+    64: "a memory row could not be remapped",
+    74: "NVLink error",
+    79: "GPU has fallen off the bus",
+    95: "uncontained ECC error",
+    119: "GSP timeout",
+    120: "GSP error",
+    140: "unrecovered ECC error",
+} | dict.fromkeys((109, 110, 136, 143, 155, 156, 158), "GPU needs a reset")
+_NVLINK_5 = range(144, 151)
+_APPLICATION = (8, 11, 13, 25, 31, 32, 68, 69, 94)
+_HARMLESS = (43, 45, 63, 92, 121, 137)
+
+Blame = Literal["hardware", "application", "harmless", "unclassified"]
+
+
+@dataclass(frozen=True)
+class Event:
+    source: str
+    """Xid or SXid."""
+    device: str
+    code: int
+    fatal: bool
+    time: float | None
+
+    @property
+    def blame(self) -> Blame:
+        if self.source == "SXid" or self.code in _NVLINK_5:
+            return "hardware" if self.fatal else "harmless"
+        if self.code in _HARDWARE:
+            return "hardware"
+        return "application" if self.code in _APPLICATION else "harmless" if self.code in _HARMLESS else "unclassified"
+
+    def __str__(self) -> str:
+        meaning = _HARDWARE.get(self.code) if self.source == "Xid" else None
+        return f"{self.source} {self.code}{f' ({meaning})' if meaning else ''} on {self.device}"
+
+
+def _time(line: str, booted: float) -> float | None:
+    if stamp := re.match(r"\[ *([0-9]+\.[0-9]+)\]", line):
+        return booted + float(stamp[1])
+    with contextlib.suppress(ValueError):  # `dmesg -T`, which names no time zone
+        return datetime.strptime(line[:26], "[%a %b %d %H:%M:%S %Y]").replace(tzinfo=UTC).timestamp()
+    return None
+
+
+def events(log: str, booted: float = 0) -> list[Event]:
+    found = []
+    for line in log.splitlines():
+        if match := _EVENT.search(line):
+            fatal = bool(re.search(r"\bFatal\b", re.sub(r"name=[^,]*", "", match[4])))
+            found.append(Event(match[1], match[2].lower(), int(match[3]), fatal, _time(line, booted)))
+        elif re.search(r"NVRM: Xid \(", line):
+            raise FormatError(f"the kernel log says '{line[:120]}'")
+    return found

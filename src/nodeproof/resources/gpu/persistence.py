@@ -1,0 +1,75 @@
+"""Persistence mode, which every boot resets."""
+
+import re
+
+from nodeproof import probe
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.formats.nvidia_smi import Device
+from nodeproof.resources.gpu import units
+from nodeproof.resources.gpu.health import on_each
+from nodeproof.resources.gpu.view import GpuView
+from nodeproof.resources.image import at_next_boot
+from nodeproof.resources.kind import Node
+from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Remedy
+from nodeproof.resources.verdict import Verdict, attempt, failed, passed, worst
+from nodeproof.results import Status
+
+_DAEMON = "nvidia-persistenced.service"
+_DAEMON_FILES = [f"{root}/systemd/system/{_DAEMON}" for root in ("/etc", "/usr/lib", "/lib")]
+_DAEMON_DROP_INS = f"/etc/systemd/system/{_DAEMON}.d/*.conf"
+# Some distributions start the daemon with --no-persistence-mode. A unit of our own works beside any of them.
+_UNIT = "nodeproof-gpu-persistence.service"
+_UNIT_FILE = f"/etc/systemd/system/{_UNIT}"
+_UNIT_TEXT = f"""\
+{OWN_FILE_HEADER}[Unit]
+Description=Turn on persistence mode for NVIDIA GPUs
+After={_DAEMON}
+Before=slurmd.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/bin/env nvidia-smi -pm 1
+
+[Install]
+WantedBy=multi-user.target
+"""
+PROBES = [
+    *map(units.state_probe, (_DAEMON, _UNIT)),
+    *map(probe.read, (*_DAEMON_FILES, _UNIT_FILE)),
+    probe.read_all(_DAEMON_DROP_INS),
+]
+
+
+def _now(gpu: Device) -> Verdict:
+    if (mode := gpu.flag("persistence_mode")) is None:
+        raise NoEvidence(f"{gpu} reports no persistence mode")
+    if mode:
+        return passed("on")
+    setting = ("nvidia-smi", "-i", gpu.address, "-pm")
+    remedy = Remedy((Command((*setting, "1"), undo=(*setting, "0")),))
+    return failed("off", f"it is off on {gpu}", "run nvidia-smi -pm 1", remedy)
+
+
+def _daemon_turns_it_on(facts: Facts) -> bool:
+    unit = next(filter(None, map(facts.file, _DAEMON_FILES)), None)
+    if not unit or units.boot_state(_DAEMON, facts) != "enabled":
+        return False
+    text = "\n".join(file.text for file in (unit, *facts.files(_DAEMON_DROP_INS))).replace("\\\n", " ")
+    commands = re.findall(r"^\s*ExecStart\s*=(.*)", text, re.MULTILINE)
+    return bool(commands) and "--no-persistence-mode" not in commands[-1]
+
+
+def _next_boot(facts: Facts) -> Verdict:
+    own = facts.file(_UNIT_FILE)
+    if _daemon_turns_it_on(facts) or (own and own.text == _UNIT_TEXT and units.boot_state(_UNIT, facts) == "enabled"):
+        return passed("on")
+    remedy = Remedy((Edit(_UNIT_FILE, lambda _: _UNIT_TEXT), units.enabling(_UNIT)))
+    fix = f"enable {_DAEMON} without --no-persistence-mode, or let apply add {_UNIT}"
+    # Only a warning: a site may turn it on from a script of its own.
+    return Verdict(Status.WARN, "on until reboot", "no known unit turns it on at boot", fix, remedy)
+
+
+def judge(node: Node, view: GpuView) -> Verdict:
+    now, later = on_each(view, _now), at_next_boot(node, attempt(_next_boot, node.facts))
+    return now if later.status is Status.PASS else worst(now, later)

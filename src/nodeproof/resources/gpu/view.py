@@ -1,0 +1,171 @@
+"""A node's GPUs as the PCI bus, the kernel's driver and nvidia-smi each see them."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from nodeproof import probe
+from nodeproof.facts import USE_SUDO, Facts, NoEvidence, NotCollected
+from nodeproof.formats import FormatError, nvidia
+from nodeproof.formats.nvidia_smi import Device
+from nodeproof.formats.versions import components
+from nodeproof.probe import Probe
+
+LOADED_DRIVER = "/proc/driver/nvidia/version"
+INFORMATION = "/proc/driver/nvidia/gpus/*/information"
+REPORT = probe.script("gpu_report")
+# A query of its own: drivers before 510 lack the field, and one unknown field fails a whole query.
+_CAPABILITIES = probe.run("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+_PCI = "/sys/bus/pci/devices"
+_VENDORS, _NVIDIA = f"{_PCI}/*/vendor", "0x10de"
+_GPU_CLASSES, _SWITCH_CLASS = (0x0300, 0x0302), 0x0680
+_FOR_GUESTS = ("vfio-pci", "pci-stub", "pciback", "nvgrace_gpu_vfio_pci")
+_BAD_ARGUMENT, _NO_PERMISSION, _NO_GPU_FOUND = 2, 4, 6
+
+FIRST_PROBES = (probe.values(_VENDORS), probe.value(LOADED_DRIVER))
+"""These never wait for a GPU."""
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    address: str
+    kind: int
+    driver: str | None
+
+
+class GpuView:
+    """Ask `FIRST_PROBES`, then `probes()`. Each property raises NoEvidence if what it rests on is missing."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+
+    def probes(self) -> list[Probe]:
+        """Everything that a hung driver can block goes in this one round, so that it costs one wait."""
+        asked: list[Probe] = []
+        try:
+            for directory in self._nvidia_devices():
+                asked += [probe.value(f"{directory}/uevent"), probe.stat(f"{directory}/physfn")]
+        except NoEvidence:
+            pass  # judging meets it again, and reports it
+        # Run as root, nvidia-smi would load a driver that is not loaded, and a check changes nothing.
+        return asked + ([REPORT, _CAPABILITIES, probe.values(INFORMATION)] if self.may_have_driver else [])
+
+    def _nvidia_devices(self) -> list[str]:
+        return [posixpath.dirname(path) for path, vendor in self.facts.values(_VENDORS).items() if vendor == _NVIDIA]
+
+    @cached_property
+    def _pci(self) -> list[PciDevice]:
+        """Without virtual functions and what is set aside for virtual machines."""
+        devices = []
+        for directory in self._nvidia_devices():
+            uevent = dict(re.findall(r"^(\w+)=(.*)", self.facts.value(f"{directory}/uevent") or "", re.MULTILINE))
+            if not re.fullmatch(r"[0-9A-Fa-f]+", uevent.get("PCI_CLASS", "")):
+                raise FormatError(f"{directory}/uevent names no PCI class")
+            if uevent.get("DRIVER") not in _FOR_GUESTS and not self.facts.file(f"{directory}/physfn", probe.stat):
+                kind = int(uevent["PCI_CLASS"], 16) >> 8
+                devices.append(PciDevice(posixpath.basename(directory), kind, uevent.get("DRIVER")))
+        return devices
+
+    @property
+    def on_bus(self) -> list[PciDevice]:
+        return [device for device in self._pci if device.kind in _GPU_CLASSES]
+
+    @property
+    def switches(self) -> int:
+        return sum(device.kind == _SWITCH_CLASS for device in self._pci)
+
+    @property
+    def may_have_driver(self) -> bool:
+        try:
+            return self.facts.value(LOADED_DRIVER) is not None
+        except NoEvidence:
+            return True
+
+    @property
+    def driver(self) -> str | None:
+        text = self.facts.value(LOADED_DRIVER)
+        return None if text is None else nvidia.loaded_driver(text)
+
+    def loaded_driver(self) -> str:
+        if not self.driver:
+            raise NoEvidence("the NVIDIA driver is not loaded", "see gpu.driver")
+        return self.driver
+
+    @cached_property
+    def _report(self) -> dict[str, Any]:
+        self.loaded_driver()
+        try:
+            report: dict[str, Any] | None = self.facts.json(REPORT)
+        except NotCollected:
+            raise
+        except NoEvidence as error:
+            why = str(error).removeprefix("the gpu_report probe").lstrip(": ")
+            raise NoEvidence(f"nvidia-smi: {why}", "if it hangs, see gpu.xid, and reboot the node") from None
+        if report is None:
+            raise NoEvidence("the driver is loaded, but nvidia-smi is not installed", "install the driver's utilities")
+        if report["status"] == _NO_PERMISSION:
+            raise NoEvidence("nvidia-smi may not use the GPUs", "" if self.facts.is_root else USE_SUDO)
+        if not report["status"] and "gpus" not in report:
+            raise FormatError("the output of `nvidia-smi -q -x` is not XML")
+        return report
+
+    @property
+    def remarks(self) -> list[str]:
+        """What nvidia-smi said besides its report."""
+        return list(self._report["remarks"])
+
+    @property
+    def failure(self) -> str | None:
+        """Why nvidia-smi gave no report. That it found no GPU is a report."""
+        if "gpus" in self._report or self._report["status"] == _NO_GPU_FOUND:
+            return None
+        return "; ".join(self.remarks) or f"exit status {self._report['status']}"
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        """The GPUs that nvidia-smi lists."""
+        if self.failure:
+            raise NoEvidence(f"nvidia-smi fails: {self.failure}", "see gpu.count")
+        listed = self._report.get("gpus", {}).items()
+        return [Device(nvidia.pci_address(address), elements) for address, elements in listed]
+
+    @cached_property
+    def hidden(self) -> dict[str, str]:
+        """By address, the models of GPUs that the driver runs, but that this login is confined away from."""
+        listed, hidden = {device.address for device in self.devices}, {}
+        for path, text in self.facts.values(INFORMATION).items() if self._report["confined"] else ():
+            address, fields = path.split("/")[-2].lower(), nvidia.information(text)
+            if address not in listed and fields.get("Device Minor", "") in map(str, self._report["confined"]):
+                hidden[address] = fields.get("Model", "")
+        return hidden
+
+    @property
+    def usable(self) -> set[str]:
+        return {device.address for device in self.devices} | set(self.hidden)
+
+    @property
+    def hidden_note(self) -> str:
+        if not self.hidden:
+            return ""
+        return f"device confinement hides {len(self.hidden)} of {len(self.usable)} GPUs from this login"
+
+    @property
+    def cuda_ceiling(self) -> str | None:
+        """The newest CUDA that the driver names, if nvidia-smi answered."""
+        try:
+            ceiling = self._report.get("cuda") or ""
+        except (NoEvidence, FormatError):
+            return None
+        return match[0] if (match := re.match(r"[0-9]+\.[0-9]+", ceiling)) else None
+
+    @property
+    def capabilities(self) -> list[tuple[int, ...]]:
+        """The distinct compute capabilities. Empty if no GPU is listed, or the driver is too old to say."""
+        if not self.devices:
+            return []
+        if (output := self.facts.output(_CAPABILITIES)) and output.status == _BAD_ARGUMENT:
+            return []
+        rows = nvidia.query_rows(self.facts.stdout(_CAPABILITIES), ["capability"])
+        return sorted({components(row["capability"]) for row in rows})

@@ -1,0 +1,37 @@
+"""Xid events in a time window. Those that a job caused are not held against the node."""
+
+from nodeproof import probe
+from nodeproof.facts import Facts
+from nodeproof.formats import xid
+from nodeproof.resources.gpu.spec import GpuSpec
+from nodeproof.resources.verdict import Verdict, failed, passed, warned
+
+_HOUR = 3600
+
+
+def log_probe(spec: GpuSpec) -> probe.Probe:
+    return probe.script("xid_log", f"{spec.xid_window_hours * _HOUR:.0f}")
+
+
+def _codes(events: list[xid.Event]) -> str:
+    return ", ".join(dict.fromkeys(f"{event.source} {event.code}" for event in events))
+
+
+def judge(spec: GpuSpec, facts: Facts) -> Verdict:
+    log = facts.json(log_probe(spec))
+    since = facts.identity["time"] - spec.xid_window_hours * _HOUR
+    logged = xid.events("\n".join(log["lines"]), log.get("booted", 0))
+    events = [
+        each for each in logged if (each.time is None or each.time >= since) and each.code not in spec.ignore_xids
+    ]
+    if faults := [event for event in events if event.blame == "hardware"]:
+        fix = "drain and reboot the node; if it returns, run nvidia-bug-report.sh and have the part replaced"
+        return failed(_codes(faults), f"the kernel log has {'; '.join(map(str, faults))}", fix)
+    if unclear := [event for event in events if event.blame == "unclassified"]:
+        fix = "look the code up in NVIDIA's Xid catalogue; gpu.ignore_xids accepts it"
+        return warned(_codes(unclear), f"the kernel log has {'; '.join(map(str, unclear))}", fix)
+    if log["incomplete"]:
+        message = "the kernel's log buffer has overflowed or was cleared, and there is no journal to fall back on"
+        fix = "run systemd-journald, raise log_buf_len, or shorten gpu.xid_window_hours"
+        return warned("none in what is left of the log", message, fix)
+    return passed("none", f"from jobs, or harmless: {_codes(events)}" if events else "")
