@@ -1,6 +1,9 @@
 # A GPU node on InfiniBand.
 extends: [gpu-compute]
 
+packages:
+  rdma-core: present
+
 rdma:
   # gpu_direct: any # DMA-BUF, or else nvidia_peermem, which apply loads
   # acs: disabled # on bare metal

@@ -4,6 +4,9 @@ extends: [gpu-compute]
 vars:
   roce_interface: ens1f0np0
 
+packages:
+  rdma-core: present
+
 rdma:
   # gpu_direct: any # DMA-BUF, or else nvidia_peermem, which apply loads
   devices:

@@ -71,6 +71,8 @@ def test_an_initramfs_older_than_our_blacklist_is_rebuilt(lab, admin):
     admin.declare("modules: {nouveau: absent}", "cn01").mend()
     lab.run("cn01", "touch -d yesterday /boot/initramfs-$(uname -r).img")
     assert [change.diff for change in admin.plan().changes] == ["$ dracut --force --regenerate-all\n"]
+    plant(lab, "nouveau")
+    assert "dracut" in admin.declare("modules: {nouveau: loaded}", "cn01").plan().changes[-1].diff
 
 
 def test_parameters_win_over_a_later_file(lab, admin):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from nodeproof import probe
-from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts import NoEvidence
 from nodeproof.formats import modprobe
 from nodeproof.formats.lines import split_lines
 from nodeproof.formats.modprobe import Directive, canonical
@@ -26,6 +26,7 @@ _RDMA_DEVICES = "/sys/class/infiniband/*"
 _NVIDIA_PARAMETERS = "/proc/driver/nvidia/params"
 _BOUND_BY_HAND = ("vfio_pci", "pci_stub", "uio_pci_generic", "igb_uio")
 _FLAGS = {"y": "1", "yes": "1", "true": "1", "on": "1", "n": "0", "no": "0", "false": "0", "off": "0"}
+_INITRAMFS_AGES = probe.run("find", "/boot", "-maxdepth", "1", "-name", "init*", "-printf", "%f %T@\\n")
 _OWN_FILES_AGE = probe.run("find", "/etc/modprobe.d", "-name", "*nodeproof.conf", "-printf", "%T@\\n")
 
 
@@ -72,17 +73,11 @@ def _lookup(name: str) -> Probe:
 def probes(names: Iterable[str]) -> list[Probe]:
     """All that `judge_loaded` needs, in one round."""
     asked = [probe.read_all(f"{root}/{d}/*.conf") for root in modprobe.ROOTS for d in ("modprobe.d", "modules-load.d")]
-    asked += [probe.value(_COMMAND_LINE), probe.read(_RDMA_LIST), probe.stat_all(_RDMA_DEVICES)]
+    asked += [probe.value(_COMMAND_LINE), probe.read(_RDMA_LIST), probe.stat_all(_RDMA_DEVICES), _INITRAMFS_AGES]
     for name in map(canonical, names):
         asked += [probe.stat(f"/sys/module/{name}"), probe.value(f"/sys/module/{name}/initstate")]
         asked += [probe.stat_all(_pci_devices(name)), _lookup(name)]
     return asked
-
-
-def _initramfs_age(facts: Facts) -> Probe:
-    kernel = facts.identity["kernel"]
-    names = ("(", "-name", f"initrd.img-{kernel}", "-o", "-name", f"initramfs-{kernel}.img", ")")
-    return probe.run("find", "/boot", "-maxdepth", "1", *names, "-printf", "%T@ %f\\n")
 
 
 class _Module:
@@ -141,20 +136,26 @@ class _Module:
             return "udev, for its PCI device"
         return self.boot_argument("modules_load", "rd.modules_load")
 
+    @property
+    def _initramfs(self) -> re.Match[str] | None:
+        """The running kernel's: its name, and when it was built."""
+        kernel, output = re.escape(self.facts.identity["kernel"]), self.facts.output(_INITRAMFS_AGES)
+        pattern = rf"^(initrd\.img-{kernel}|initramfs-{kernel}\.img) (\S+)"
+        return re.search(pattern, output.stdout, re.MULTILINE) if output and not is_stateless(self.node) else None
+
     def initramfs_refresh(self) -> tuple[Command, ...]:
         """The initramfs has its own copy of modprobe.d, and loads drivers before the root is mounted."""
-        output = None if is_stateless(self.node) else self.facts.output(_initramfs_age(self.facts))
-        if not output or not output.stdout:
+        if not (initramfs := self._initramfs):
             return ()
         argv: tuple[str, ...] = ("dracut", "--force", "--regenerate-all")
-        if "initrd.img" in output.stdout:
+        if initramfs[1].startswith("initrd"):
             argv = ("update-initramfs", "-u", "-k", "all")
         return (Command(argv, phase=Phase.RELOAD, timeout=1200, undo=argv),)
 
     def saved_in(self, directive: Directive, actual: str) -> Verdict:
         """Another's file may be newer than the initramfs and not matter to it; ours is so only if apply was cut off."""
-        if _is_ours(directive) and (refresh := self.initramfs_refresh()):
-            built = float(self.facts.stdout(_initramfs_age(self.facts)).split()[0])
+        if _is_ours(directive) and (initramfs := self._initramfs):
+            built, refresh = float(initramfs[2]), self.initramfs_refresh()
             if any(float(written) > built for written in self.facts.stdout(_OWN_FILES_AGE).split()):
                 message = f"the initramfs is older than {directive.file}"
                 return failed("not in the initramfs", message, " ".join(refresh[0].argv), Remedy(refresh))
@@ -214,7 +215,7 @@ def _loaded_at_boot(module: _Module, own_bans: list[Directive]) -> Verdict:
         return passed("loaded", f"loaded at boot by {loader}")
     listing = winning_drop_in("/etc/modules-load.d", None, lambda line: line.strip() == name, name)
     message = f"{own_bans[0].place} blacklists it" if own_bans else "nothing loads it at the next boot"
-    remedy = Remedy((listing, *map(_without, own_bans)))
+    remedy = Remedy((listing, *map(_without, own_bans), *(module.initramfs_refresh() if own_bans else ())))
     return failed("not loaded after the next boot", message, f"list it in {listing.path}", remedy)
 
 
@@ -343,7 +344,7 @@ class Modules(Kind[dict[str, ModuleSpec]]):
             asked += [*map(probe.value, paths), *map(probe.stat, paths)]
             asked += [probe.value(_NVIDIA_PARAMETERS)] if name == "nvidia" and paths else []
             asked += [probe.value(f"/sys/module/{name}/refcnt")] if wanted.state == "absent" else []
-            asked += [_OWN_FILES_AGE, _initramfs_age(node.facts)] if paths or wanted.state == "absent" else []
+            asked += [_OWN_FILES_AGE] if paths or wanted.state == "absent" else []
         yield asked
 
     def judge(self, spec: dict[str, ModuleSpec], node: Node) -> Iterator[Finding]:
