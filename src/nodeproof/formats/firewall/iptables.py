@@ -3,14 +3,16 @@
 import ipaddress
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 from nodeproof.formats import FormatError
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Action, Branch, Chain, Match, Packet, connection_state
 from nodeproof.formats.intervals import Intervals
+from nodeproof.formats.lines import append_line, split_lines
 
 _PRIORITIES = {"raw": -300, "mangle": -150, "nat": -100, "filter": 0, "security": 50}
 _VERDICTS = {"ACCEPT": Action.ACCEPT, "DROP": Action.BLOCK, "REJECT": Action.BLOCK, "RETURN": Action.RETURN}
@@ -156,6 +158,34 @@ class IptablesRule:
     @cached_property
     def _target_position(self) -> int:
         return next((index for index, option in enumerate(self.options) if option[0] == "-j"), len(self.options))
+
+
+def with_rules(text: str, lines: Sequence[str], before: str = "", table: str = "filter") -> str:
+    """A saved file with more lines in a table: ahead of the first line that reads `before`, or else last."""
+    old = split_lines(text)
+    stripped = [line.strip() for line in old]
+    if f"*{table}" not in stripped:
+        return append_line(text, "\n".join([f"*{table}", *lines, "COMMIT"]))
+    start = _last_section(stripped, table)
+    if "COMMIT" not in stripped[start:]:
+        raise FormatError(f"the {table} table has no COMMIT")
+    end = stripped.index("COMMIT", start)
+    place = stripped.index(before, start) if before and before in stripped[start:end] else end
+    return "".join([*old[:place], *(f"{line}\n" for line in lines), *old[place:]])
+
+
+def _last_section(stripped: Sequence[str], table: str) -> int:
+    """Loading a table replaces it, so its last section is the one that counts."""
+    return max(index for index, line in enumerate(stripped) if line == f"*{table}")
+
+
+def rule_lines(text: str, chain: str, table: str = "filter") -> list[str] | None:
+    """A chain's lines in a saved file. None unless each is appended, which makes their order that of the rules."""
+    stripped = [line.strip() for line in split_lines(text)]
+    section = stripped[_last_section(stripped, table) :] if f"*{table}" in stripped else []
+    command = re.compile(rf"(?:\[\d+:\d+\]\s*)?(-\S+)\s+{re.escape(chain)}(?:\s|$)")
+    found = [match for line in takewhile("COMMIT".__ne__, section) if (match := command.match(line))]
+    return [match.string for match in found] if all(match[1] in ("-A", "--append") for match in found) else None
 
 
 def sets_marks(text: str) -> bool:

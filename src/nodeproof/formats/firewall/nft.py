@@ -3,7 +3,7 @@
 import ipaddress
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -218,6 +218,14 @@ class NftRule:
     def uses_iptables(self) -> bool:
         return any("xt" in statement for statement in self.statements)
 
+    @property
+    def is_beyond_iptables(self) -> bool:
+        """iptables gives every rule a counter, and never writes a set or a map."""
+        counted = any("counter" in statement for statement in self.statements)
+        return not self.uses_iptables and (
+            not counted or bool(re.search(r'"(set"|vmap"|@)', json.dumps(self.statements)))
+        )
+
     def branches(self, packet: Packet) -> Iterator[Branch]:
         match = Match.exactly(True)
         for statement in self.statements:
@@ -280,6 +288,20 @@ def _wording(listing: str) -> tuple[dict[tuple[str, int], str], dict[tuple[str, 
     return rules, devices
 
 
+def tables(listing: str) -> dict[str, bool]:
+    """Whether each table is awake. nft 1.0.6 prints freed memory for a table's flags in JSON, so the text must say."""
+    found = re.findall(r"^table (\S+ \S+) \{.*\n((?:\t(?:comment|flags) .*\n)*)", listing, re.MULTILINE)
+    return {name: not re.search(r"^\tflags .*dormant", head, re.MULTILINE) for name, head in found}
+
+
+def joined(documents: Iterable[str]) -> str:
+    """The JSON of several tables as that of one ruleset."""
+    try:
+        return json.dumps({"nftables": [item for text in documents for item in json.loads(text)["nftables"]]})
+    except (ValueError, KeyError, TypeError) as error:
+        raise FormatError(f"nft's JSON ({type(error).__name__}: {error})") from None
+
+
 def sets_marks(json_text: str) -> bool:
     return bool(re.search(r'"mangle":\s*\{\s*"key":\s*\{\s*"meta"|"MARK"', json_text))
 
@@ -295,14 +317,15 @@ def parse(json_text: str, listing: str = "", marks_are_set: bool = False) -> lis
 
 def _chains(items: list[tuple[str, Any]], listing: str, marks_are_set: bool) -> list[Chain]:
     wording, devices = _wording(listing)
-    tables: dict[str, _Table] = {}
+    awake = tables(listing)
+    found: dict[str, _Table] = {}
     for kind, item in items:
         if kind not in ("table", "set", "map", "chain", "rule"):
             continue
         name = f"{item['family']} {item['name' if kind == 'table' else 'table']}"
-        table = tables.setdefault(name, _Table(marks_are_set=marks_are_set))
+        table = found.setdefault(name, _Table(marks_are_set=marks_are_set))
         if kind == "table":
-            table.dormant = "dormant" in item.get("flags", ())
+            table.dormant = not awake.get(name, "dormant" not in (item.get("flags") or ()))
         elif kind in ("set", "map"):
             table.sets[item["name"]] = item.get("elem", [])
         elif kind == "chain":
@@ -320,4 +343,4 @@ def _chains(items: list[tuple[str, Any]], listing: str, marks_are_set: bool) -> 
         else:
             text = wording.get((name, item.get("handle")), f"handle {item.get('handle')}")
             table.chains[item["chain"]].rules.append(NftRule(text, item["expr"], table))
-    return [chain for table in tables.values() if not table.dormant for chain in table.chains.values()]
+    return [chain for table in found.values() if not table.dormant for chain in table.chains.values()]

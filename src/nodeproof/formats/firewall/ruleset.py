@@ -106,7 +106,7 @@ class Chain:
     table: str
     name: str
     tool: str = "nft"
-    """nft, iptables-nft or iptables-legacy."""
+    """nft, iptables-nft or iptables-legacy; firewalld for a model of its permanent configuration."""
     hook: str | None = None
     priority: int = 0
     accepts_by_default: bool = True
@@ -134,8 +134,11 @@ class Hit:
     action: Action
     region: Region
     doubt: str = ""
-    entry: int = -1
-    """The index in the base chain of the rule that led here."""
+    path: tuple[int, ...] = ()
+    """The index of each rule that led here, from the base chain down. Paths sort in the order that packets travel."""
+    via: tuple[str, ...] = ()
+    """The chains that those rules are in."""
+    target: str = ""
 
     def __str__(self) -> str:
         if self.rule is None:
@@ -171,7 +174,7 @@ class _Walk:
     def hits(self) -> list[Hit]:
         hits, left = self._chain(self._base)
         policy = Action.ACCEPT if self._base.accepts_by_default else Action.BLOCK
-        last = [Hit(self._base, self._base, None, policy, left, entry=len(self._base.rules))]
+        last = [Hit(self._base, self._base, None, policy, left, path=(len(self._base.rules),), via=(self._base.name,))]
         return hits + last if left else hits
 
     def _chain(self, chain: Chain) -> tuple[list[Hit], Region]:
@@ -194,7 +197,7 @@ class _Walk:
                 if not (taken := entering & match.possibly):
                     continue
                 doubt = target if action is Action.DIVERT else match.doubt if taken - match.surely else ""
-                hits.append(Hit(self._base, chain, rule, action, taken, doubt, index))
+                hits.append(Hit(self._base, chain, rule, action, taken, doubt, (index,), (chain.name,), target))
                 if action is not Action.UNTRACK:
                     flowing -= match.surely
                 if action is Action.RETURN:
@@ -203,8 +206,11 @@ class _Walk:
                     if target not in chain.siblings:
                         raise FormatError(f"{chain} jumps to {target}, which is not listed")
                     inner, back = self._chain(chain.siblings[target])
-                    narrowed = (replace(hit, region=hit.region & taken, entry=index) for hit in inner)
-                    hits += (hit for hit in narrowed if hit.region)
+                    hits += (
+                        replace(hit, region=narrowed, path=(index, *hit.path), via=(chain.name, *hit.via))
+                        for hit in inner
+                        if (narrowed := hit.region & taken)
+                    )
                     if action is Action.JUMP:
                         coming_back |= back & taken
                     else:
@@ -230,7 +236,9 @@ def evaluate(chains: Sequence[Chain], packet: Packet, region: Region) -> Outcome
         blocked |= region - _within(hits, Action.ACCEPT) - diverted
         maybe_blocked |= _within(hits, Action.BLOCK)
         if untracked := _within(hits, Action.UNTRACK):
-            doubt = next((hit.doubt for hit in hits if hit.doubt), "")
+            # Only a doubt that comes first can change what is untracked.
+            last = max(hit.path for hit in hits if hit.action is Action.UNTRACK)
+            doubt = next((hit.doubt for hit in hits if hit.doubt and hit.path <= last), "")
             found = Match(NOTHING if doubt else untracked, untracked, doubt)
             packet = replace(packet, untracked=Match.any_of([found, packet.untracked or found]))
     accepted = region - maybe_blocked - diverted

@@ -18,7 +18,7 @@ class Firewall(Kind[FirewallSpec]):
         return FirewallView(node.facts, spec.manage).rounds()
 
     def judge(self, spec: FirewallSpec, node: Node) -> Iterator[Finding]:
-        view = FirewallView(node.facts, spec.manage)
+        view = FirewallView(node.facts, spec.manage, node)
         for entry in dict.fromkeys(spec.allow):
             yield Finding(f"firewall.allow.{entry.name}", "open", attempt(judge_allowed, entry, view))
         for entry in dict.fromkeys(spec.deny):

@@ -7,30 +7,32 @@ from functools import cached_property
 from nodeproof import probe
 from nodeproof.facts import File, NoEvidence
 from nodeproof.formats.firewall import nft
-from nodeproof.formats.firewall.ruleset import Chain
+from nodeproof.formats.firewall.ruleset import Chain, Hit
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.lines import append_line
-from nodeproof.resources.firewall import kernel
-from nodeproof.resources.firewall.owner import Owner, Saved, Wish, is_enabled
+from nodeproof.resources.firewall import commands, kernel
+from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.interfaces import interfaces_of
-from nodeproof.resources.remedy import Command, Edit, Step
+from nodeproof.resources.remedy import Edit, Step
 
 _FILES = ("/etc/sysconfig/nftables.conf", "/etc/nftables.conf")
 _MAIN_TABLES = ("filter", "nftables_svc")
 _OWN_CHAIN = "inet nodeproof input"
-_CREATE_OWN_CHAIN = (
-    "add table inet nodeproof",
-    f"add chain {_OWN_CHAIN} {{ type filter hook input priority 0; policy accept; }}",
-)
+_CREATE_OWN_CHAIN = ("add table inet nodeproof", f"add chain {_OWN_CHAIN} {commands.INPUT_HOOK}")
 _HEADING = "# Added by nodeproof. Keep these lines after the tables that they add to."
 _PARTS = "\n--\n"
 # nft itself reads the file, includes and all, into a network namespace that ends with the command. `iif NAME` needs
-# an interface of that name, so if the load fails, look-alikes are made for a second try.
+# an interface of that name, so if the load fails, look-alikes are made for a second try. Dormant tables go,
+# because they can break nft's JSON.
 _TRY_OUT = """file=$1; shift
 nft -f "$file" >/dev/null 2>&1 || {
   n=0; for name; do n=$((n + 1)); ip link add name "$name" type veth peer name "nodeproof$n"; done 2>/dev/null
   nft -f "$file" >/dev/null
-} && nft --stateless --json list ruleset && echo -- && nft --stateless --handle list ruleset"""
+} || exit
+nft list tables | while read -r _ family table; do
+  if nft list table "$family" "$table" | grep -q '^.flags .*dormant'; then nft delete table "$family" "$table"; fi
+done
+nft --stateless --json list ruleset && echo -- && nft --stateless --handle list ruleset"""
 
 
 def _braced(items: Sequence[str]) -> str:
@@ -38,14 +40,15 @@ def _braced(items: Sequence[str]) -> str:
 
 
 def _rule(wish: Wish, sources: Intervals, ports: Intervals) -> str:
-    networks = list(sources.networks(wish.version))
-    origin = f"{'ip' if wish.version == 4 else 'ip6'} saddr {_braced(list(map(str, networks)))}"
+    spans = (list(Intervals((span,)).networks(wish.version)) for span in sources.spans)
+    networks = [str(item) for span in spans for item in ([f"{span[0][0]}-{span[-1][-1]}"] if span[2:] else span)]
+    origin = f"{'ip' if wish.version == 4 else 'ip6'} saddr {_braced(networks)}"
     rule = f"{origin} {wish.protocol} dport {_braced(str(ports).split(','))}"
     if wish.allow:
-        return f'{rule} accept comment "nodeproof"'
+        return f"{rule} accept"
     # Only first packets, so that open connections and the replies to outbound ones go on.
     first = "tcp flags & (syn | ack) == syn" if wish.protocol == "tcp" else "ct state new"
-    return f'iifname != "lo" {rule} {first} drop comment "nodeproof"'
+    return f'iifname != "lo" {rule} {first} drop'
 
 
 def _with_lines(text: str, lines: Sequence[str], still_needed: str) -> str:
@@ -68,7 +71,7 @@ class Nftables(Owner):
 
     @cached_property
     def _saved(self) -> Saved | None:
-        if not self._file or not self.facts.output(kernel.NFT_JSON):
+        if not self._file or not kernel.has_nft(self.facts):
             return None
         at_boot = is_enabled("nftables", self.facts)
         if not at_boot and not any(chain.tool == "nft" and chain.table != "firewalld" for chain in self.running):
@@ -86,7 +89,7 @@ class Nftables(Owner):
         in_use = at_boot or {str(chain) for chain in chains} & {str(chain) for chain in self.running}
         return Saved(self._file.path, chains, "nftables", at_boot) if in_use else None
 
-    def saved(self) -> Saved | None:
+    def saved(self, version: int) -> Saved | None:
         return self._saved
 
     def _main_chains(self, chains: Sequence[Chain], version: int) -> list[Chain]:
@@ -105,28 +108,37 @@ class Nftables(Owner):
         saved = [str(c) for c in in_file if c.hook == "input" and c.family in families and str(c) != _OWN_CHAIN]
         return [chain for chain in inputs if [str(chain)] == saved]
 
-    def owns(self, base: Chain) -> bool:
+    def owns(self, hit: Hit) -> bool:
+        base = hit.base
         views = (self.running, self._saved.chains if self._saved else [])
-        main = (chain for chains in views for version in (4, 6) for chain in self._main_chains(chains, version))
+        main = (chain for chains in views for version in VERSIONS for chain in self._main_chains(chains, version))
         return base.tool == "nft" and str(base) in {_OWN_CHAIN, *map(str, main)}
 
-    def leads(self) -> bool:
-        return self.facts.output(kernel.NFT_JSON) is not None
+    def leads(self, version: int) -> bool:
+        return kernel.has_nft(self.facts)
+
+    def _additions(self, wish: Wish) -> Iterator[tuple[str, str, str]]:
+        """The verb, the chain and the rule."""
+        if not wish.allow:
+            main = self._main_chains(self._saved.chains if wish.saved and self._saved else self.running, wish.version)
+            chain = str(main[0]) if main else _OWN_CHAIN
+            yield from (("insert", chain, _rule(wish, *box)) for box in wish.region.boxes)
+            return
+        for base in {str(hit.base): hit.base for hit in wish.obstacles}.values():
+            # Where only the policy blocks, the rule goes last, so that every drop written by hand still counts.
+            first = any(hit.rule for hit in wish.obstacles if hit.base is base)
+            region = wish.sparing(base) if first else wish.region
+            yield from (("insert" if first else "add", str(base), _rule(wish, *box)) for box in region.boxes)
 
     def steps(self, wish: Wish) -> Iterator[Step]:
-        rules = [_rule(wish, sources, ports) for sources, ports in wish.region.boxes]
-        lines: list[str] = []
-        if wish.allow:
-            # Where only the policy blocks, the rule goes last, so that every drop written by hand still counts.
-            by_rule = {str(hit.base) for hit in wish.obstacles if hit.rule}
-            for chain in dict.fromkeys(str(hit.base) for hit in wish.obstacles):
-                lines += [f"{'insert' if chain in by_rule else 'add'} rule {chain} {rule}" for rule in rules]
-        else:
-            main = self._main_chains(self._saved.chains if wish.saved and self._saved else self.running, wish.version)
-            lines += [] if main else _CREATE_OWN_CHAIN
-            lines += [f"insert rule {main[0] if main else _OWN_CHAIN} {rule}" for rule in rules]
+        additions = list(self._additions(wish))
+        in_own_chain = any(chain == _OWN_CHAIN for _, chain, _ in additions)
         if not wish.saved:
-            yield Command(("nft", "-f", "-"), "\n".join(lines) + "\n", snapshot=kernel.NFT_TEXT[1])
+            if in_own_chain:
+                yield from commands.nft_input_chain("inet", "nodeproof", "input", self.facts)
+            yield from (commands.nft_rule(*addition) for addition in additions)
         elif file := self._file:
+            lines = [line for line in _CREATE_OWN_CHAIN if in_own_chain and f"\n{line}\n" not in file.text]
+            lines += [f"{verb} rule {chain} {commands.tagged(rule)[0]}" for verb, chain, rule in additions]
             validate = ("nft", "--check", "-f", "%s")
             yield Edit(file.path, lambda text: _with_lines(text, lines, file.text), validate=validate)

@@ -8,9 +8,11 @@ from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Chain, Hit
+from nodeproof.resources.kind import Rounds
 from nodeproof.resources.remedy import Step
 
 ENABLED_UNITS = "/etc/systemd/system/*.wants/*.service"
+VERSIONS = (4, 6)
 
 
 def is_enabled(unit: str, facts: Facts) -> bool:
@@ -35,9 +37,17 @@ class Wish:
     version: int
     region: Region
     saved: bool
-    interfaces: tuple[str, ...]
     obstacles: tuple[Hit, ...] = ()
-    """For an allow, the blocks in the owner's chains."""
+    """What decides these connections the other way now."""
+    jumps: tuple[Hit, ...] = ()
+    """The jumps that the wrongly decided connections take."""
+    kept: tuple[Hit, ...] = ()
+    """Blocks that must go on blocking, such as bans."""
+
+    def sparing(self, base: Chain, place: tuple[int, ...] = ()) -> Region:
+        """The region for a rule at this place, which must not overrule a kept block further on."""
+        later = (hit for hit in self.kept if hit.base is base and hit.path >= place)
+        return self.region - Region.union(hit.region for hit in later)
 
 
 class Owner:
@@ -47,16 +57,28 @@ class Owner:
     def __init__(self, facts: Facts, running: Sequence[Chain], manage: Sequence[str]) -> None:
         self.facts, self.running, self.manage = facts, running, manage
 
-    def saved(self) -> Saved | None:
+    def rounds(self) -> Rounds:
+        for version in VERSIONS:
+            yield from self.facts.needs(lambda: self.saved(version))  # noqa: B023
+
+    def saved(self, version: int) -> Saved | None:
         """What this tool would load. None if it is not in use."""
         raise NotImplementedError
 
-    def owns(self, base: Chain) -> bool:
-        """Whether apply may add rules to this base chain."""
+    def owns(self, hit: Hit) -> bool:
+        """Whether the rule is this tool's, in a chain that apply may add to."""
         raise NotImplementedError
 
-    def leads(self) -> bool:
-        """Whether this tool is the host's firewall, and so the one to add a deny through."""
+    def refusal(self, hit: Hit) -> str:
+        """What to do by hand, if no rule added through this tool can or should overrule that one."""
+        return ""
+
+    def is_ban(self, hit: Hit) -> bool:
+        """Whether an intrusion blocker added the rule through this tool."""
+        return False
+
+    def leads(self, version: int) -> bool:
+        """Whether this tool is the running firewall, and so the one to add a deny through."""
         raise NotImplementedError
 
     def steps(self, wish: Wish) -> Iterable[Step]:
@@ -64,3 +86,7 @@ class Owner:
 
     def named(self, base: Chain) -> bool:
         return base.hook == "input" and (str(base) in self.manage or f"{base.family} {base.table}" in self.manage)
+
+    def may_change(self, base: Chain) -> bool:
+        """For the tool's own input chain, which `manage` can rule out."""
+        return not self.manage or self.named(base)

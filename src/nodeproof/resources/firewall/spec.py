@@ -1,6 +1,7 @@
 """The `firewall` key of a role."""
 
 import ipaddress
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -14,7 +15,9 @@ _ANYWHERE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
 
 class Connections(Schema):
     ports: Ports
+    """One port, a range like 2048-65000, or a list of them."""
     proto: Annotated[str, one_of("tcp", "udp")] = "tcp"
+    """tcp or udp."""
     sources: Networks = Field(_ANYWHERE, alias="from")
     """0.0.0.0/0 is IPv4 only. Left out, anywhere, over IPv4 and IPv6."""
 
@@ -29,15 +32,16 @@ class Connections(Schema):
 
 def _chain_name(text: str) -> str:
     words = text.split()
-    if len(words) not in (2, 3) or words[0] not in ("inet", "ip", "ip6"):
-        raise ValueError(f"'{text}' is not a chain like `inet filter input`, or a table like `inet filter`")
+    if not re.fullmatch(r" *(inet|ip|ip6)( +[A-Za-z_.][A-Za-z0-9_./-]*){1,2} *", text):
+        raise ValueError(f"{text!r} is not a chain like `inet filter input`, or a table like `inet filter`")
     return " ".join(words)
 
 
 class FirewallSpec(Schema):
     allow: Annotated[tuple[Connections, ...], one_or_many] = ()
+    """New inbound connections that must get in, on every port and from every source named."""
     deny: Annotated[tuple[Connections, ...], one_or_many] = ()
-    """Where an entry of each list matches, `allow` wins."""
+    """Those that must not. Where an entry of each list matches, `allow` wins."""
     manage: Annotated[tuple[Annotated[str, AfterValidator(_chain_name)], ...], one_or_many] = ()
     """The input chains that apply may add rules to. Left out, the host's main one."""
 

@@ -4,13 +4,15 @@ import ipaddress
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Action, Chain, Hit, Outcome, Packet
-from nodeproof.resources.firewall.owner import Owner, Wish
+from nodeproof.resources.firewall.owner import VERSIONS, Owner, Wish
 from nodeproof.resources.firewall.spec import Connections, FirewallSpec
 from nodeproof.resources.firewall.view import FirewallView
+from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.remedy import Guard, Remedy
 from nodeproof.resources.verdict import Verdict, attempt, failed, passed, warned, worst
 from nodeproof.results import Status
@@ -49,8 +51,31 @@ def _undecided(outcomes: dict[Packet, Outcome], when: str) -> Verdict | None:
     return Verdict(Status.UNKNOWN, "undecided", when + _listed(doubts), fix)
 
 
-def _is_ban(hit: Hit) -> bool:
-    return hit.chain.name.startswith(_BAN_LISTS) or hit.chain.table.startswith(_BAN_LISTS)
+class _Handling(NamedTuple):
+    """Who can lift a block. With neither an owner nor advice, it is a ban."""
+
+    owner: Owner | None = None
+    by_hand: str = ""
+
+
+def _handling(hit: Hit, owners: Sequence[Owner]) -> _Handling:
+    names = (hit.chain.table, *hit.via, *(word.lstrip("@") for word in (hit.rule.text.split() if hit.rule else ())))
+    if any(name.startswith(_BAN_LISTS) for name in names) or any(owner.is_ban(hit) for owner in owners):
+        return _Handling()
+    if owner := next((owner for owner in owners if owner.owns(hit)), None):
+        return _Handling(by_hand=refusal) if (refusal := owner.refusal(hit)) else _Handling(owner)
+    advice = f"{hit.base} is not a chain that apply may add to: change it by hand"
+    return _Handling(by_hand=advice + ", or name it in firewall.manage" * (hit.base.hook == "input"))
+
+
+def _jumps(outcome: Outcome, region: Region) -> list[Hit]:
+    return outcome.deciding(Action.JUMP, region) + outcome.deciding(Action.GOTO, region)
+
+
+def _remedy(owner: Owner, wish: Wish, effect: str, view: FirewallView) -> Remedy:
+    if not (steps := tuple(owner.steps(wish))):
+        return Remedy()
+    return Remedy(steps, effect, guards=() if wish.allow else _lock_out(wish, view), cuts_access=True)
 
 
 def _allowed_by(
@@ -62,59 +87,53 @@ def _allowed_by(
     if not outcomes:
         return Verdict(Status.SKIP)
     verdicts = [_undecided(outcomes, when) or passed("open")]
-    blocks = [
-        (hit, packet) for packet, outcome in outcomes.items() for hit in outcome.deciding(Action.BLOCK, outcome.blocked)
-    ]
-    bans = Region.union(hit.region for hit, _ in blocks if _is_ban(hit))
-    groups: dict[Owner | str, list[tuple[Hit, Packet]]] = {}
-    for hit, packet in blocks:
-        owner = next((owner for owner in owners if owner.owns(hit.base)), "manual")
-        groups.setdefault("ban" if _is_ban(hit) else owner, []).append((hit, packet))
-    for owner, group in groups.items():
-        message = when + _listed(
-            f"{hit} blocks {_describe(hit.region, _asked(outcomes[packet]), version)}" for hit, packet in group
-        )
+    groups: dict[_Handling, list[tuple[Hit, Outcome]]] = {}
+    for outcome in outcomes.values():
+        for hit in outcome.deciding(Action.BLOCK, outcome.blocked):
+            groups.setdefault(_handling(hit, owners), []).append((hit, outcome))
+    kept = tuple(hit for handling, group in groups.items() if not handling.owner for hit, _ in group)
+    for (owner, by_hand), group in groups.items():
+        message = when + _listed(f"{hit} blocks {_describe(hit.region, _asked(of), version)}" for hit, of in group)
         actual = f"{Region.union(hit.region for hit, _ in group).ports} blocked" + (" after a reload" if file else "")
-        if owner == "ban":
-            verdicts.append(warned("open but for banned addresses", message, "lift the ban, if it is a mistake"))
-        elif isinstance(owner, str):
-            chain = group[0][0].base
-            fix = f"{chain} is not the host's main input chain: change it by hand"
-            verdicts.append(
-                failed(actual, message, fix + (", or name it in firewall.manage" * (chain.hook == "input")))
-            )
-        else:
-            hits, names = tuple(hit for hit, _ in group), tuple(sorted({packet.interface for _, packet in group}))
-            wish = Wish(
-                True, entry.proto, version, entry.region(version) - Region.box(bans.sources), bool(file), names, hits
-            )
+        if owner:
+            hits = tuple(hit for hit, _ in group)
+            jumps = tuple(jump for hit, outcome in group for jump in _jumps(outcome, hit.region))
+            wish = Wish(True, entry.proto, version, entry.region(version), bool(file), hits, jumps, kept)
             overruled = _listed(str(hit) for hit in hits if hit.rule)
-            remedy = Remedy(tuple(owner.steps(wish)), f"The new rule goes ahead of {overruled}." if overruled else "")
+            remedy = _remedy(owner, wish, f"The new rule goes ahead of {overruled}." if overruled else "", view)
             verdicts.append(failed(actual, message, f"accept them through {owner.name}", remedy))
+        elif by_hand:
+            verdicts.append(failed(actual, message, by_hand))
+        else:
+            verdicts.append(warned("open but for banned addresses", message, "lift the ban, if it is a mistake"))
     return worst(*verdicts)
 
 
 def _allowed_when_saved(entry: Connections, version: int, view: FirewallView) -> Verdict:
-    verdicts = [_allowed_by(saved.chains, [owner], entry, version, view, saved.file) for owner, saved in view.saved]
+    saved = view.saved_for(version) if entry.region(version) else []
+    verdicts = [_allowed_by(each.chains, [owner], entry, version, view, each.file) for owner, each in saved]
     return worst(Verdict(Status.SKIP), *verdicts)
 
 
-def _unless_repeated(saved: Verdict, running: Verdict) -> Verdict:
-    """Mostly the saved rules block for the same reason as the running ones."""
+def _now_and_later(running: Verdict, saved: Verdict, view: FirewallView) -> Verdict:
+    # Mostly the saved rules block for the same reason as the running ones.
     when, _, reason = saved.message.partition(", ")
-    return replace(saved, message=f"the same {when}") if reason and reason == running.message else saved
+    later = replace(saved, message=f"the same {when}") if reason and reason == running.message else saved
+    return worst(running, at_next_boot(view.node, later) if view.node else later)
 
 
 def judge_allowed(entry: Connections, view: FirewallView) -> Verdict:
-    verdicts = []
-    for version in (4, 6):
-        verdicts.append(_allowed_by(view.running, view.owners, entry, version, view, ""))
-        verdicts.append(_unless_repeated(attempt(_allowed_when_saved, entry, version, view), verdicts[-1]))
-    if (verdict := worst(*verdicts)).status is Status.SKIP:
+    verdicts, saved_is_unread = [], False
+    for version in VERSIONS:
+        running = _allowed_by(view.running, view.owners, entry, version, view, "")
+        if running.status is not Status.SKIP:
+            saved = attempt(_allowed_when_saved, entry, version, view)
+            saved_is_unread |= saved.status is Status.UNKNOWN and not saved.actual
+            verdicts.append(_now_and_later(running, saved, view))
+    if not verdicts:
         raise NoEvidence("no interface has an address that those sources could reach")
     # With the saved rules unread, a running rule would only hide the fault until the next reload.
-    saved_is_unread = any(saved.status is Status.UNKNOWN and not saved.actual for saved in verdicts[1::2])
-    return replace(verdict, remedy=Remedy()) if saved_is_unread else verdict
+    return replace(worst(*verdicts), remedy=Remedy()) if saved_is_unread else worst(*verdicts)
 
 
 def _lock_out(wish: Wish, view: FirewallView) -> tuple[Guard, ...]:
@@ -131,44 +150,49 @@ def _denied_by(
 ) -> Verdict:
     outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region)
     reasons = []
-    for packet, outcome in outcomes.items():
+    for outcome in outcomes.values():
         hits = outcome.deciding(Action.ACCEPT, outcome.accepted)
+        wish = replace(
+            wish, obstacles=(*wish.obstacles, *hits), jumps=(*wish.jumps, *_jumps(outcome, outcome.accepted))
+        )
         # An explicit accept says more than the policy of a chain that blocks nothing.
         for hit in [hit for hit in hits if hit.rule] or hits[-1:]:
-            reasons.append(f"{hit} admits {_describe(hit.region, _asked(outcome), packet.version)}")
+            reasons.append(f"{hit} admits {_describe(hit.region, _asked(outcome), wish.version)}")
         if outcome.accepted and not hits:
-            reasons.append(f"no rule blocks {_describe(outcome.accepted, _asked(outcome), packet.version)}")
+            reasons.append(f"no rule blocks {_describe(outcome.accepted, _asked(outcome), wish.version)}")
     if not reasons:
         return _undecided(outcomes, when) or passed("blocked")
     actual = f"{Region.union(outcome.accepted for outcome in outcomes.values()).ports} open"
     actual += " after a reload or boot" if wish.saved else ""
     if owner is None:
         return failed(actual, when + _listed(reasons), no_owner)
-    wish = replace(wish, interfaces=tuple(sorted({packet.interface for packet in outcomes})))
-    remedy = Remedy(
-        tuple(owner.steps(wish)), "Open connections go on; new ones are dropped.", guards=_lock_out(wish, view)
-    )
+    if refusal := _listed(filter(None, map(owner.refusal, wish.obstacles))):
+        return failed(actual, when + _listed(reasons), refusal)
+    remedy = _remedy(owner, wish, "Open connections go on; new ones are dropped.", view)
     return failed(actual, when + _listed(reasons), f"drop them through {owner.name}", remedy)
 
 
 def _denied_when_saved(wish: Wish, leader: Owner | None, view: FirewallView) -> Verdict:
     wish = replace(wish, saved=True)
-    own = next((saved for owner, saved in view.saved if owner is leader), None)
-    chains = [chain for _, saved in view.saved if saved.at_boot for chain in saved.chains]
+    # The leader's, unless only another tool's rules are loaded at boot.
+    ranked = sorted(view.saved_for(wish.version), key=lambda pair: (not pair[1].at_boot, pair[0] is not leader))
+    owner, own = next((pair for pair in ranked if pair[1].at_boot or pair[0] is leader), (None, None))
+    chains = [chain for _, saved in ranked if saved.at_boot for chain in saved.chains]
     if own and own.at_boot:
-        return _denied_by(chains, wish, leader, view, f"after a reload of {own.file}, ", "")
-    enable = f"save the rules and enable {own.unit if own else 'nftables'}.service"
+        return _denied_by(chains, wish, owner, view, f"after a reload of {own.file}, ", "")
+    enable = f"enable {own.unit}.service" if own else "save the rules, and enable the service that loads them"
     at_boot = _denied_by(chains, wish, None, view, "after the next boot, ", enable)
     if own and at_boot.status is not Status.PASS:
-        return worst(at_boot, _denied_by(own.chains, wish, leader, view, f"after a reload of {own.file}, ", ""))
+        return worst(at_boot, _denied_by(own.chains, wish, owner, view, f"after a reload of {own.file}, ", ""))
     return at_boot
 
 
 def judge_denied(entry: Connections, spec: FirewallSpec, view: FirewallView) -> Verdict:
-    leader = next((owner for owner in view.owners if owner.leads()), None)
     verdicts = []
-    for version in (4, 6):
-        wish = Wish(False, entry.proto, version, entry.region(version) - spec.allowed(entry.proto, version), False, ())
-        verdicts.append(_denied_by(view.running, wish, leader, view, "", "install a firewall, such as nftables"))
-        verdicts.append(_unless_repeated(attempt(_denied_when_saved, wish, leader, view), verdicts[-1]))
-    return worst(*verdicts)
+    for version in VERSIONS:
+        leader = next((owner for owner in view.owners if owner.leads(version)), None)
+        wish = Wish(False, entry.proto, version, entry.region(version) - spec.allowed(entry.proto, version), False)
+        if wish.region:
+            running = _denied_by(view.running, wish, leader, view, "", "install a firewall, such as nftables")
+            verdicts.append(_now_and_later(running, attempt(_denied_when_saved, wish, leader, view), view))
+    return worst(*verdicts) if verdicts else Verdict(Status.SKIP, message="firewall.allow covers all of it")

@@ -2,20 +2,25 @@
 
 import ipaddress
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from nodeproof import probe
-from nodeproof.facts import Facts
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.formats import FormatError
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Chain, Outcome, Packet, evaluate
 from nodeproof.formats.intervals import Intervals
 from nodeproof.resources import interfaces
 from nodeproof.resources.firewall import kernel
+from nodeproof.resources.firewall.firewalld import Firewalld
+from nodeproof.resources.firewall.iptables import Iptables
 from nodeproof.resources.firewall.nftables import Nftables
-from nodeproof.resources.firewall.owner import ENABLED_UNITS, Owner, Saved
-from nodeproof.resources.kind import Rounds
+from nodeproof.resources.firewall.owner import ENABLED_UNITS, VERSIONS, Owner, Saved
+from nodeproof.resources.firewall.ufw import Ufw
+from nodeproof.resources.kind import Node, Rounds
 
-_OWNERS: tuple[type[Owner], ...] = (Nftables,)
+_OWNERS: tuple[type[Owner], ...] = (Firewalld, Ufw, Iptables, Nftables)
 """Those that build on another come first."""
 _NEVER_A_SOURCE = {
     version: Intervals.of(span for name in names for span in Intervals.network(ipaddress.ip_network(name)).spans)
@@ -24,8 +29,9 @@ _NEVER_A_SOURCE = {
 
 
 class FirewallView:
-    def __init__(self, facts: Facts, manage: Sequence[str] = ()) -> None:
-        self.facts = facts
+    def __init__(self, facts: Facts, manage: Sequence[str] = (), node: Node | None = None) -> None:
+        """Without `node`, saved rules are judged as if its files lasted."""
+        self.facts, self.node = facts, node
         self._manage = manage
 
     def rounds(self) -> Rounds:
@@ -34,7 +40,8 @@ class FirewallView:
         yield [*kernel.FIRST_ROUND, *network, probe.stat_all(ENABLED_UNITS), *of_owners]
         yield from self.facts.needs(lambda: self.owners)
         for index in range(len(_OWNERS)):
-            yield from self.facts.needs(lambda: self.owners[index].saved())  # noqa: B023
+            with suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
+                yield from self.owners[index].rounds()
 
     @cached_property
     def running(self) -> list[Chain]:
@@ -46,7 +53,10 @@ class FirewallView:
 
     @cached_property
     def saved(self) -> list[tuple[Owner, Saved]]:
-        return [(owner, saved) for owner in self.owners if (saved := owner.saved())]
+        return list({id(pair[1]): pair for version in VERSIONS for pair in self.saved_for(version)}.values())
+
+    def saved_for(self, version: int) -> list[tuple[Owner, Saved]]:
+        return [(owner, saved) for owner in self.owners if (saved := owner.saved(version))]
 
     def _arrivals(self, version: int, protocol: str, region: Region) -> Iterator[tuple[Packet, Region]]:
         """Split a region by the interface that routes to its sources. What none routes to may come in anywhere."""
