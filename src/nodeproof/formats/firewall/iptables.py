@@ -22,6 +22,8 @@ _NO_EFFECT = frozenset(
 )
 # Modules that do nothing but through their options, which are judged one by one.
 _PLAIN_MODULES = frozenset({"tcp", "udp", "multiport", "state", "conntrack", "comment", "iprange", "addrtype", "set"})
+_PLAIN_MODULES |= {"pkttype"}
+_EXTENSION_HEADERS = ("rt", "hbh", "dst", "frag")  # an ordinary IPv6 packet has none
 _ALIASES = {"--source": "-s", "--destination": "-d", "--protocol": "-p", "--in-interface": "-i", "--match": "-m"}
 _ALIASES |= {"--jump": "-j", "--goto": "-g", "--dports": "--dport", "--sports": "--sport", "--state": "--ctstate"}
 _ALIASES |= {"--destination-port": "--dport", "--source-port": "--sport", "--src-range": "-s", "--dst-range": "-d"}
@@ -116,6 +118,10 @@ class IptablesRule:
         match name:
             case "-m" if module == "rpfilter":
                 return Match.exactly("--invert" not in names)
+            case "-m" if module in _EXTENSION_HEADERS:
+                return Match.exactly(False)
+            case "--pkt-type":
+                return Match.exactly(first.lower() in ("unicast", "host"))
             case "-m":
                 records_only = module == "recent" and "--set" in names
                 known = records_only or module in _PLAIN_MODULES or (module == "mark" and not self.marks_are_set)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from operator import or_
+from operator import ge, gt, le, lt, or_
 from typing import Any
 
 from nodeproof.formats import FormatError
@@ -24,6 +24,7 @@ _STATES = {"invalid": 1, "established": 2, "related": 4, "new": 8, "untracked": 
 _STATUSES = {"expected": 1, "seen-reply": 2, "assured": 4, "confirmed": 8, "snat": 16, "dnat": 32, "dying": 512}
 _PROTOCOL_NUMBERS = {"tcp": 6, "udp": 17}
 _TRANSPORTS = frozenset({"tcp", "udp", "udplite", "sctp", "dccp", "icmp", "icmpv6", "igmp", "esp", "ah", "comp", "gre"})
+_ORDERS = {"<": lt, "<=": le, ">": gt, ">=": ge}
 _NUMERIC = frozenset({"source", "port", "client port", "destination"})
 
 
@@ -71,6 +72,8 @@ def _field(expression: Any, packet: Packet, table: _Table) -> tuple[str, Any] | 
             return "bits", (0x4000, {})
         if protocol in (packet.protocol, "th") and name in ("dport", "sport", "flags"):
             return {"dport": ("port", None), "sport": ("client port", None), "flags": ("bits", (2, _TCP_FLAGS))}[name]
+    elif "field" in expression.get("exthdr", ()):
+        return None  # an ordinary IPv6 packet has no extension headers
     elif meta := expression.get("meta"):
         words = {
             "l4proto": (packet.protocol, _PROTOCOL_NUMBERS[packet.protocol]),
@@ -187,7 +190,9 @@ def _match(statement: Any, packet: Packet, table: _Table) -> Match:
             return _on_bits(
                 kind, value, packet, lambda bits, names: bool(bits & _bits(right, names)) != (operator == "!")
             )
-        if operator in ("<", "<=", ">", ">=") and kind in _NUMERIC:
+        if operator in _ORDERS and kind == "bits":
+            return Match.exactly(_ORDERS[operator](value[0], _bits(right, value[1])))
+        if operator in _ORDERS and kind in _NUMERIC:
             bound = _numbers(right)[0]
             spans = {"<": (0, bound - 1), "<=": (0, bound), ">": (bound + 1, 1 << 128), ">=": (bound, 1 << 128)}
             return _among_numbers(kind, value, Intervals.of([spans[operator]]))
@@ -196,6 +201,12 @@ def _match(statement: Any, packet: Packet, table: _Table) -> Match:
     if operator not in ("==", "in", "!="):
         raise _Unmodelled(f"{_words(left)} {operator}")
     return found.negated() if operator == "!=" else found
+
+
+def _implied_by_reject(argument: Any, packet: Packet) -> Match:
+    """nft leaves a match on the family or the protocol out of its listing where the kind of reply implies it."""
+    fits = {"icmp": packet.version == 4, "icmpv6": packet.version == 6, "tcp reset": packet.protocol == "tcp"}
+    return Match.exactly(fits.get((argument or {}).get("type", ""), True))
 
 
 def _verdict(match: Match, statement: dict[str, Any]) -> Iterator[Branch]:
@@ -240,6 +251,9 @@ class NftRule:
                 yield Branch(match, Action.UNTRACK)
             elif name == "vmap":
                 yield from self._map(match, argument, packet)
+                return
+            elif name == "reject":
+                yield Branch(match.both(_implied_by_reject(argument, packet)), Action.BLOCK)
                 return
             elif name not in _NO_EFFECT and not (name == "mangle" and _is_harmless(argument["key"])):
                 yield from _verdict(match, {name: argument})

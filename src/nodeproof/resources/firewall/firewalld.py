@@ -18,10 +18,11 @@ from nodeproof.formats.firewall.ruleset import Action, Chain, Hit
 from nodeproof.formats.intervals import Intervals
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.kind import Rounds
-from nodeproof.resources.remedy import Command, Edit, Step
+from nodeproof.resources.remedy import Command, Edit, Step, other_tools_mark
 
 _OWN, _SHIPPED = "/etc/firewalld", "/usr/lib/firewalld"
 _SETTINGS, _DIRECT = f"{_OWN}/firewalld.conf", f"{_OWN}/direct.xml"
+_ZONE_PARTS = f"{_OWN}/zones/*/*.xml"
 _VERSION = probe.run("firewall-offline-cmd", "--version")
 # Only these lines are read, because connection profiles hold passwords.
 _PROFILES = probe.run(
@@ -82,7 +83,7 @@ class Firewalld(Owner):
         if not self._in_use:
             return
         globs = (f"{top}/{kind}/*.xml" for top in (_SHIPPED, _OWN) for kind in ("zones", "policies", "ipsets"))
-        yield [*map(probe.read_all, globs), probe.read(_DIRECT), _PROFILES]
+        yield [*map(probe.read_all, globs), probe.stat_all(_ZONE_PARTS), probe.read(_DIRECT), _PROFILES]
         texts = "".join(file.text for kind in ("zones", "policies") for file in self._files(kind).values())
         services = sorted(set(re.findall(r'<service name="([^"/]+)"', texts)))
         ranked = [_rich_rules(zone) for zone in self._files("zones") if self._has_early_rules(zone)]
@@ -119,6 +120,8 @@ class Firewalld(Owner):
     def _saved(self) -> Saved | None:
         if not self._in_use:
             return None
+        if parts := self.facts.files(_ZONE_PARTS, probe.stat_all):
+            raise NoEvidence(f"{parts[0].path}: zones in several files are not modelled", "merge them into one")
         file = self.facts.file(_SETTINGS)
         settings = dict(re.findall(r"^\s*(\w+)\s*=\s*(\S+)", file.text if file else "", re.MULTILINE))
         default_zone = settings.get("DefaultZone", "public")
@@ -194,16 +197,14 @@ class Firewalld(Owner):
                 continue
             region = wish.sparing(jumps[0].base) if rank else wish.region
             if rules := list(_written(wish, region, Region.union(hit.region for hit in jumps), rank)):
-                yield self._edit(zone, file, rules) if wish.saved else self._command(zone, rules)
+                yield self._step(zone, file, rules, wish)
 
-    def _edit(self, zone: str, file: File, rules: list[tuple[str, str]]) -> Edit:
-        """firewalld watches its files, so `firewall-cmd --permanent` sees the change."""
-        elements = [element for _, element in rules]
-        return Edit(f"{_OWN}/zones/{zone}.xml", lambda text: firewalld.with_rules(text or file.text, elements))
-
-    def _command(self, zone: str, rules: list[tuple[str, str]]) -> Command:
-        add, remove = (
-            ("firewall-cmd", f"--zone={zone}", *(f"--{verb}-rich-rule={text}" for text, _ in rules))
-            for verb in ("add", "remove")
-        )
-        return Command(add, snapshot=("firewall-cmd", f"--zone={zone}", "--list-all"), undo=remove)
+    def _step(self, zone: str, file: File, rules: list[tuple[str, str]], wish: Wish) -> Step:
+        path = f"{_OWN}/zones/{zone}.xml"
+        # A running daemon can miss an edit and later write over it. Another tool's file is for the engine to refuse.
+        if wish.saved and (wish.as_files or not self._inputs or other_tools_mark(file)):
+            return Edit(path, lambda text: firewalld.with_rules(text or file.text, [xml for _, xml in rules]))
+        start = ("firewall-cmd", *["--permanent"] * wish.saved, f"--zone={zone}")
+        add, remove = ((*start, *(f"--{verb}-rich-rule={text}" for text, _ in rules)) for verb in ("add", "remove"))
+        touches = (path, f"{path}.old") if wish.saved else ()
+        return Command(add, snapshot=(*start, "--list-all"), undo=remove, touches=touches)

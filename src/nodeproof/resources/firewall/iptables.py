@@ -42,7 +42,9 @@ def tried_out(facts: Facts, version: int, files: Sequence[str], first: str = "",
     return iptables.parse(output.stdout, version, kernel.default_tool(facts) or "iptables-nft", ipsets)
 
 
-def saved_edit(path: str, file: File | None, version: int, lines: list[str], before: str, table: str = "filter") -> Edit:
+def saved_edit(
+    path: str, file: File | None, version: int, lines: list[str], before: str, table: str = "filter"
+) -> Edit:
     def change(text: str) -> str:
         block = "\n".join(lines)
         by_another_check = text.count(block) > (file.text.count(block) if file else 0)

@@ -43,6 +43,8 @@ class Wish:
     """The jumps that the wrongly decided connections take."""
     kept: tuple[Hit, ...] = ()
     """Blocks that must go on blocking, such as bans."""
+    as_files: bool = False
+    """The saved rules are wanted for an image, where no command can run."""
 
     def sparing(self, base: Chain, place: tuple[int, ...] = ()) -> Region:
         """The region for a rule at this place, which must not overrule a kept block further on."""

@@ -35,13 +35,22 @@ def _listed(sentences: Iterable[str]) -> str:
     return "; ".join(unique[:_SHOWN]) + (f"; and {len(unique) - _SHOWN} more" if len(unique) > _SHOWN else "")
 
 
-def _asked(outcome: Outcome) -> Region:
-    return outcome.accepted | outcome.blocked | outcome.undecided
+def _asked(outcomes: dict[Packet, Outcome]) -> Region:
+    return Region.union(outcome.accepted | outcome.blocked | outcome.undecided for outcome in outcomes.values())
+
+
+def _said(hits: Iterable[Hit], verb: str, outcomes: dict[Packet, Outcome], version: int) -> list[str]:
+    """One sentence for a rule, however many interfaces and jumps lead to it."""
+    regions: dict[str, list[Region]] = {}
+    for hit in hits:
+        regions.setdefault(str(hit), []).append(hit.region)
+    asked = _asked(outcomes)
+    return [f"{rule} {verb} {_describe(Region.union(parts), asked, version)}" for rule, parts in regions.items()]
 
 
 def _undecided(outcomes: dict[Packet, Outcome], when: str) -> Verdict | None:
     doubts = [
-        f"{_describe(hit.region & outcome.undecided, _asked(outcome), packet.version)}: {hit} depends on {hit.doubt}"
+        f"{_describe(hit.region & outcome.undecided, _asked(outcomes), packet.version)}: {hit} depends on {hit.doubt}"
         for packet, outcome in outcomes.items()
         for hit in outcome.doubts
     ]
@@ -73,6 +82,7 @@ def _jumps(outcome: Outcome, region: Region) -> list[Hit]:
 
 
 def _remedy(owner: Owner, wish: Wish, effect: str, view: FirewallView) -> Remedy:
+    wish = replace(wish, as_files=bool(view.node and view.node.fleet.exporting))
     if not (steps := tuple(owner.steps(wish))):
         return Remedy()
     return Remedy(steps, effect, guards=() if wish.allow else _lock_out(wish, view), cuts_access=True)
@@ -93,7 +103,7 @@ def _allowed_by(
             groups.setdefault(_handling(hit, owners), []).append((hit, outcome))
     kept = tuple(hit for handling, group in groups.items() if not handling.owner for hit, _ in group)
     for (owner, by_hand), group in groups.items():
-        message = when + _listed(f"{hit} blocks {_describe(hit.region, _asked(of), version)}" for hit, of in group)
+        message = when + _listed(_said((hit for hit, _ in group), "blocks", outcomes, version))
         actual = f"{Region.union(hit.region for hit, _ in group).ports} blocked" + (" after a reload" if file else "")
         if owner:
             hits = tuple(hit for hit, _ in group)
@@ -149,17 +159,17 @@ def _denied_by(
     chains: Sequence[Chain], wish: Wish, owner: Owner | None, view: FirewallView, when: str, no_owner: str
 ) -> Verdict:
     outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region)
-    reasons = []
+    named, reasons = [], []
     for outcome in outcomes.values():
         hits = outcome.deciding(Action.ACCEPT, outcome.accepted)
         wish = replace(
             wish, obstacles=(*wish.obstacles, *hits), jumps=(*wish.jumps, *_jumps(outcome, outcome.accepted))
         )
         # An explicit accept says more than the policy of a chain that blocks nothing.
-        for hit in [hit for hit in hits if hit.rule] or hits[-1:]:
-            reasons.append(f"{hit} admits {_describe(hit.region, _asked(outcome), wish.version)}")
+        named += [hit for hit in hits if hit.rule] or hits[-1:]
         if outcome.accepted and not hits:
-            reasons.append(f"no rule blocks {_describe(outcome.accepted, _asked(outcome), wish.version)}")
+            reasons.append(f"no rule blocks {_describe(outcome.accepted, _asked(outcomes), wish.version)}")
+    reasons += _said(named, "admits", outcomes, wish.version)
     if not reasons:
         return _undecided(outcomes, when) or passed("blocked")
     actual = f"{Region.union(outcome.accepted for outcome in outcomes.values()).ports} open"
