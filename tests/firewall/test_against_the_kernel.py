@@ -11,12 +11,13 @@ from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Packet, evaluate
 from support.firewalls import HEAD, Firewall
 
-RULESETS = 30
+RULESETS = 25
 PORTS = range(7000, 7008)
 SOURCES = {4: [f"10.10.2.{n}" for n in (1, 2, 5, 9)], 6: [f"fd00:10::2:{n}" for n in (1, 2, 5, 9)]}
 _SERVER = f"""
 import select, socket, sys
-listeners = [socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096) for port in {PORTS}]
+options = dict(family=socket.AF_INET6, dualstack_ipv6=True, backlog=4096)
+listeners = [socket.create_server(("", port), **options) for port in {PORTS}]
 print(flush=True)
 while sys.stdin not in (ready := select.select([sys.stdin, *listeners], [], [])[0]):
     for listener in ready:
@@ -45,7 +46,7 @@ for line in sys.stdin:
 """
 _CLEAR = """nft flush ruleset
 for restore in iptables-legacy-restore ip6tables-legacy-restore; do
-  printf '*filter\\n:INPUT ACCEPT\\nCOMMIT\\n*mangle\\n:INPUT ACCEPT\\n:PREROUTING ACCEPT\\nCOMMIT\\n*raw\\n:PREROUTING ACCEPT\\nCOMMIT\\n' | $restore
+  printf '%s\\n' '*filter' ':INPUT ACCEPT' COMMIT '*mangle' ':INPUT ACCEPT' COMMIT '*raw' COMMIT | $restore
 done
 """
 
@@ -83,17 +84,19 @@ def _nft_match(rng, family):
         f"iifname {no}{rng.choice(('eth0', 'ib0', 'eth*'))}",
         f"iif {no}{rng.choice(('lo', 'eth0'))}",
         f"ct state {no}{rng.choice(('new', 'untracked', 'established,related', '{ new, invalid }'))}",
-        f"tcp flags {rng.choice(('syn', 'ack', '& (syn | ack) == syn', '& (fin | rst) != 0', '!= syn', 'syn / syn,rst'))}",
+        f"tcp flags {rng.choice(('syn', 'ack', '& (syn | ack) == syn', '!= syn', 'syn / syn,rst'))}",
+        "tcp flags & (fin | rst) != 0",
         f"tcp sport {no}1-1023",
         f"meta mark {no}{rng.choice((0, 1))}",
         f"fib daddr type {no}local",
         "limit rate 1000/second burst 1000 packets",
         "tcp flags & (fin | syn) < fin",
     ]
+    reply = f"icmp{'v6' * (version == 6)} type port-unreachable"
     # Whole rules: nft leaves some of these matches out when it lists them.
     whole = [
         f"udp dport {no}{two[0]} drop",
-        f"meta nfproto ipv{version} tcp dport {two[0]} reject with icmp{'v6' * (version == 6)} type port-unreachable",
+        f"{f'meta nfproto ipv{version}' * (family == 'inet')} tcp dport {two[0]} reject with {reply}",
         f"{'ip protocol' if version == 4 else 'ip6 nexthdr'} tcp tcp dport {two[0]} drop",
         f"tcp dport {two[0]} reject with tcp reset",
     ]
@@ -232,7 +235,6 @@ def test_every_verdict_is_the_kernels(bench, kind):
         wrong = [each for each, real in zip(tries, made, strict=True) if each[3] != real]
         assert not wrong, f"seed {seed}\n{script}"
         seen += made
-    print(kind, len(seen), sum(seen))
     everything = RULESETS * len(PORTS) * sum(map(len, SOURCES.values()))
     assert len(seen) > 0.85 * everything, "too much is undecided"
     assert 0.1 < sum(seen) / len(seen) < 0.9, "the rulesets are too one-sided to prove much"

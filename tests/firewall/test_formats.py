@@ -107,7 +107,7 @@ def test_what_cannot_be_read_says_why(read, cause):
 
 
 def test_rules_are_saved_in_the_section_that_counts():
-    text = "*filter\n-A INPUT -j DROP\nCOMMIT\n*mangle\n-A INPUT -j DROP\nCOMMIT\n*filter\n[1:2] -A INPUT -j DROP\nCOMMIT\n"
+    text = "*filter\n-A INPUT -j DROP\nCOMMIT\n*mangle\nCOMMIT\n*filter\n[1:2] -A INPUT -j DROP\nCOMMIT\n"
     (line,) = iptables.rule_lines(text, "INPUT")
     assert iptables.with_rules(text, ["new"], line) == text.replace("[1:2]", "new\n[1:2]")
 

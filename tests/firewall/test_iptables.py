@@ -8,8 +8,8 @@ pytestmark = pytest.mark.parametrize("firewall", ["iptables-nft"], indirect=True
 
 def test_a_saved_file_with_sets_and_inserts_is_read_as_iptables_reads_it(firewall, admin):
     firewall.run("""
-        ipset create strangers hash:net; ipset add strangers 10.10.1.0/24
-        sed -i '/^COMMIT/i -I INPUT 2 -p tcp -m set --match-set strangers src --dport 5003 -j DROP' /etc/iptables/rules.v4
+        ipset create odd hash:net; ipset add odd 10.10.1.0/24
+        sed -i '/^COMMIT/i -I INPUT 2 -p tcp -m set --match-set odd src --dport 5003 -j DROP' /etc/iptables/rules.v4
         sed -i 's/--dport 22 /--match multiport --dports ssh,5000:5010 /' /etc/iptables/rules.v4""")
     firewall.reload()
     found = admin.declare(ALLOW, "head").check().result("firewall.allow")

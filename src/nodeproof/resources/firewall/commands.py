@@ -8,7 +8,7 @@ from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats.firewall import nft
 from nodeproof.formats.firewall.ruleset import Chain
 from nodeproof.resources.firewall import kernel
-from nodeproof.resources.remedy import Command, Phase
+from nodeproof.resources.remedy import Command
 
 # Each undo succeeds where its work is done already, as after a reboot.
 _DELETE_RULE = """end=$1 tag=$2; shift 2
@@ -57,8 +57,6 @@ def iptables_rule(chain: Chain, index: int | None, rule: str, facts: Facts) -> C
     place = ("-A", chain.name) if index is None else ("-I", chain.name, str(index + 1))
     return Command(
         (program, "-w", *table, *place, *rule.split()),
-        # Drops go in at the top, which would move the places that were worked out for accepts.
-        phase=Phase.RUNNING if rule.endswith("ACCEPT") else Phase.RELOAD,
         snapshot=(f"{program}-save", "-t", chain.table),
         undo=("sh", "-c", _DELETE_IPTABLES_RULE, "sh", program, chain.table, chain.name, *rule.split()),
     )
