@@ -28,15 +28,21 @@ import glob, json, os, subprocess
 paths = sorted(glob.glob("/var/lib/nodeproof/journal/*/*.json"), reverse=True)
 entries = [json.load(open(path)) for path in paths]
 assert entries
-for before in (entry["before"] for entry in entries if entry["change"]["type"] == "file"):
-    if before["content"] is None:
-        if os.path.exists(before["path"]):
-            os.unlink(before["path"])
+
+def restore(file):
+    if file["content"] is not None:
+        with open(file["path"], "w") as opened:
+            opened.write(file["content"])
+    elif os.path.exists(file["path"]):
+        os.unlink(file["path"])
+
+for entry in sorted(entries, key=lambda entry: entry["change"]["type"] != "file"):
+    if entry["change"]["type"] == "file":
+        restore(entry["before"])
     else:
-        with open(before["path"], "w") as file:
-            file.write(before["content"])
-for change in (entry["change"] for entry in entries if entry["change"]["type"] == "command"):
-    subprocess.run(change["undo"], check=True)
+        subprocess.run(entry["change"]["undo"], check=True)
+        for touched in entry["before"].get("files", ()):
+            restore(touched)
 """
 _STATE = """
 find /etc -type f -exec sha256sum {} + | sort; find /etc -printf '%p %m %u\\n' | sort
