@@ -84,6 +84,8 @@ class Facts:
         self.identity = identity
         """uid, hostname, kernel, machine, python, time and ssh_connection; clock_offset and clock_error."""
         self.answers = answers or {}
+        self.private: set[Probe] = set()
+        """Answers that are never saved."""
 
     @property
     def is_root(self) -> bool:
@@ -198,7 +200,8 @@ class Facts:
 
     def serialized(self) -> dict[str, str]:
         """Each probe and its answer as canonical JSON."""
-        return {json.dumps(asked): json.dumps(answer, sort_keys=True) for asked, answer in self.answers.items()}
+        public = ((asked, answer) for asked, answer in self.answers.items() if asked not in self.private)
+        return {json.dumps(asked): json.dumps(answer, sort_keys=True) for asked, answer in public}
 
     @classmethod
     def restored(cls, identity: Mapping[str, Any], serialized: Mapping[str, str]) -> "Facts":

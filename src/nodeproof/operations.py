@@ -2,29 +2,42 @@
 
 import getpass
 import os
-import secrets
 import socket
+import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from nodeproof.agent.ledger import Item
+from nodeproof.engine import export, node_state, prune, seals
 from nodeproof.engine import fleet as fleets
-from nodeproof.engine.apply import apply_changes
-from nodeproof.engine.collect import Survey, collect
-from nodeproof.engine.judge import judge
+from nodeproof.engine.collect import Survey, collect, collect_more
+from nodeproof.engine.discretion import hide_secrets
+from nodeproof.engine.drains import Drains
+from nodeproof.engine.hands import MADE, Hands
+from nodeproof.engine.judge import Judged, judge
 from nodeproof.engine.plan import make_plan
+from nodeproof.engine.rollback import plan_rollback
+from nodeproof.engine.rollout import DRAIN_PURPOSE, Rollout
+from nodeproof.engine.seals import SavedPlan
+from nodeproof.engine.verification import Verifier
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.store import history_of
 from nodeproof.live import collective
 from nodeproof.live.participants import participant
-from nodeproof.resources import require_check_glob
+from nodeproof.live.readiness import Participant
+from nodeproof.probe import Probe
+from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.remedy import ALLOWABLE
-from nodeproof.results import Run
+from nodeproof.results import Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import TransportError
+
+Confirm = Callable[[Run], bool]
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,10 @@ class Options:
     skip: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     state: Path | None = None
+    prune: bool = False
+    confirm_timeout: float = 60
+    drain_timeout: float | None = None
+    """Left out, the play's."""
 
     def __post_init__(self) -> None:
         for name in self.allow:
@@ -44,19 +61,31 @@ class Options:
                 raise InputError(f"--allow does not know '{name}'{did_you_mean(name, ALLOWABLE)}")
 
 
-def _new_run(command: str) -> Run:
+def _site_commit(directory: Path) -> str:
+    def git(*arguments: str) -> str:
+        command = ["git", "-C", str(directory), "--no-optional-locks", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
+
+    try:
+        return git("rev-parse", "HEAD") + "-dirty" * bool(git("status", "--porcelain", "--", ".", ":!.nodeproof"))
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+def _new_run(command: str, site: Site) -> Run:
     started = time.time()
-    name = time.strftime("%Y%m%d-%H%M%S-", time.gmtime(started)) + secrets.token_hex(2)
+    # The suffix counts up within the second, so that ids sort as their runs started.
+    name = time.strftime("%Y%m%d-%H%M%S-", time.gmtime(started)) + f"{int(started % 1 * 0x10000):04x}"
     try:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
-    return Run(name, command, started, f"{user}@{socket.gethostname()}")
+    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=_site_commit(site.directory))
 
 
 def lint(site: Site) -> Run:
     """Contacts no node, and is not saved."""
-    return replace(_new_run("lint"), results=fleets.lint(fleets.fleet_of(site)))
+    return replace(_new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
 
 
 class Cluster:
@@ -86,52 +115,145 @@ class Cluster:
     def close(self) -> None:
         self.connector.close()
 
-    def _survey(self, known_dead: Mapping[str, TransportError] = {}, exporting: bool = False) -> Survey:
-        fleet = fleets.fleet_of(self.site)
-        fleet.as_user, fleet.only, fleet.skip = self.options.as_user, self.options.only, self.options.skip
-        fleet.earlier, fleet.exporting = self.history.earlier, exporting
-        return collect(fleet, self.site.targets, self.connector, known_dead)
+    def survey(
+        self,
+        hosts: Iterable[str] | None = None,
+        known_dead: Mapping[str, TransportError] = {},
+        also: Sequence[Probe] = (),
+        **of_the_fleet: Any,
+    ) -> Survey:
+        settings: dict[str, Any] = {
+            "as_user": self.options.as_user,
+            "only": self.options.only,
+            "skip": self.options.skip,
+        }
+        settings |= {"selected": tuple(self.site.targets if hosts is None else hosts)}
+        fleet = replace(fleets.fleet_of(self.site), earlier=self.history.earlier, **settings | of_the_fleet)
+        return collect(fleet, self.site.everyone, self.connector, known_dead, also)
 
-    def _saved(self, run: Run) -> Run:
-        self.history.save(run)
+    def saved(self, run: Run) -> Run:
+        self.history.save(hide_secrets(run, self.site.secrets))
         return run
 
-    def _examine(self, command: str) -> tuple[Run, Survey]:
-        run, survey = _new_run(command), self._survey()
-        judged = judge(survey)
-        run.results, run.facts = [result for result, _ in judged], survey.facts
-        if command != "check":
-            plan = make_plan(survey, judged, self.options.allow)
-            run.changes, run.refusals = plan.changes, plan.refusals
-        return run, survey
+    def _judged(self, run: Run, survey: Survey, planning: bool) -> tuple[list[Judged], dict[str, list[Item]]]:
+        """Sets the run's results and facts."""
+        judged, stale = judge(survey), {}
+        if planning:
+            checks: dict[str, set[str]] = defaultdict(set)
+            for each in judged:
+                checks[each.result.host].add(each.result.check)
+            nodes = survey.fleet.nodes
+            stale = {host: prune.stale_items(node, self.site.playbook, checks[host]) for host, node in nodes.items()}
+            collect_more(survey, self.site.everyone, self.connector, {h: prune.probes(own) for h, own in stale.items()})
+            judged += (
+                each for host, own in stale.items() for each in prune.leftovers(nodes[host], own, self.options.prune)
+            )
+        run.results, run.facts = [each.result for each in judged], survey.facts
+        return judged, stale
+
+    def _planned(self, command: str, survey: Survey) -> Run:
+        run = _new_run(command, self.site)
+        judged, stale = self._judged(run, survey, planning=True)
+        plan = make_plan(survey, judged, self.options.allow, self.site.playbook, stale)
+        run.changes, run.refusals = plan.changes, plan.refusals
+        return run
 
     def check(self) -> Run:
-        return self._saved(self._examine("check")[0])
+        run = _new_run("check", self.site)
+        self._judged(run, self.survey(), planning=False)
+        return self.saved(run)
 
-    def plan(self) -> Run:
-        return self._saved(self._examine("plan")[0])
+    def plan(self, export_to: Path | None = None) -> Run:
+        if export_to:
+            export.require_empty(export_to)
+        survey = self.survey(also=node_state.FOR_PLANNING, exporting=bool(export_to))
+        run, options, nodes = self._planned("plan", survey), self.options, survey.fleet.nodes
+        run.details["plan"] = seals.sealed(self.site.targets, run.changes, options.only, options.skip, options.prune)
+        if export_to:
+            collect_more(
+                survey, self.site.everyone, self.connector, {h: export.probes(node) for h, node in nodes.items()}
+            )
+            for line in export.export(export_to, list(nodes.values()), run.changes):
+                self._say(line)
+        return self.saved(run)
 
-    def apply(self, confirm: Callable[[Run], bool] = lambda plan: True) -> Run:
-        """`confirm` is shown the plan. If it declines, or the run has refusals, no node is touched."""
-        run, survey = self._examine("apply")
-        if run.changes and not run.refusals and not confirm(replace(run, command="plan")):
+    def _hands(self, run: Run) -> Hands:
+        endpoints = {name: target.endpoint for name, target in self.site.everyone.items()}
+        return Hands(run, endpoints, self.connector, self.options.confirm_timeout, self._say)
+
+    def _roll_out(self, run: Run, survey: Survey, verifier: Verifier | None, confirm: Confirm) -> list[Result] | None:
+        """The rollout's own results, or None if no node was touched."""
+        planned = any(change.state == "planned" for change in run.changes)
+        if planned and not run.refusals and not confirm(hide_secrets(replace(run, command="plan"), self.site.secrets)):
             run.refusals.append("the plan was not confirmed")
-        if not run.changes or run.refusals:
-            return self._saved(run)
-        run.facts_before, run.facts, run.results = run.facts, {}, []
-        self.history.save(run)  # a controller that dies still leaves a record of what it set out to do
+        if run.refusals:
+            return None
+        hands, nodes = self._hands(run), survey.fleet.nodes
+        drains = Drains(nodes, hands.call, DRAIN_PURPOSE)
+        rollout = Rollout(
+            run, self.site, self.connector, hands, drains, verifier, self._say, self.options.drain_timeout
+        )
+        run.facts_before = survey.facts
+        self.saved(run)  # a controller that dies still leaves a record of what it set out to do
         try:
-            apply_changes(run, self.site.targets, self.connector, self._say)
+            touched = rollout.go([host for host, node in nodes.items() if node.facts.is_root])
+        except KeyboardInterrupt:
+            self.saved(run)
+            self._say(f"\nInterrupted. Apply again to finish, or take it back with `nodeproof rollback {run.id}`.")
+            raise
+        return rollout.notes if touched else None
+
+    def _survey_with_timers_settled(self, hosts: Sequence[str], **of_the_fleet: Any) -> Survey:
+        """An apply that was cut off may have left timers running. Getting in now is the proof that they wait for."""
+        survey = self.survey(hosts, also=node_state.FOR_PLANNING, **of_the_fleet)
+        if ticking := [host for host, facts in survey.facts.items() if node_state.unconfirmed_run(facts)]:
+            self.connector.each(self._hands(_new_run("apply", self.site)).settle, ticking)
+            return self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING, **of_the_fleet)
+        return survey
+
+    def apply(self, confirm: Confirm = lambda plan: True, saved_plan: SavedPlan | None = None) -> Run:
+        """`confirm` is shown the plan. If it declines, or the run has refusals, no node is touched."""
+        hosts = list(self.site.targets)
+        if saved_plan:
+            self.options = replace(self.options, only=saved_plan.only, skip=saved_plan.skip, prune=saved_plan.prune)
+            if not (hosts := [host for host in hosts if host in saved_plan.seals]):
+                raise InputError("the saved plan is for other hosts")
+        survey = self._survey_with_timers_settled(hosts)
+        run = self._planned("apply", survey)
+        if saved_plan:
+            saved_plan.hold_back(run.changes)
+        verifier = Verifier(run.results, self._check_batch, self._verify)
+        if (notes := self._roll_out(run, survey, verifier, confirm)) is not None:
             self._say("Checking again")
-            final = self._survey(survey.unreachable)
-            run.results, run.facts = [result for result, _ in judge(final)], final.facts
-        finally:
-            self.history.save(run)
-        return run
+            self._judged(run, self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING), planning=True)
+            run.results += notes
+        return self.saved(run)
+
+    def _check_batch(self, hosts: Sequence[str]) -> list[Result]:
+        of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
+        return [each.result for each in judge(self.survey(hosts, skip=self.options.skip + of_the_cluster))]
+
+    def _participants(self, hosts: Iterable[str]) -> list[Participant]:
+        return [participant(self.site.everyone[host], self.options.as_user) for host in hosts]
+
+    def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
+        if test != "collective":
+            return [
+                Result(host, f"live.{test}", Status.UNKNOWN, message="there is no such live test") for host in hosts
+            ]
+        return collective.run(self._participants(hosts), collective.Settings(), self.connector).results
+
+    def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
+        run = _new_run("rollback", self.site)
+        survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
+        plan_rollback(run, name, force, survey, self._hands(run), self.connector)
+        run.results += self._roll_out(run, survey, None, confirm) or []
+        unfinished = {change.host for change in run.changes if change.state not in MADE}
+        run.results = [each for each in run.results if (each.check, each.host in unfinished) != ("rollback", True)]
+        return self.saved(run)
 
     def collective(self, settings: collective.Settings) -> Run:
-        run = _new_run("live collective")
-        participants = [participant(target, self.options.as_user) for target in self.site.targets.values()]
-        outcome = collective.run(participants, settings, self.connector, self._say)
+        run = _new_run("live collective", self.site)
+        outcome = collective.run(self._participants(self.site.targets), settings, self.connector, self._say)
         run.results, run.details = outcome.results, outcome.details
-        return self._saved(run)
+        return self.saved(run)

@@ -6,6 +6,9 @@ from typing import Any
 
 from nodeproof.facts import Facts
 
+PLAN_FOOTER = "# For `nodeproof apply --plan`: "
+"""Starts the last line of a plan that is saved as text."""
+
 
 class Status(str, Enum):  # noqa: UP042 - `make test-gpu` imports this on whatever Python a GPU machine has
     PASS = "pass"
@@ -56,7 +59,7 @@ class Change:
     until_reboot: bool = False
     """The node is stateless."""
     state: str = "planned"
-    """planned, done, already, failed, skipped, or unknown if the connection was lost."""
+    """planned, done, already, moved (since the plan), failed, skipped, undone, or unknown (the connection was lost)."""
     error: str = ""
 
 
@@ -66,6 +69,8 @@ class Run:
     command: str
     started: float
     who: str = ""
+    commit: str = field(default="", kw_only=True)
+    """The site's git commit, with `-dirty` if it has changes."""
     results: list[Result] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)

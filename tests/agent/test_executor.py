@@ -126,7 +126,7 @@ def test_validate_sees_the_new_content_before_it_is_in_place(agent, root, file):
 @pytest.mark.parametrize(("name", "was"), [("a.conf", "older"), ("a.conf", None), ("gone.conf", "old")])
 def test_a_node_that_moved_since_the_plan_is_left_alone(agent, root, file, name, was):
     outcomes = apply(agent, root, write(file.with_name("first"), "new"), write(file.with_name(name), "new", was))
-    assert outcomes == ["skipped", f"failed: {file.with_name(name)} has changed since the plan was made; plan again"]
+    assert outcomes == ["skipped", f"moved: {file.with_name(name)} has changed since the plan was made; plan again"]
     assert (file.read_text(), os.listdir(file.parent), entries(root)) == ("old", ["a.conf"], [])
 
 

@@ -5,9 +5,11 @@ import errno
 import os
 import stat
 import tempfile
-from typing import Callable, Optional
+from typing import Callable, Dict, List, Optional, Union
 
 _ACL = "system.posix_acl_access"
+# A shared directory may hold another node's temporary file, which is not this one's to sweep up.
+_PREFIX = ".nodeproof-{}-".format(os.uname().nodename).encode("ascii", "replace")
 
 
 def resolve(path: bytes) -> bytes:
@@ -40,19 +42,35 @@ def sync_directory(directory: bytes) -> None:
         os.close(descriptor)
 
 
-def _copy_attributes(source: bytes, descriptor: int) -> None:
-    """Carry over ACLs and the SELinux label."""
+def sweep(directory: bytes) -> None:
+    """Remove the temporary files of an agent that was killed."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(directory):
+            if name.startswith(_PREFIX) and name.endswith(b"~") and len(name) == len(_PREFIX) + 9:
+                os.unlink(os.path.join(directory, name))
+
+
+def _attribute_names(file: Union[bytes, int]) -> List[str]:
     try:
-        names = os.listxattr(source)
+        return os.listxattr(file)
     except OSError as error:
         if error.errno != errno.ENOTSUP:
             raise
-        return
-    if _ACL in os.listxattr(descriptor) and _ACL not in names:  # inherited from the directory; it would widen access
+        return []
+
+
+def _set_attributes(descriptor: int, attributes: Dict[str, bytes]) -> None:
+    if _ACL in _attribute_names(descriptor) and _ACL not in attributes:  # from the directory; it would widen access
         os.removexattr(descriptor, _ACL)
-    for name in names:
-        if name not in ("security.capability", "security.ima", "security.evm"):  # these vouch for the old content
-            os.setxattr(descriptor, name, os.getxattr(source, name))
+    for name, value in attributes.items():
+        os.setxattr(descriptor, name, value)
+
+
+def _copy_attributes(source: bytes, descriptor: int) -> None:
+    """Carry over ACLs and the SELinux label."""
+    vouching = ("security.capability", "security.ima", "security.evm")  # for the old content
+    names = [name for name in _attribute_names(source) if name not in vouching]
+    _set_attributes(descriptor, {name: os.getxattr(source, name) for name in names})
 
 
 def replace(
@@ -62,10 +80,11 @@ def replace(
     uid: int = -1,
     gid: int = -1,
     validate: Optional[Callable[[bytes], None]] = None,
+    attributes: Optional[Dict[str, bytes]] = None,
 ) -> None:
-    """Write `path`, keeping whichever of its mode, owner and group is not given."""
+    """Write `path`, keeping whichever of its mode, owner, group and extended attributes is not given."""
     directory = os.path.dirname(path)
-    descriptor, temporary = tempfile.mkstemp(prefix=b".nodeproof-", suffix=b"~", dir=directory)
+    descriptor, temporary = tempfile.mkstemp(prefix=_PREFIX, suffix=b"~", dir=directory)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
@@ -74,8 +93,11 @@ def replace(
                 old = os.stat(path)
                 mode = stat.S_IMODE(old.st_mode) if mode is None else mode
                 uid, gid = old.st_uid if uid < 0 else uid, old.st_gid if gid < 0 else gid
-                _copy_attributes(path, descriptor)
+                if attributes is None:
+                    _copy_attributes(path, descriptor)
             os.fchown(descriptor, uid, gid)
+            if attributes is not None:
+                _set_attributes(descriptor, attributes)  # after chown, which clears capabilities
             os.fchmod(descriptor, 0o644 if mode is None else mode)  # after chown, which clears setuid
             os.fsync(descriptor)
         if validate:

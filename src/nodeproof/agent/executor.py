@@ -1,224 +1,137 @@
 """The only code that changes a node. It takes changes as data, journals each, and stops at the first failure."""
 
 import contextlib
-import grp
-import hashlib
 import os
-import pwd
-import shutil
-import stat
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Dict, List, Optional
 
-from . import atomic, processes
+from . import atomic, ledger, lock, processes, timer, undo
 from .journal import Journal
 from .probes import read_bytes
-from .text import to_bytes, to_text
+from .steps import CommandStep, FileStep, Moved, RebootStep, Step, ValueStep, digest_of, reason
+from .text import to_bytes
 
-MOVED = "{} has changed since the plan was made; plan again"
-
-
-def _run(argv: List[str], timeout: float, stdin: str = "", env: Optional[Dict[str, str]] = None) -> str:
-    try:
-        result = processes.run(argv, timeout, stdin, env, may_detach=True)  # a command may start a daemon
-    except FileNotFoundError:
-        raise ValueError("{} is not installed".format(argv[0])) from None
-    except OSError as error:
-        raise ValueError("{}: {}".format(" ".join(argv), _reason(error))) from None
-    if result["status"]:
-        said = (result["stderr"].strip() or result["stdout"].strip())[-1000:]
-        raise ValueError("{} exited with {}: {}".format(" ".join(argv), result["status"], said))
-    return str(result["stdout"])
+Change = Dict[str, Any]
+_STEPS = {"file": FileStep, "value": ValueStep, "command": CommandStep, "reboot": RebootStep}
 
 
-def _content(path: bytes) -> Optional[bytes]:
-    # Not os.path.exists(): that takes a denied file for an absent one.
-    try:
-        return read_bytes(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except ValueError as error:
-        raise ValueError("{} {}".format(to_text(path), error)) from None
+class _Execution:
+    def __init__(self, root: str, header: Dict[str, Any]) -> None:
+        self._root, self._header, self._journal = root, header, Journal(root)
+        self._after_a_command = False
 
+    def _step(self, change: Change) -> Step:
+        return undo.UndoStep(change, self._journal) if change["type"] == "undo" else _STEPS[change["type"]](change)
 
-def _account_number(name: Optional[str], lookup: Callable[[str], Any], what: str) -> int:
-    if name is None:
-        return -1
-    try:
-        return int(name) if name.isdigit() else int(lookup(name)[2])
-    except KeyError:
-        raise ValueError("there is no {} called {}".format(what, name)) from None
+    def rehearse(self, change: Change) -> None:
+        """Raise if the node is not as the plan saw it."""
+        # A package may be about to bring the file's owner.
+        unsure = {"owner": None, "group": None} if self._after_a_command and change["type"] == "file" else {}
+        self._step(dict(change, **unsure))
+        self._after_a_command |= change["type"] == "command"
 
+    def _keep_the_ledger(self, step: Step, entry: Dict[str, Any]) -> None:
+        if isinstance(step, undo.UndoStep):
+            origin = (step.entry["run"], step.entry["step"])
+            forgotten = step.entry["change"].get("forgets", [])
+            ledger.update(
+                self._root, forgotten, lambda item: (item["run"], item["step"]) == origin or item in forgotten
+            )
+            self._journal.mark(step.entry, "undone")
+        elif step.change.get("forgets"):
+            ledger.update(self._root, [], lambda item: item in step.change["forgets"])
+        self._journal.mark(dict(entry, after=step.after()), "done")
 
-class Step:
-    """One change. Making the object checks, without touching anything, that the node is as the plan saw it."""
-
-    needed = True
-
-    def __init__(self, change: Dict[str, Any]) -> None:
-        self.change = change
-
-    def before(self) -> Dict[str, Any]:
-        """What undoing the change would need."""
-        return {}
-
-    def make(self) -> None:
-        raise NotImplementedError
-
-
-class FileStep(Step):
-    def __init__(self, change: Dict[str, Any]) -> None:
-        super().__init__(change)
-        path = to_bytes(change["path"])
-        removing = change["remove"]
-        # Removing a symlink removes the link, never what it points at.
-        parent = atomic.resolve(os.path.dirname(path))
-        self.path = os.path.join(parent, os.path.basename(path)) if removing else atomic.resolve(path)
-        self.uid = _account_number(change["owner"], pwd.getpwnam, "user")
-        self.gid = _account_number(change["group"], grp.getgrnam, "group")
-        self.old = _content(self.path)
-        self.new = None if removing else self.old if change["content"] is None else to_bytes(change["content"])
-        if not removing and self.old is not None and not os.path.isfile(self.path):
-            raise ValueError("{} is not a regular file".format(change["path"]))
-        digest = None if self.old is None else hashlib.sha256(self.old).hexdigest()
-        # On a shared file system, another node may have made this very change.
-        made = self.old == self.new and (removing or change["content"] is not None)
-        if digest != change["before"] and not made:
-            raise ValueError(MOVED.format(change["path"]))
-        if self.new is None and not removing:
-            raise ValueError("{} does not exist, and no content is given for it".format(change["path"]))
-        self.needed = self.old != self.new or (self.old is not None and not self._attributes_fit())
-
-    def _attributes_fit(self) -> bool:
-        info = os.stat(self.path)
-        mode_fits = self.change["mode"] in (None, stat.S_IMODE(info.st_mode))
-        return mode_fits and self.uid in (-1, info.st_uid) and self.gid in (-1, info.st_gid)
-
-    def _missing_directories(self) -> List[bytes]:
-        missing: List[bytes] = []
-        directory = os.path.dirname(self.path)
-        while not os.path.isdir(directory):
-            missing.insert(0, directory)
-            directory = os.path.dirname(directory)
-        return missing
-
-    def before(self) -> Dict[str, Any]:
-        if self.old is None:
-            created = [to_text(directory) for directory in self._missing_directories()]
-            return {"path": to_text(self.path), "content": None, "missing_directories": created}
-        info = os.stat(self.path)
-        attributes = {}
-        with contextlib.suppress(OSError):
-            attributes = {name: to_text(os.getxattr(self.path, name)) for name in os.listxattr(self.path)}
-        return {
-            "path": to_text(self.path),
-            "content": to_text(self.old),
-            "link": to_text(os.readlink(self.path)) if os.path.islink(self.path) else None,
-            "mode": stat.S_IMODE(info.st_mode),
-            "uid": info.st_uid,
-            "gid": info.st_gid,
-            "xattrs": attributes,
-        }
-
-    def _validate(self, candidate: bytes) -> None:
-        if self.change["validate"]:
-            _run([word.replace("%s", to_text(candidate)) for word in self.change["validate"]], 60)
-        # Journalling and validating take long enough for somebody to save an edit.
-        if _content(self.path) not in (self.old, self.new):
-            raise ValueError(MOVED.format(self.change["path"]))
-
-    def make(self) -> None:
-        if self.new is None:
-            os.unlink(self.path)
-            atomic.sync_directory(os.path.dirname(self.path))
-            return
-        directories = self._missing_directories()
+    def make(self, change: Change) -> str:
+        step = self._step(change)
+        if not step.needed:
+            return "already"
+        before = step.before()
         try:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            atomic.replace(self.path, self.new, self.change["mode"], self.uid, self.gid, self._validate)
-        except Exception:
-            for directory in reversed(directories):
-                with contextlib.suppress(OSError):
-                    os.rmdir(directory)
-            raise
-        if self.old is None and os.path.exists("/sys/fs/selinux/enforce") and shutil.which("restorecon"):
-            _run(["restorecon", *map(to_text, [*directories, self.path])], 60)
-
-
-class ValueStep(Step):
-    def __init__(self, change: Dict[str, Any]) -> None:
-        super().__init__(change)
-        self.path = to_bytes(change["path"])
-        self.old = to_text(read_bytes(self.path)).strip()
-        self.needed = self.old.split() != change["value"].split()
-        if self.needed and self.old.split() != change["before"].split():
-            raise ValueError(MOVED.format(change["path"]))
-
-    def before(self) -> Dict[str, Any]:
-        return {"value": self.old}
-
-    def make(self) -> None:
-        try:
-            with open(self.path, "wb", buffering=0) as file:
-                file.write(to_bytes(self.change["value"] + "\n"))
+            entry = self._journal.begin(self._header, undo.journalled(change), before)
+            origin = {"run": entry["run"], "step": entry["step"]}
+            ledger.update(self._root, [dict(item, **origin) for item in change.get("adds", ())])
         except OSError as error:
-            raise ValueError("the kernel refused '{}': {}".format(self.change["value"], error.strerror)) from None
+            raise ValueError("not made, because the journal cannot be written: " + reason(error)) from None
+        try:
+            step.make()
+        except Exception:
+            with contextlib.suppress(OSError, ValueError):
+                # What stopped a file from being written may be somebody's edit, which is not ours to undo.
+                self._journal.mark(dict(entry, after=step.after()) if change["type"] == "command" else entry, "failed")
+            raise
+        try:
+            self._keep_the_ledger(step, entry)
+        except OSError as error:
+            raise ValueError("the change was made, but the journal cannot say so: " + reason(error)) from None
+        return "done"
+
+    def make_after_commands(self, change: Change) -> Dict[str, str]:
+        """A package may bring or change a file that was planned on as it was before."""
+        try:
+            return {"state": self.make(change), "error": ""}
+        except Moved:
+            if not change.get("whole"):
+                return {"state": "skipped", "error": "an earlier step changed {}; apply again".format(change["path"])}
+        path = atomic.resolve(to_bytes(change["path"]))
+        now = digest_of(read_bytes(path)) if os.path.exists(path) else None
+        return {"state": self.make(dict(change, before=now)), "error": ""}
+
+    def undo_all(self) -> None:
+        """For the timer. It goes on past failures: every step back may be the one that lets SSH in."""
+        run = self._header["run"]
+        for item in undo.plan(self._root, run):
+            with contextlib.suppress(Exception):
+                if item["possible"] and not item.get("stage"):
+                    self.make({"type": "undo", "run": run, "step": item["step"], "force": False})
 
 
-class CommandStep(Step):
-    def before(self) -> Dict[str, Any]:
-        if not self.change["snapshot"]:
-            return {}
-        # A snapshot that failed must stop the change: an empty one would be restored as if it were true.
-        return {"snapshot": _run(self.change["snapshot"], 60)}
-
-    def make(self) -> None:
-        _run(self.change["argv"], self.change["timeout"], self.change["stdin"], dict(self.change["env"]))
+def hold(run: str, who: str, root: str) -> None:
+    """Keep other applies off this node until `release`, or the end of the connection."""
+    if not lock.is_held(root):
+        lock.take(root, run, who)
+        timer.clear(root)
+        Journal(root).tidy()
 
 
-_STEPS = {"file": FileStep, "value": ValueStep, "command": CommandStep}
+def release(root: str) -> None:
+    lock.release(root)
 
 
-def _reason(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
-
-
-def _make(change: Dict[str, Any], journal: Journal) -> str:
-    step = _STEPS[change["type"]](change)
-    if not step.needed:
-        return "already"
-    before = step.before()
-    try:
-        entry = journal.begin(change, before)
-    except OSError as error:
-        raise ValueError("not made, because the journal cannot be written: " + _reason(error)) from None
-    try:
-        step.make()
-    except Exception:
-        with contextlib.suppress(OSError):
-            journal.mark(entry, "failed")
-        raise
-    try:
-        journal.mark(entry, "done")
-    except OSError as error:
-        raise ValueError("the change was made, but the journal cannot say so: " + _reason(error)) from None
-    return "done"
-
-
-def apply(changes: List[Dict[str, Any]], run: str, who: str, root: str) -> List[Dict[str, str]]:
-    """Make the changes in order. Each one's state is done, already, failed or skipped."""
+def apply(
+    changes: List[Change],
+    run: str,
+    who: str,
+    root: str,
+    commit: str = "",
+    confirm_within: Optional[float] = None,
+    rehearsal: bool = False,
+) -> List[Dict[str, str]]:
+    """Make the changes in order. Each one's state is done, already, moved, failed or skipped."""
     outcomes = [{"state": "skipped", "error": ""} for _ in changes]
+    execution = _Execution(root, {"run": run, "who": who, "commit": commit})
     os.umask(0o022)
-    index = 0
-    with contextlib.closing(Journal(root, run, who)) as journal:
+    index, ran_a_command = 0, False
+    with contextlib.ExitStack() as at_the_end:
+        if not lock.is_held(root):
+            hold(run, who, root)
+            at_the_end.callback(release, root)
         try:
             # A node that has moved since the plan is left wholly alone.
             for index, change in enumerate(changes):  # noqa: B007 - the handler reads index
-                _STEPS[change["type"]](change)
-            for index, change in enumerate(changes):
+                execution.rehearse(change)
+            index = 0
+            if confirm_within and not rehearsal:
+                at_the_end.callback(timer.Timer(root, run, confirm_within, execution.undo_all).start)
+            for index, change in enumerate([] if rehearsal else changes):
                 with processes.uninterrupted:
                     if processes.ending.is_set():
                         break
-                    outcomes[index]["state"] = _make(change, journal)
+                    if ran_a_command and change["type"] == "file":
+                        outcomes[index] = execution.make_after_commands(change)
+                    else:
+                        outcomes[index]["state"] = execution.make(change)
+                ran_a_command |= change["type"] == "command"
         except Exception as error:
-            outcomes[index] = {"state": "failed", "error": _reason(error)}
+            untouched = isinstance(error, Moved) and all(outcome["state"] != "done" for outcome in outcomes)
+            outcomes[index] = {"state": "moved" if untouched else "failed", "error": reason(error)}
     return outcomes

@@ -1,56 +1,77 @@
 """The node's own record of each change and of what was there before it. docs/architecture.md gives the format."""
 
-import fcntl
+import contextlib
 import json
 import os
 import re
+import shutil
 import time
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 from . import atomic
-from .text import to_bytes
+from .text import to_bytes, to_text
 
 FORMAT = 1
+KEPT_RUNS = 50
+Entry = Dict[str, Any]
+
+
+def _numbered(directory: bytes) -> List[bytes]:
+    names = os.listdir(directory) if os.path.isdir(directory) else []
+    return sorted((name for name in names if re.fullmatch(rb"\d+\.json", name)), key=lambda name: int(name[:-5]))
 
 
 class Journal:
-    """One run's entries. While it is open, no other apply can start on this node."""
+    def __init__(self, root: str) -> None:
+        self._root = to_bytes(os.path.join(root, "journal"))
 
-    def __init__(self, root: str, run: str, who: str) -> None:
+    def _directory(self, run: str) -> bytes:
         if not re.fullmatch(r"\w[\w.-]*", run):
             raise ValueError("not a run id: {!r}".format(run))
-        self._header = {"format": FORMAT, "run": run, "who": who}
-        self._directory = to_bytes(os.path.join(root, "journal", run))
-        try:
-            os.makedirs(to_bytes(root), 0o700, exist_ok=True)
-            # The kernel drops the lock when its holder dies.
-            self._lock = os.open(to_bytes(os.path.join(root, "lock")), os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise ValueError("cannot keep a journal in {}: {}".format(root, error.strerror)) from None
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            holder = os.read(self._lock, 200).decode(errors="replace")
-            self.close()
-            raise ValueError("another apply is changing this node ({})".format(holder)) from None
-        os.ftruncate(self._lock, 0)
-        os.write(self._lock, to_bytes("run {} by {}".format(run, who)))
+        return os.path.join(self._root, to_bytes(run))
 
-    def close(self) -> None:
-        os.close(self._lock)
+    def runs(self) -> List[str]:
+        """The oldest first: an id starts with its time."""
+        try:
+            return sorted(map(to_text, os.listdir(self._root)))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
-    def begin(self, change: Dict[str, Any], before: Dict[str, Any]) -> Dict[str, Any]:
+    def entries(self, run: str) -> List[Entry]:
+        entries = []
+        for name in _numbered(self._directory(run)):
+            with open(os.path.join(self._directory(run), name), encoding="ascii") as file:
+                entries.append(json.load(file))
+            if entries[-1]["format"] > FORMAT:
+                raise ValueError("the journal of {} was written by a newer nodeproof".format(run))
+        return entries
+
+    def begin(self, header: Dict[str, Any], change: Dict[str, Any], before: Dict[str, Any]) -> Entry:
         """Put an entry on disk ahead of its change."""
-        for directory in (os.path.dirname(self._directory), self._directory):
+        own = self._directory(header["run"])
+        for directory in (self._root, own):
             if not os.path.isdir(directory):
                 os.mkdir(directory, 0o700)
                 atomic.sync_directory(os.path.dirname(directory))
-        taken = [int(name[:-5]) for name in os.listdir(self._directory) if re.fullmatch(rb"\d+\.json", name)]
-        step = 1 + max(taken, default=0)
-        entry = dict(self._header, step=step, time=time.time(), change=change, before=before)
+        step = 1 + max((int(name[:-5]) for name in _numbered(own)), default=0)
+        entry = dict(header, format=FORMAT, step=step, time=time.time(), change=change, before=before)
         self.mark(entry, "started")
         return entry
 
-    def mark(self, entry: Dict[str, Any], state: str) -> None:
-        path = os.path.join(self._directory, "{:04d}.json".format(entry["step"]).encode())
+    def mark(self, entry: Entry, state: str) -> None:
+        path = os.path.join(self._directory(entry["run"]), "{:04d}.json".format(entry["step"]).encode())
         atomic.replace(path, json.dumps(dict(entry, state=state), indent=1).encode(), 0o600)
+
+    def tidy(self) -> None:
+        """Drop the oldest runs, and what a killed agent left half written."""
+        runs = self.runs()
+        for run in runs[: 1 - KEPT_RUNS]:
+            shutil.rmtree(os.path.join(self._root, to_bytes(run)), ignore_errors=True)
+        atomic.sweep(os.path.dirname(self._root))
+        for run in runs[-3:]:
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                atomic.sweep(self._directory(run))
+                for entry in self.entries(run):
+                    if entry["state"] == "started":
+                        for state in entry["before"].get("files", [entry["before"]]):
+                            atomic.sweep(os.path.dirname(to_bytes(state.get("path", "/"))))

@@ -13,6 +13,7 @@ from typing import Any, Dict, List, Optional, Set
 
 from .text import to_bytes, to_text
 
+STARTED = time.time()
 MAX_OUTPUT = 32 << 20
 SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 PYTHON = "{python}"  # as a command's first word: the agent's own interpreter
@@ -20,6 +21,8 @@ PYTHON = "{python}"  # as a command's first word: the agent's own interpreter
 # Held while a change is made, so that losing the controller never cuts one in half.
 uninterrupted = threading.Lock()
 ending = threading.Event()
+# A lost link may never deliver EOF, so the agent ends after this long without a request.
+idle_seconds = [900]
 _running: "Set[subprocess.Popen[bytes]]" = set()
 _starting: Set[int] = set()
 _closed = threading.Event()

@@ -12,9 +12,6 @@ from typing import Any, Dict, List
 from . import probes, processes  # noqa: F401 - every check calls probes, so it travels with the server
 from .text import to_bytes, to_text
 
-# A lost link may never deliver EOF.
-IDLE_SECONDS = 900
-
 
 def hello(path: List[str]) -> Dict[str, Any]:
     """Put the site's directories on PATH, and say who and where the agent is."""
@@ -68,7 +65,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     try:
         while True:
-            answer = _handle(json.loads(requests.get(timeout=IDLE_SECONDS).decode()))
+            answer = _handle(json.loads(requests.get(timeout=processes.idle_seconds[0]).decode()))
             if processes.ending.is_set():
                 break  # a command that we killed ourselves is no evidence about the node
             sys.stdout.buffer.write(marker + answer.encode() + b"\n")

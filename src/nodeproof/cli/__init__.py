@@ -20,7 +20,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (sites.init, sites.lint, sites.inventory, runs.check, runs.plan, runs.apply, runs.report, runs.history):
+for command in (
+    sites.init,
+    sites.lint,
+    sites.inventory,
+    runs.check,
+    runs.plan,
+    runs.apply,
+    runs.rollback,
+    runs.report,
+    runs.history,
+):
     app.command()(command)
 app.add_typer(live.app, name="live")
 app.add_typer(lab.app, name="lab")

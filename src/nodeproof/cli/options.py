@@ -53,12 +53,12 @@ class SiteOptions:
         list[str] | None, typer.Option("-e", "--extra-vars", metavar="KEY=VALUE", help="Set a variable; or @FILE.")
     ] = None
 
-    def load(self, **login: Any) -> "Site":
+    def load(self, fetch_secrets: bool = True, **login: Any) -> "Site":
         from nodeproof.site.endpoints import Login
         from nodeproof.site.loader import load_site
 
         inventories, variables = self.inventory or (), self.extra_vars or ()
-        return load_site(self.site, self.playbook, inventories, self.limit, variables, Login(**login))
+        return load_site(self.site, self.playbook, inventories, self.limit, variables, Login(**login), fetch_secrets)
 
 
 @dataclass
@@ -85,8 +85,17 @@ class ClusterOptions(SiteOptions):
         )
         password = _ask_password() if self.ask_become_pass else None
         become = self.become or self.ask_become_pass
-        site = self.load(user=self.user, become=become, become_password=password, ssh_config=self.ssh_config)
+        site = self.load(
+            fetch_secrets, user=self.user, become=become, become_password=password, ssh_config=self.ssh_config
+        )
         return Cluster(site, options, say, keep)
+
+
+@dataclass
+class NodeOptions(ClusterOptions):
+    """For commands whose arguments are something other than the playbook."""
+
+    playbook: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: playbooks/site.yml]")] = None
 
 
 def _ask_password() -> str:

@@ -1,5 +1,6 @@
 """Where a command's report goes, and in what form. Progress goes to standard error."""
 
+import json
 import os
 import sys
 from dataclasses import dataclass
@@ -53,9 +54,17 @@ class Output:
 
     def show(self, run: "Run", with_diffs: bool = True) -> None:
         from nodeproof.reports import as_json, as_text
+        from nodeproof.results import PLAN_FOOTER
 
         text = as_text.TextReport(not self.output and takes_colour(sys.stdout), self.all)
-        self.write(as_json.render(run) if self.format == "json" else text.render(run, with_diffs))
+        if self.format == "json":
+            self.write(as_json.render(run))
+        else:
+            saved_plan = self.output and "plan" in run.details
+            self.write(
+                text.render(run, with_diffs)
+                + (f"\n{PLAN_FOOTER}{json.dumps(run.details['plan'])}\n" if saved_plan else "")
+            )
 
     def finish(self, run: "Run", with_diffs: bool = True) -> NoReturn:
         self.show(run, with_diffs)

@@ -1,6 +1,7 @@
 """check, plan and apply, and looking back at them."""
 
 import json
+import math
 import sys
 import time
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodeproof.cli.options import ClusterOptions, SiteDirectory, State, with_option_groups, words
+from nodeproof.cli.options import ClusterOptions, NodeOptions, SiteDirectory, State, with_option_groups, words
 from nodeproof.cli.output import Output, say, takes_colour
+from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
     from nodeproof.results import Run
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Allow = Annotated[
     list[str] | None, typer.Option(metavar="RISK", help="Go ahead despite job-loss, missing-nodes or lock-out.")
 ]
+Prune = Annotated[bool, typer.Option("--prune", help="Remove what applies added and the roles no longer ask for.")]
 
 
 @dataclass
@@ -38,10 +41,48 @@ def check(options: ClusterOptions, narrowing: Narrowing, output: Output) -> None
 
 
 @with_option_groups
-def plan(options: ClusterOptions, narrowing: Narrowing, output: Output, allow: Allow = None) -> None:
-    """Show what apply would change."""
-    with options.connect(False, allow=words(allow), **narrowing.globs) as cluster:
-        output.finish(cluster.plan())
+def plan(
+    options: ClusterOptions,
+    narrowing: Narrowing,
+    output: Output,
+    allow: Allow = None,
+    prune: Prune = False,
+    export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the files as a tree, for an image.")] = None,
+) -> None:
+    """Show what apply would change. With -o, save it for `apply --plan`."""
+    with options.connect(True, allow=words(allow), prune=prune, **narrowing.globs) as cluster:
+        output.finish(cluster.plan(export))
+
+
+@dataclass
+class Changing:
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False
+    brief: Annotated[bool, typer.Option("--brief", help="List the changes without their diffs.")] = False
+    confirm_timeout: Annotated[
+        float, typer.Option(min=1, max=3600, metavar="SECONDS", help="A node undoes what may have cut SSH after this.")
+    ] = 60
+    drain_timeout: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="The longest wait for a node's jobs.  [default: 3600]"),
+    ] = None
+
+    @property
+    def timeouts(self) -> dict[str, float | None]:
+        if math.isnan(self.confirm_timeout + (self.drain_timeout or 0)):
+            raise InputError("a timeout must be a number")
+        return {"confirm_timeout": self.confirm_timeout, "drain_timeout": self.drain_timeout}
+
+    def confirm(self, planned: "Run") -> bool:
+        from nodeproof.reports.as_text import TextReport
+
+        if self.yes:
+            return True
+        self.brief = sys.stdout.isatty()  # the diffs are on the screen already
+        say(TextReport(takes_colour(sys.stderr)).render(planned))
+        print("Make these changes? [y/N] ", end="", file=sys.stderr, flush=True)
+        if not (answer := sys.stdin.readline()):
+            say("\nThere is nobody to ask; --yes goes ahead without asking.")
+        return answer.strip().lower() in ("y", "yes")
 
 
 @with_option_groups
@@ -49,28 +90,34 @@ def apply(
     options: ClusterOptions,
     narrowing: Narrowing,
     output: Output,
+    changing: Changing,
     allow: Allow = None,
-    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
-    brief: Annotated[bool, typer.Option("--brief", help="List the changes without their diffs.")] = False,
+    prune: Prune = False,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Make only what this saved plan shows.")] = None,
 ) -> None:
     """Change the nodes to match their roles, then check again."""
-    from nodeproof.reports.as_text import TextReport
+    from nodeproof.engine.seals import SavedPlan
 
-    shown = []
+    if plan and (prune or narrowing.only or narrowing.skip):
+        raise InputError("--only, --skip and --prune belong to `plan`; a saved plan remembers them")
+    saved = SavedPlan.read(plan) if plan else None
+    with options.connect(True, allow=words(allow), prune=prune, **narrowing.globs, **changing.timeouts) as cluster:
+        run = cluster.apply(changing.confirm, saved)
+    output.finish(run, with_diffs=not changing.brief)
 
-    def confirm(planned: "Run") -> bool:
-        if yes:
-            return True
-        shown.append(planned)
-        say(TextReport(takes_colour(sys.stderr)).render(planned))
-        print("Make these changes? [y/N] ", end="", file=sys.stderr, flush=True)
-        if not (answer := sys.stdin.readline()):
-            say("\nThere is nobody to ask; --yes goes ahead without asking.")
-        return answer.strip().lower() in ("y", "yes")
 
-    with options.connect(True, allow=words(allow), **narrowing.globs) as cluster:
-        run = cluster.apply(confirm)
-    output.finish(run, with_diffs=not brief and not (shown and output.is_text_on_stdout))
+@with_option_groups
+def rollback(
+    options: NodeOptions,
+    output: Output,
+    changing: Changing,
+    run: Annotated[str, typer.Argument(help="An apply's id.")] = "last",
+    force: Annotated[bool, typer.Option("--force", help="Overwrite what was edited since.")] = False,
+) -> None:
+    """Take back an apply, from the nodes' own journals."""
+    with options.connect(True, **changing.timeouts) as cluster:
+        undone = cluster.rollback(run, force, changing.confirm)
+    output.finish(undone, with_diffs=not changing.brief)
 
 
 @with_option_groups

@@ -26,7 +26,7 @@ def lint(options: SiteOptions, output: Output) -> None:
     """Validate the site without contacting a node."""
     from nodeproof import operations
 
-    output.finish(operations.lint(options.load()))
+    output.finish(operations.lint(options.load(fetch_secrets=False)))
 
 
 def inventory(

@@ -1,11 +1,13 @@
 """Reading facts: every kind's probes for a node go out together, a round at a time."""
 
+import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof import probe
+from nodeproof.engine import node_state
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.probing import ask
@@ -32,7 +34,9 @@ class Survey:
 def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
     try:
         for batch in KINDS[key].collect(spec, node):
-            yield list(batch)
+            yield (probes := list(batch))
+            if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
+                node.facts.private.update(probes)
     except Exception:
         return  # judging meets the same trouble, or misses a fact, and gives `unknown`
 
@@ -47,10 +51,11 @@ def _clock(session: Session, deadline: float) -> dict[str, float]:
     return {"time": reading, "clock_offset": round(reading - before - error, 4), "clock_error": round(error, 4)}
 
 
-def _read_node(name: str, fleet: Fleet, session: Session, deadline: float) -> Node:
+def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also: Sequence[Probe]) -> Node:
     node = Node(name, fleet.roles[name], Facts(session.identity | _clock(session, deadline)), fleet)
     active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
-    active.append(iter([[probe.value(MOUNT_TABLE)]]))
+    active.append(iter([[probe.value(MOUNT_TABLE), node_state.TIMERS, *also]]))
+    node.facts.private.update(also)
     for _ in range(_MAX_ROUNDS):
         batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
         if not batches:
@@ -61,7 +66,11 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float) -> No
 
 
 def collect(
-    fleet: Fleet, targets: Mapping[str, Target], connector: Connector, known_dead: Mapping[str, TransportError] = {}
+    fleet: Fleet,
+    targets: Mapping[str, Target],
+    connector: Connector,
+    known_dead: Mapping[str, TransportError] = {},
+    also: Sequence[Probe] = (),
 ) -> Survey:
     """Fill `fleet` with the facts of its selected hosts. Those in `known_dead` have had their one timeout."""
 
@@ -71,7 +80,7 @@ def collect(
         deadline = connector.deadline()
         try:
             with connector.session(targets[name].endpoint, deadline) as session:
-                return _read_node(name, fleet, session, deadline)
+                return _read_node(name, fleet, session, deadline, also)
         except TransportError as error:
             return error
         except AgentError as error:
@@ -84,3 +93,20 @@ def collect(
         else:
             survey.unreachable[name] = outcome
     return survey
+
+
+def collect_more(
+    survey: Survey, targets: Mapping[str, Target], connector: Connector, wanted: Mapping[str, Sequence[Probe]]
+) -> None:
+    """Facts that the plan needs beyond the checks'. They are not saved; whatever is missed gives `unknown`."""
+
+    def read(name: str) -> None:
+        facts, deadline = survey.fleet.nodes[name].facts, connector.deadline()
+        facts.private.update(asked for asked in wanted[name] if asked not in facts.answers)
+        with (
+            contextlib.suppress(TransportError, AgentError),
+            connector.session(targets[name].endpoint, deadline) as session,
+        ):
+            ask(session, facts, wanted[name], deadline)
+
+    connector.each(read, [name for name, probes in wanted.items() if probes])

@@ -3,10 +3,11 @@
 import difflib
 import re
 import shlex
+from collections.abc import Sequence
 
 from nodeproof.facts import File
 from nodeproof.formats.lines import split_lines
-from nodeproof.resources.remedy import Command, SetValue
+from nodeproof.resources.remedy import SetValue
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
@@ -29,5 +30,9 @@ def of_value(step: SetValue) -> str:
     return f"--- {step.path}\n+++ {step.path}\n-{' '.join(step.before.split())}\n+{step.value}\n"
 
 
-def of_command(step: Command) -> str:
-    return f"$ {shlex.join(step.argv)}\n" + "".join(f"> {line}\n" for line in step.stdin.splitlines())
+def of_command(argv: Sequence[str], stdin: str) -> str:
+    return f"$ {shlex.join(argv)}\n" + "".join(f"> {line}\n" for line in stdin.splitlines()) if argv else ""
+
+
+def hidden(what: str) -> str:
+    return f"{what}\nthe change is secret\n"

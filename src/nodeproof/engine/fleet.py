@@ -5,17 +5,18 @@ from dataclasses import replace
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Fleet, Role, matches_any
 from nodeproof.results import Result, Status
-from nodeproof.site.loader import Site
+from nodeproof.site.loader import Site, Target
 
 
 def fleet_of(site: Site) -> Fleet:
     declared = frozenset(key for target in site.everyone.values() for key in target.role.specs)
 
-    def completed(role: Role) -> Role:
+    def completed(target: Target) -> Role:
+        role = replace(target.role, may_reboot=target.pace.reboot and not target.endpoint.local)
         implied = {key: kind.implied(role, declared) for key, kind in KINDS.items() if key not in role.specs}
         return replace(role, specs={**role.specs, **{key: spec for key, spec in implied.items() if spec is not None}})
 
-    return Fleet({name: completed(target.role) for name, target in site.everyone.items()}, tuple(site.targets))
+    return Fleet({name: completed(target) for name, target in site.everyone.items()}, tuple(site.targets))
 
 
 def lint(fleet: Fleet) -> list[Result]:

@@ -5,19 +5,22 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from nodeproof.engine import node_state
 from nodeproof.engine.collect import Survey
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources import KINDS
+from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node, matches_any
-from nodeproof.resources.remedy import Edit, Remedy, other_tools_mark
+from nodeproof.resources.remedy import Edit, Reboot, Remedy, other_tools_mark
 from nodeproof.resources.verdict import Finding, Verdict, no_evidence
-from nodeproof.results import Result, Status, unreachable
+from nodeproof.results import Result, Status, kind_of, unreachable
 
 
 class Judged(NamedTuple):
     result: Result
     remedy: Remedy = Remedy()
+    secret: bool = False
 
 
 def _findings(key: str, node: Node) -> Iterator[Finding]:
@@ -49,12 +52,21 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
     wrong = verdict.status in (Status.FAIL, Status.WARN)
     if verdict.remedy and (not wrong or any(matches_any(finding.check, role.check_only) for role in roles)):
         verdict = replace(verdict, remedy=Remedy())
-    if objection := _other_tools_file(verdict.remedy, node):
+    secret = kind_of(finding.check) in node.role.secret_kinds if finding.secret is None else finding.secret
+    if any(isinstance(step, Reboot) for step in verdict.remedy.steps) and (
+        not node.role.may_reboot or is_stateless(node)
+    ):
+        steps = tuple(step for step in verdict.remedy.steps if not isinstance(step, Reboot))
+        fix = f"{verdict.fix}; apply reboots only where the play says `reboot: true`"
+        verdict = replace(verdict, remedy=replace(verdict.remedy, steps=steps) if steps else Remedy(), fix=fix)
+    if not (secret and finding.secret) and (objection := _other_tools_file(verdict.remedy, node)):
         verdict = replace(verdict, remedy=Remedy(), fix=f"{verdict.fix}; {objection}")
     if verdict.status is Status.FAIL and any(matches_any(finding.check, role.warn_only) for role in roles):
         verdict = replace(verdict, status=Status.WARN)
     said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
-    return Judged(Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy), verdict.remedy)
+    return Judged(
+        Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy), verdict.remedy, secret
+    )
 
 
 def judge_kind(key: str, node: Node) -> list[Judged]:
@@ -77,6 +89,9 @@ def judge(survey: Survey) -> list[Judged]:
         if error := survey.unreachable.get(name):
             judged.append(Judged(unreachable(name, str(error), error.fix)))
             continue
+        if run := node_state.unconfirmed_run(fleet.nodes[name].facts):
+            message = f"run {run} was never confirmed, so a timer may be about to undo it"
+            judged.append(Judged(Result(name, "rollout", Status.UNKNOWN, message=message, fix="apply again")))
         for key in fleet.specs_of(name):
             if key not in done_once:
                 judged += judge_kind(key, fleet.nodes[name])

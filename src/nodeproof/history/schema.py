@@ -12,6 +12,7 @@ MIGRATIONS = (
         command TEXT NOT NULL,
         started REAL NOT NULL,
         who TEXT NOT NULL,
+        site_commit TEXT NOT NULL,
         exit_status INTEGER NOT NULL,
         refusals TEXT NOT NULL,
         details TEXT NOT NULL

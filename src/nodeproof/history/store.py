@@ -126,9 +126,9 @@ class History:
         with self._transaction(writing=True) as database:
             blobs = _Blobs(database)
             database.execute("DELETE FROM runs WHERE id = ?", (run.id,))
-            header = (run.id, run.command, run.started, run.who, run.exit_status)
+            header = (run.id, run.command, run.started, run.who, run.commit, run.exit_status)
             number = database.execute(
-                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*header, json.dumps(run.refusals), json.dumps(run.details)),
             ).lastrowid
             for position, host in enumerate(dict.fromkeys([*results, *run.facts, *run.facts_before])):
@@ -151,9 +151,9 @@ class History:
     def load(self, name: str = "last", with_facts: bool = False) -> Run:
         with self._transaction() as database:
             number, blobs = self._number(database, name), _Blobs(database)
-            query = "SELECT id, command, started, who, refusals, details FROM runs WHERE number = ?"
-            *header, refusals, details = database.execute(query, (number,)).fetchone()
-            run = Run(*header)
+            query = "SELECT id, command, started, who, site_commit, refusals, details FROM runs WHERE number = ?"
+            *header, commit, refusals, details = database.execute(query, (number,)).fetchone()
+            run = Run(*header, commit=commit)
             run.refusals, run.details = json.loads(refusals), json.loads(details)
             query = "SELECT host, results, identity, facts, facts_before FROM nodes WHERE run = ? ORDER BY position"
             for host, results, identity, after, before in database.execute(query, (number,)):

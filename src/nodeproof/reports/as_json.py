@@ -16,6 +16,7 @@ def render(run: Run) -> str:
         "command": run.command,
         "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
         "who": run.who,
+        "commit": run.commit,
         "exit_status": run.exit_status,
         "results": [asdict(result) for result in run.results],
         "changes": [

@@ -55,14 +55,16 @@ class TextReport:
     def _changes(self, changes: Sequence[Change], with_diffs: bool) -> Iterator[str]:
         alike: dict[tuple[object, ...], list[Change]] = defaultdict(list)
         for change in changes:
-            alike[change.check, change.diff, change.state, change.error, change.until_reboot].append(change)
+            alike[change.check, change.diff, change.state, change.error, change.until_reboot, change.disruption].append(
+                change
+            )
         for first, *others in alike.values():
-            wrong = first.state in ("failed", "unknown")
+            wrong = bool(first.error)
             label = self._paint(
                 "CHANGE" if first.state == "planned" else first.state.upper(), _RED if wrong else _YELLOW
             )
             hosts = self._paint(fold(change.host for change in (first, *others)), _BOLD)
-            needs = "" if first.disruption == "live" else f" (needs a {first.disruption})"
+            needs = " (live)" if first.disruption == "live" else f" (needs a {first.disruption})"
             needs += " (until reboot)" if first.until_reboot else ""
             yield f"{label} {hosts} {printable(', '.join([first.check, *first.other_checks]))}{needs}"
             lines = first.diff.rstrip("\n").split("\n")
@@ -84,7 +86,7 @@ class TextReport:
             yield ""
 
     def _summary(self, run: Run) -> Iterator[str]:
-        if run.command in ("plan", "apply"):
+        if run.command in ("plan", "apply", "rollback"):
             states = Counter(change.state for change in run.changes)
             tally = ", ".join(f"{number} {state}" for state, number in states.items())
             hosts = counted(len({change.host for change in run.changes}), "node")

@@ -11,7 +11,19 @@ from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.resources.kind import Kind
 
 KINDS: dict[str, Kind[Any]] = {}
-_RESERVED = ("extends", "vars", "take_over", "check_only", "warn_only", "connection", "live", "verify")
+_RESERVED = (
+    "extends",
+    "vars",
+    "take_over",
+    "check_only",
+    "warn_only",
+    "connection",
+    "live",
+    "secrets",
+    "rollout",
+    "rollback",
+    "prune",
+)
 
 
 def kinds_in(module: ModuleType) -> list[type[Kind[Any]]]:

@@ -33,6 +33,13 @@ def _validator(written: Any) -> tuple[str, ...]:
     return tuple(shlex.split(command))
 
 
+def _content(written: Any) -> str:
+    """Not pydantic's own str, which refuses the bytes of a binary key."""
+    if not isinstance(written, str):
+        raise ValueError("expected a single value")
+    return str(written)
+
+
 def _rendered(name: str, info: ValidationInfo) -> str:
     assert info.context
     return str(info.context.render(name))
@@ -40,7 +47,7 @@ def _rendered(name: str, info: ValidationInfo) -> str:
 
 class FileSpec(Schema):
     state: Annotated[str, one_of("present", "absent", file="present")] = "present"
-    content: str | None = None
+    content: Annotated[str, PlainValidator(_content)] | None = None
     """The whole text. With neither this nor `template`, the file must exist and its text is left alone."""
     rendered: Annotated[str, AfterValidator(_rendered)] | None = Field(None, alias="template")
     """A Jinja2 file in the site's `templates/`."""
@@ -50,6 +57,14 @@ class FileSpec(Schema):
     group: Annotated[str, AfterValidator(_account)] | None = None
     validator: Annotated[tuple[str, ...], PlainValidator(_validator)] = Field((), alias="validate")
     """A command that must accept the new text, whose path replaces %s. No shell reads it."""
+
+    secret: bool = False
+    """Never read or show its text. So it is for any file that a secret goes into. A new one gets mode 0600."""
+
+    @model_validator(mode="after")
+    def _secret_if_it_holds_one(self, info: ValidationInfo) -> Self:
+        holds_one = self.text is not None and info.context is not None and info.context.is_secret(self.text)
+        return self.model_copy(update={"secret": True}) if holds_one else self
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -91,17 +106,19 @@ def _is_wrong(path: str, spec: FileSpec, facts: Facts) -> bool:
 
 class Files(Kind[dict[str, FileSpec]]):
     key = "files"
+    keeps_secrets = True
     schema = dict[AbsolutePath, FileSpec]
 
     def collect(self, spec: dict[str, FileSpec], node: Node) -> Rounds:
+        node.facts.private.update(probe.digest(path) for path, wanted in spec.items() if wanted.secret)
         yield map(probe.digest, spec)
         # Text leaves the node only where a diff needs it.
-        wrong = (path for path, wanted in spec.items() if _is_wrong(path, wanted, node.facts))
+        wrong = (path for path, wanted in spec.items() if not wanted.secret and _is_wrong(path, wanted, node.facts))
         yield [probe.read(path) for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
         for path, wanted in spec.items():
-            yield Finding(f"files.{path}", str(wanted), attempt(_judge, path, wanted, node.facts))
+            yield Finding(f"files.{path}", str(wanted), attempt(_judge, path, wanted, node.facts), secret=wanted.secret)
 
 
 def _judge(path: str, spec: FileSpec, facts: Facts) -> Verdict:
@@ -110,10 +127,10 @@ def _judge(path: str, spec: FileSpec, facts: Facts) -> Verdict:
         return passed(spec)
     actual, text = ", ".join(differences), spec.text
     if spec.state == "absent":
-        return failed(actual, f"{path} exists", "remove it", Remedy((Edit(path, None, remove=True),)))
+        return failed(actual, f"{path} exists", "remove it", Remedy((Edit(path, None, remove=True, whole=True),)))
     if file is None and text is None:
         return failed(actual, f"{path} does not exist", "create it, or give the role its content")
     change = None if text is None else lambda _: text
-    edit = Edit(path, change, spec.mode, spec.owner, spec.group, spec.validator)
+    edit = Edit(path, change, spec.mode, spec.owner, spec.group, spec.validator, whole=True)
     message = f"{path} has {actual}" if file else f"{path} does not exist"
     return failed(actual, message, "write it as the role has it", Remedy((edit,)))

@@ -31,6 +31,9 @@ class Role:
     warn_only: tuple[str, ...] = ()
     take_over: tuple[str, ...] = ()
     """Globs over paths that apply may rewrite although they are marked as another tool's."""
+    secret_kinds: frozenset[str] = frozenset()
+    """Keys whose values depend on a secret. Their facts are not saved, and their diffs not shown."""
+    may_reboot: bool = False
 
 
 @dataclass
@@ -87,6 +90,8 @@ class Kind(Generic[Spec]):
     """Paths below the key whose values add up over roles instead of replacing each other."""
     cluster_wide: ClassVar[bool] = False
     """Collected on every node, and judged once, with any one node."""
+    keeps_secrets: ClassVar[bool] = False
+    """It marks its own private facts, so the others can be saved although the role has secrets."""
 
     def collect(self, spec: Spec, node: Node) -> Rounds:
         """Yield batches of probes. Each is answered, in `node.facts`, before the generator resumes."""

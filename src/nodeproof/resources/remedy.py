@@ -37,8 +37,9 @@ class Stage(IntEnum):
     """The order across nodes. After the nodes' own changes, each stage ends everywhere before the next starts."""
 
     NODE = 0
-    CONTROLLER_FILES = 1
-    CLUSTER_FILES = 2
+    CLUSTER_FILES = 1
+    CONTROLLER_FILES = 2
+    """After the others': while the controller's copy is old, the next apply sees what is left to do."""
     CONTROLLER = 3
     CLUSTER = 4
 
@@ -63,6 +64,8 @@ class Edit(Placement):
     validate: tuple[str, ...] = ()
     """A command that must accept the new file, whose path replaces %s, before it is put in place."""
     remove: bool = False
+    whole: bool = False
+    """The outcome does not depend on the old text."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class Command(Placement):
     undo_stdin: str = ""
     touches: tuple[str, ...] = ()
     """Files that the command may rewrite or create. They are journalled first, and restored after `undo`."""
+    adds: bool = False
+    """It adds something, which `--prune` may take away by running `undo`."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Finding:
     verdict: Verdict
     host: str | None = None
     """Where to report it, if not on the node being judged."""
+    secret: bool | None = None
+    """Whether its changes must not be shown. Left out, they are hidden if its kind's values hold any secret."""
 
 
 def passed(actual: object, message: str = "") -> Verdict:

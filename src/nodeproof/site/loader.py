@@ -11,13 +11,15 @@ from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Role
+from nodeproof.secrecy import Secrets
 from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory import Inventory, VariableTrees
 from nodeproof.site.inventory_files import load_inventory
 from nodeproof.site.own_kinds import load_own_kinds
-from nodeproof.site.playbook import Play, load_playbook
+from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
 from nodeproof.site.roles import RoleLibrary, merge
+from nodeproof.site.secret_sources import DECOY, SecretSources
 from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
 from nodeproof.site.variables import Variables
 from nodeproof.transport.endpoint import Endpoint
@@ -30,7 +32,7 @@ class Target:
     name: str
     endpoint: Endpoint
     role: Role
-    plays: tuple[Play, ...]
+    pace: Pace
     variables: Variables
 
 
@@ -42,6 +44,9 @@ class Site:
     """Every host that a play matches."""
     targets: dict[str, Target]
     """Those of them that `-l` leaves."""
+    playbook: str
+    """Its name. What one playbook added to a node is not another's to prune."""
+    secrets: Secrets
 
 
 def _assignments(argument: str) -> list[str]:
@@ -152,7 +157,6 @@ def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
     return targets
 
 
-@as_input_errors()
 def load_site(
     directory: Path,
     playbook: Path | None = None,
@@ -160,6 +164,32 @@ def load_site(
     limit: str | None = None,
     extra_variables: Sequence[str] = (),
     login: Login = Login(),  # noqa: B008 - it is frozen
+    fetch_secrets: bool = True,
+) -> Site:
+    secrets = Secrets()
+    try:
+        return _load(
+            directory,
+            playbook,
+            inventories,
+            limit,
+            extra_variables,
+            login,
+            SecretSources(directory, secrets, fetch_secrets),
+        )
+    except InputError as error:
+        raise InputError(secrets.hide(error.cause), error.where) from None
+
+
+@as_input_errors()
+def _load(
+    directory: Path,
+    playbook: Path | None,
+    inventories: Sequence[Path],
+    limit: str | None,
+    extra_variables: Sequence[str],
+    login: Login,
+    sources: SecretSources,
 ) -> Site:
     if not directory.is_dir():
         raise InputError(f"the site {directory} is not a directory")
@@ -169,7 +199,7 @@ def load_site(
     plays = load_playbook(playbook)
     inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent])
     load_own_kinds(directory)
-    library = RoleLibrary(directory / "roles")
+    library = RoleLibrary(directory / "roles", sources.secrets)
     host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))
     plays_by_host: dict[str, list[Play]] = {}
     for play in plays:
@@ -187,10 +217,16 @@ def load_site(
         # A default of null stays defined, so that `"{{ name }}"` can switch a setting off.
         nulls: VariableTrees = {name: None for role in lineage for name in role.variables}
         of_plays = {name: value for play in own_plays for name, value in play.variables.items()}
-        variables = host_variables.make(host, nulls | defaults, of_plays)
+        declared = {name: source for role in lineage for name, source in role.secrets.items()}
+        real: VariableTrees = {
+            name: sources.value(name, source) for name, source in declared.items() if source is not None
+        }
+        decoys: VariableTrees = {name: Text(DECOY, name.where) for name in real}
+        variables = host_variables.make(host, nulls | defaults, of_plays | real)
+        decoy = host_variables.make(host, nulls | defaults, of_plays | decoys) if real else None
         becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
         endpoint = endpoint_of(host, variables, login, becomes)
-        return Target(host, endpoint, library.resolve(lineage, variables), tuple(own_plays), variables)
+        return Target(host, endpoint, library.resolve(lineage, variables, decoy), pace_of(own_plays), variables)
 
     everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host})
     if not everyone:
@@ -199,4 +235,4 @@ def load_site(
     targets = {host: everyone[host] for host in chosen if host in everyone}
     if not targets:
         raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
-    return Site(directory, inventory, everyone, targets)
+    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets)

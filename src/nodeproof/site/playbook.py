@@ -1,15 +1,15 @@
 """Playbooks: which hosts get which roles, and how an apply rolls out."""
 
-import math
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, PlainValidator
 
 from nodeproof.errors import InputError, Where
-from nodeproof.resources.schema import Schema, one_of, one_or_many
+from nodeproof.resources.schema import Schema, one_of, one_or_many, scalar
 from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
 from nodeproof.site.validation import convert
 
@@ -22,14 +22,59 @@ def _batch_size(text: str) -> str:
     return text
 
 
+def _duration(written: Any) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?)\s*([smhd]?)", scalar(written).lower())):
+        raise ValueError(f"'{written}' is not a time like 90s, 30m or 12h")
+    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
+
+
+def _percentage(written: Any) -> float:
+    if not (found := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)\s*%?", scalar(written))) or float(found[1]) > 100:
+        raise ValueError(f"'{written}' is not a percentage from 0 to 100")
+    return float(found[1])
+
+
+_Size = Annotated[str, AfterValidator(_batch_size)]
+_Duration = Annotated[float, PlainValidator(_duration)]
+
+
 class _PlaySchema(Schema):
     name: str = ""
     hosts: Any
     roles: Any
     vars: Any = None
     become: bool | None = None
-    serial: Annotated[tuple[Annotated[str, AfterValidator(_batch_size)], ...], one_or_many] = ()
+    serial: Annotated[tuple[_Size, ...], one_or_many] = ()
     verify: Annotated[tuple[Annotated[str, one_of(*LIVE_TESTS)], ...], one_or_many] = ()
+    max_fail_percentage: Annotated[float, PlainValidator(_percentage)] | None = None
+    max_drained: _Size | None = None
+    drain_timeout: _Duration | None = None
+    reboot: bool | None = None
+    reboot_timeout: _Duration | None = None
+
+
+def share_of(size: str, total: int) -> int:
+    """A count or a percentage as a number of nodes, at least one."""
+    return max(1, total * int(size[:-1]) // 100) if size.endswith("%") else int(size)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How an apply rolls out over the hosts of a play."""
+
+    order: int = 0
+    """The play's place in its playbook."""
+    serial: tuple[str, ...] = ("1", "25%")
+    verify: tuple[str, ...] = ()
+    max_fail_percentage: float = 0
+    max_drained: str = "25%"
+    drain_timeout: float = 3600
+    reboot: bool = False
+    reboot_timeout: float = 1200
+
+    def batch_size(self, batches_done: int, hosts: int) -> int:
+        """The last size repeats."""
+        return share_of(self.serial[min(batches_done, len(self.serial) - 1)], hosts)
 
 
 @dataclass(frozen=True)
@@ -39,19 +84,14 @@ class Play:
     roles: list[Text]
     variables: Map
     become: bool | None
-    serial: tuple[str, ...]
-    verify: tuple[str, ...]
+    pace: dict[str, Any]
+    """The fields of Pace that the play sets."""
 
-    def batches(self, hosts: list[str]) -> list[list[str]]:
-        """`hosts` cut up by `serial`, whose last size repeats."""
-        batches: list[list[str]] = []
-        done = 0
-        while done < len(hosts):
-            size = self.serial[min(len(batches), len(self.serial) - 1)] if self.serial else "100%"
-            count = max(1, math.floor(len(hosts) * int(size[:-1]) / 100)) if size.endswith("%") else int(size)
-            batches.append(hosts[done : done + count])
-            done += count
-        return batches
+
+def pace_of(plays: Sequence[Play]) -> Pace:
+    """For a host in several plays, a later one's settings override an earlier one's."""
+    setting = [play for play in plays if len(play.pace) > 1] or plays[-1:]
+    return Pace(**{name: value for play in setting for name, value in play.pace.items()})
 
 
 def load_playbook(path: Path) -> list[Play]:
@@ -59,7 +99,7 @@ def load_playbook(path: Path) -> list[Play]:
     if not isinstance(tree, Seq) or not tree:
         where = Where(display(path)) if tree is None else tree.where
         raise InputError("a playbook is a list of plays, each starting with `- hosts:`", where)
-    plays = []
+    plays: list[Play] = []
     for item in tree:
         body = as_map(item, "a play", tree.where)
         play: _PlaySchema = convert(_PlaySchema, body, "", body.where)
@@ -69,5 +109,7 @@ def load_playbook(path: Path) -> list[Play]:
         if is_empty(body.find("roles")):
             raise InputError("roles: this is required; write [] for a play that only sets variables", body.where)
         variables = as_map(body.find("vars"), "vars", body.where)
-        plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, play.serial, play.verify))
+        given = {each.name: getattr(play, each.name, None) for each in fields(Pace)} | {"order": len(plays)}
+        pace = {name: value for name, value in given.items() if value is not None and value != ()}
+        plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, pace))
     return plays

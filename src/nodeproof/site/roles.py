@@ -1,5 +1,6 @@
 """Role files: following `extends`, merging, and converting the result by each kind's schema."""
 
+import contextlib
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Role
+from nodeproof.secrecy import Secrets
+from nodeproof.site.secret_sources import differing
 from nodeproof.site.source import Map, Seq, Text, Tree, as_map, as_names, display, is_empty, load_yaml, map_at, seq_at
 from nodeproof.site.validation import convert
 from nodeproof.site.variables import Variables
@@ -22,12 +25,13 @@ class RoleFile:
     name: str
     extends: list[Text]
     variables: Map
+    secrets: Map
     body: Map
 
 
 class RoleLibrary:
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, secrets: Secrets) -> None:
+        self._directory, self._secrets = directory, secrets
         self._files: dict[str, RoleFile] = {}
         self._converted: dict[tuple[str, Hashable], Any] = {}
 
@@ -49,15 +53,16 @@ class RoleLibrary:
         if isinstance(tree, Seq):
             raise InputError(f"a role is a map with keys such as {', '.join(KINDS)}, not a list of tasks", tree.where)
         document = as_map(tree, "a role", where)
-        known = ("extends", "vars", "take_over", *_GLOB_KEYS, *KINDS)
+        known = ("extends", "vars", "secrets", "take_over", *_GLOB_KEYS, *KINDS)
         for key in document:
             if key not in known:
                 raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
-        body = {key: value for key, value in document.items() if key not in ("extends", "vars")}
+        body = {key: value for key, value in document.items() if key not in ("extends", "vars", "secrets")}
         return RoleFile(
             str(name),
             as_names(document.find("extends"), "extends"),
             as_map(document.find("vars"), "vars", where),
+            as_map(document.find("secrets"), "secrets", where),
             # A heading with nothing under it declares nothing; only `null` removes.
             map_at(where, {key: value for key, value in body.items() if value is None or not is_empty(value)}),
         )
@@ -81,28 +86,43 @@ class RoleLibrary:
             visit(name, ())
         return list(ordered.values())
 
-    def resolve(self, lineage: list[RoleFile], variables: Variables) -> Role:
-        merged: Tree = map_at(Where(""))
-        for role in lineage:
-            body = variables.render(role.body)
-            _refuse_mistyped(body)
-            merged = merge(merged, _without_null_items(body), _accumulates)
-        assert isinstance(merged, Map)
-        specs = {str(key): self._convert(key, tree, variables) for key, tree in merged.items() if key in KINDS}
+    def resolve(self, lineage: list[RoleFile], variables: Variables, decoy: Variables | None) -> Role:
+        """`decoy` is the same variables with other values for the secrets, if there are any."""
+        merged, twin = _merged(lineage, variables), Map()
+        with contextlib.suppress(InputError):  # then everything counts as secret
+            twin = _merged(lineage, decoy) if decoy else merged
+        specs, secret_kinds = {}, set()
+        for key, tree in ((key, tree) for key, tree in merged.items() if key in KINDS):
+            templates = _Templates(variables, decoy, self._secrets)
+            for text in differing(tree, twin.get(key)) if decoy else ():
+                templates.keep_secret(text)
+            specs[str(key)] = self._convert(key, tree, templates)
+            secret_kinds |= {str(key)} if templates.secret_texts else set()
         check_only, warn_only = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
         take_over = tuple(map(str, as_names(merged.find("take_over"), "take_over")))
-        return Role(tuple(role.name for role in lineage), specs, check_only, warn_only, take_over)
+        return Role(
+            tuple(role.name for role in lineage), specs, check_only, warn_only, take_over, frozenset(secret_kinds)
+        )
 
-    def _convert(self, key: Text, tree: Tree, variables: Variables) -> Any:
+    def _convert(self, key: Text, tree: Tree, templates: "_Templates") -> Any:
         # Most hosts of a cluster come to the same tree. One that uses a template depends on more than its tree.
-        templates = _Templates(variables)
-        identity = (str(key), _fingerprint(tree))
+        identity = (str(key), (_fingerprint(tree), bool(templates.secret_texts)))
         if identity in self._converted:
             return self._converted[identity]
         spec = convert(KINDS[key].schema, tree, key, key.where, templates)
         if not templates.used:
             self._converted[identity] = spec
         return spec
+
+
+def _merged(lineage: list[RoleFile], variables: Variables) -> Map:
+    merged: Tree = map_at(Where(""))
+    for role in lineage:
+        body = variables.render(role.body)
+        _refuse_mistyped(body)
+        merged = merge(merged, _without_null_items(body), _accumulates)
+    assert isinstance(merged, Map)
+    return merged
 
 
 def _fingerprint(tree: Tree) -> Hashable:
@@ -124,13 +144,26 @@ def _without_null_items(tree: Tree) -> Tree:
 class _Templates:
     """What a schema's validators get as their context."""
 
-    def __init__(self, variables: Variables) -> None:
-        self._variables = variables
+    def __init__(self, variables: Variables, decoy: Variables | None, secrets: Secrets) -> None:
+        self._variables, self._decoy, self._secrets = variables, decoy, secrets
         self.used = False
+        self.secret_texts: set[str] = set()
+
+    def keep_secret(self, text: str) -> None:
+        self.secret_texts.add(text)
+        self._secrets.add(text)
+
+    def is_secret(self, text: str) -> bool:
+        return text in self.secret_texts
 
     def render(self, name: str) -> str:
         self.used = True
-        return self._variables.render_file(name)
+        text, twin = self._variables.render_file(name), None
+        with contextlib.suppress(InputError):
+            twin = self._decoy.render_file(name) if self._decoy else text
+        if text != twin:
+            self.keep_secret(text)
+        return text
 
 
 def _globs(tree: Tree, key: str) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """Agent modules packed as one program text, to be sent over stdin."""
 
 import ast
+import threading
 from functools import cache
 from pathlib import Path
 
 _AGENT = Path(__file__).parent.parent / "agent"
+_PARSING = threading.Lock()  # on some releases of Python 3.11, ast.parse is not safe in threads
 _LOADER = """\
 import sys, types
 package = sys.modules.setdefault("nodeproof_agent", types.ModuleType("nodeproof_agent"))
@@ -26,7 +28,9 @@ def _source(module: str) -> str:
 def closure(module: str) -> tuple[str, ...]:
     """A module and the agent modules it imports, each after those it needs."""
     ordered: list[str] = []
-    for statement in ast.parse(_source(module)).body:
+    with _PARSING:
+        tree = ast.parse(_source(module))
+    for statement in tree.body:
         if isinstance(statement, ast.ImportFrom) and statement.level:
             for needed in [statement.module] if statement.module else [alias.name for alias in statement.names]:
                 ordered.extend(closure(needed))

@@ -22,6 +22,7 @@ from nodeproof.transport.stream import Stream, remaining
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _TRUSTED_IDLE_SECONDS = 30
+_HEARTBEAT_SECONDS = 20
 _DESCRIPTORS_PER_SESSION = 4
 
 
@@ -112,6 +113,32 @@ class Connector:
                 self._idle[session.endpoint] = session
                 return
         session.close()
+
+    def idle_session(self, endpoint: Endpoint) -> Session | None:
+        with self._lock:
+            return self._idle.get(endpoint)
+
+    @contextlib.contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        """Meanwhile, let the agents of idle sessions know that their controller is alive."""
+        stopping = threading.Event()
+
+        def greet(session: Session) -> None:
+            with contextlib.suppress(TransportError):
+                session.call("probes", "clock", self.deadline())
+
+        def beat() -> None:
+            while not stopping.wait(_HEARTBEAT_SECONDS):
+                with self._lock:
+                    sessions = list(self._idle.values())
+                for session in sessions:  # each on its own, so that a dead node delays no other
+                    threading.Thread(target=greet, args=(session,), daemon=True).start()
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            stopping.set()
 
     @contextlib.contextmanager
     def session(self, endpoint: Endpoint, deadline: float) -> Iterator[Session]:

@@ -1,0 +1,35 @@
+"""What applies have added to this node, by check. It outlives the journal, so that `--prune` can take it away."""
+
+import json
+import os
+from typing import Any, Callable, Dict, List
+
+from . import atomic
+from .text import to_bytes
+
+FORMAT = 1
+NAME = "added.json"
+Item = Dict[str, Any]
+
+
+def items_in(text: str) -> List[Item]:
+    ledger = json.loads(text)
+    if ledger["format"] > FORMAT:
+        raise ValueError("{} was written by a newer nodeproof".format(NAME))
+    return list(ledger["items"])
+
+
+def read(root: str) -> List[Item]:
+    try:
+        with open(to_bytes(os.path.join(root, NAME)), encoding="ascii") as file:
+            return items_in(file.read())
+    except FileNotFoundError:
+        return []
+
+
+def update(root: str, add: List[Item], drop: Callable[[Item], bool] = lambda item: False) -> None:
+    old = read(root)
+    new = [item for item in old if not drop(item)] + add
+    if new != old:
+        text = json.dumps({"format": FORMAT, "items": new}, indent=1)
+        atomic.replace(to_bytes(os.path.join(root, NAME)), text.encode(), 0o600)

@@ -1,0 +1,100 @@
+"""The way back in: a process that undoes a run unless a new SSH connection confirms it in time.
+
+Its state is the name of one file, so that confirming and firing cannot both win: `changing`, then `counting`, and
+then gone (confirmed) or `firing`.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from typing import Callable, Optional
+
+from . import processes
+from .text import to_bytes
+
+_STATES = ("changing", "counting", "firing")
+
+
+def _path(root: str, state: str) -> bytes:
+    return to_bytes(os.path.join(root, "timer." + state))
+
+
+def _leave_the_login_session(pid: int) -> None:
+    """logind or pam_slurm_adopt may kill all of a session's processes when its connection drops."""
+    if os.path.isdir("/run/systemd/system"):
+        manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"]
+        scope = ["nodeproof-timer-{}.scope".format(pid), "fail", "1", "PIDs", "au", "1", str(pid), "0"]
+        with contextlib.suppress(OSError):
+            processes.run(["busctl", "call", *manager, "StartTransientUnit", "ssa(sv)a(sa(sv))", *scope], 10)
+
+
+def _start_counting(root: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.utime(_path(root, "changing"), (time.time(), time.time()))
+        os.rename(_path(root, "changing"), _path(root, "counting"))
+
+
+def _watch(root: str, changing: int, seconds: float, undo: Callable[[], None]) -> None:
+    os.setsid()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(null, descriptor)
+    _leave_the_login_session(os.getpid())
+    os.read(changing, 1)  # returns when the agent has finished, or died
+    _start_counting(root)
+    deadline = time.monotonic() + seconds
+    while os.path.exists(_path(root, "counting")) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    os.rename(_path(root, "counting"), _path(root, "firing"))  # raises if it was confirmed
+    try:
+        undo()
+    finally:
+        os.unlink(_path(root, "firing"))
+
+
+class Timer:
+    """Made before the first change, with the node's lock held. The timer shares the lock until it ends."""
+
+    def __init__(self, root: str, run: str, seconds: float, undo: Callable[[], None]) -> None:
+        self._root = root
+        try:
+            with open(_path(root, "changing"), "w", encoding="ascii") as marker:
+                json.dump({"run": run, "seconds": seconds}, marker)
+        except OSError as error:
+            clear(root)
+            raise ValueError("not made, because the timer cannot be set: {}".format(error.strerror)) from None
+        watched, self._changing = os.pipe()
+        child = os.fork()
+        if child == 0:
+            try:
+                os.close(self._changing)
+                if os.fork() == 0:
+                    _watch(root, watched, seconds, undo)
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        os.close(watched)
+
+    def start(self) -> None:
+        _start_counting(self._root)
+        os.close(self._changing)
+
+
+def clear(root: str) -> None:
+    """With the lock newly taken, no timer is alive: a marker is one that a crash or reboot left."""
+    for state in _STATES:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(_path(root, state))
+
+
+def confirm(root: str, run: Optional[str] = None) -> str:
+    """Stop the timer. Only a login made after the changes shows that they leave SSH working."""
+    with contextlib.suppress(FileNotFoundError), open(_path(root, "counting"), encoding="ascii") as marker:
+        if os.fstat(marker.fileno()).st_mtime <= processes.STARTED and run in (None, json.load(marker)["run"]):
+            os.unlink(_path(root, "counting"))
+            return "confirmed"
+    return "wait" if any(os.path.exists(_path(root, state)) for state in _STATES) else "none"

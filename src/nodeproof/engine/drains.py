@@ -1,0 +1,119 @@
+"""Taking nodes out of Slurm and putting them back. A drain is ours only while its reason is."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nodeproof.engine.node_state import SLURM_DAEMONS
+from nodeproof.facts import NoEvidence, Output
+from nodeproof.formats import FormatError, hostlist, scontrol
+from nodeproof.resources.kind import Node
+from nodeproof.transport.endpoint import AgentError, TransportError
+
+_OUT = frozenset({"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL", "FAILING"})
+_BUSY = frozenset({"ALLOCATED", "MIXED", "COMPLETING"})
+_QUERY_SECONDS = 30
+_DESKS_TRIED = 3
+
+
+class SlurmTrouble(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class SlurmNode:
+    name: str
+    flags: frozenset[str]
+    reason: str
+    busy: bool
+
+    @property
+    def is_out(self) -> bool:
+        return bool(self.flags & _OUT)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM"} and not self.busy
+
+
+def _runs(node: Node, daemon: str) -> bool:
+    try:
+        return bool(node.facts.pids(daemon))
+    except NoEvidence:
+        return False
+
+
+class Drains:
+    def __init__(self, nodes: Mapping[str, Node], call: Callable[..., Any], purpose: str) -> None:
+        """`purpose` starts each reason, and tells this sort of drain from a person's and from nodeproof's others."""
+        self._nodes, self._call, self._purpose = nodes, call, purpose
+        # Any node of the cluster can speak to slurmctld, but the controller is the one that is not being rebooted.
+        ranked = (name for daemon in SLURM_DAEMONS for name, node in nodes.items() if _runs(node, daemon))
+        self._desks = list(dict.fromkeys(ranked))
+        self._states: dict[str, SlurmNode] = {}
+        self.everyone: list[SlurmNode] = []
+
+    def may_have_jobs(self, host: str) -> bool:
+        return host in self._states or any(_runs(self._nodes[host], daemon) for daemon in SLURM_DAEMONS[1:])
+
+    def _slurm(self, *argv: str) -> str:
+        problem = "no node runs Slurm"
+        for desk in self._desks[:_DESKS_TRIED]:
+            conf = getattr(self._nodes[desk].role.specs.get("slurm"), "conf_path", None)
+            arguments = {"argv": argv, "timeout": _QUERY_SECONDS, "env": {"SLURM_CONF": conf} if conf else {}}
+            try:
+                output = Output(**self._call(desk, "processes", "run", _QUERY_SECONDS, **arguments))
+            except (TransportError, AgentError) as error:
+                problem = f"{argv[0]} on {desk}: {error}"
+                continue
+            if output.status:
+                raise SlurmTrouble(f"{argv[0]} on {desk}: {output.complaint}")
+            return output.stdout
+        raise SlurmTrouble(problem)
+
+    def refresh(self, hosts: Iterable[str]) -> dict[str, SlurmNode]:
+        """Slurm's view of those of `hosts` that it knows."""
+        if not self._desks:
+            return {}
+        try:
+            records = scontrol.records(self._slurm("scontrol", "--all", "show", "node"), "NodeName")
+            # A suspended job leaves its node looking idle.
+            lists = self._slurm("squeue", "--all", "--noheader", "--format=%N").split()
+            with_jobs = {name for names in set(lists) for name in hostlist.expand(names)}
+        except FormatError as error:
+            raise SlurmTrouble(str(error)) from None
+        by_name: dict[str, SlurmNode] = {}
+        for name, record in records.items():
+            state, reason = (record[key].value if key in record else "" for key in ("state", "reason"))
+            flags = frozenset(re.findall(r"[A-Z_]+|[*~]", state))
+            by_name[name] = SlurmNode(name, flags, reason, name in with_jobs or bool(flags & _BUSY))
+        self.everyone = list(by_name.values())
+        aliases = {r["nodehostname"].value: by_name[name] for name, r in records.items() if "nodehostname" in r}
+        known = {name.partition(".")[0]: node for name, node in (aliases | by_name).items()} | by_name
+        found = {}
+        for host in hosts:
+            own = [str(self._nodes[host].facts.identity["hostname"])] if host in self._nodes else []
+            names = [name for full in (host, *own) for name in (full, full.partition(".")[0])]
+            if node := next((known[name] for name in names if name in known), None):
+                found[host] = node
+        self._states |= found
+        return found
+
+    def is_ours(self, node: SlurmNode) -> bool:
+        return node.is_out and node.reason.startswith(f"{self._purpose} ")
+
+    def _update(self, nodes: Iterable[SlurmNode], *settings: str) -> None:
+        if names := ",".join(node.name for node in nodes):
+            self._slurm("scontrol", "update", f"NodeName={names}", *settings)
+
+    def drain(self, hosts: Iterable[str], why: str) -> None:
+        """A node that somebody has drained keeps their reason. One that is merely down could come back by itself."""
+        nodes = self.refresh(hosts).values()
+        free = (
+            node for node in nodes if not node.is_out or self.is_ours(node) or node.reason.startswith("Not responding")
+        )
+        self._update(free, "State=DRAIN", f"Reason={self._purpose} {why}")
+
+    def resume(self, hosts: Iterable[str]) -> None:
+        self._update(filter(self.is_ours, self.refresh(hosts).values()), "State=RESUME")

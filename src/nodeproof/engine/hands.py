@@ -1,0 +1,178 @@
+"""Changing one node through its executor: the lock, the timer that guards SSH, reboots, and undoing."""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nodeproof.engine.node_state import ROOT
+from nodeproof.results import Change, Run
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+
+NodeTrouble = (TransportError, AgentError)
+MADE = ("done", "already")
+_BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
+_LOGIN_ATTEMPT_SECONDS = 15
+
+
+class Hands:
+    def __init__(
+        self,
+        run: Run,
+        endpoints: Mapping[str, Endpoint],
+        connector: Connector,
+        confirm_timeout: float,
+        say: Callable[[str], None],
+    ) -> None:
+        self._run, self._endpoints, self._connector = run, endpoints, connector
+        self._confirm_timeout, self._say = confirm_timeout, say
+
+    def call(self, host: str, module: str, function: str, longer: float = 0, /, **arguments: Any) -> Any:
+        with self._connector.session(self._endpoints[host], self._connector.deadline()) as session:
+            return session.call(module, function, self._connector.deadline() + longer, **arguments)
+
+    def hold(self, host: str) -> str | None:
+        """Take the node's lock, or say why not. A node that has gone away fails later, in its batch."""
+        try:
+            self.call(host, "executor", "hold", run=self._run.id, who=self._run.who, root=ROOT)
+        except NodeTrouble as error:
+            return str(error) if isinstance(error, AgentError) else None
+        return None
+
+    def release(self, host: str) -> None:
+        if session := self._connector.idle_session(self._endpoints[host]):
+            with contextlib.suppress(*NodeTrouble):
+                session.call("executor", "release", time.monotonic() + 5, root=ROOT)
+
+    def _execute(self, host: str, changes: Sequence[Change], **options: Any) -> None:
+        actions = [change.action for change in changes]
+        longer = sum(action.get("timeout", 60 * bool(action.get("validate"))) for action in actions)
+        header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "root": ROOT}
+        try:
+            outcomes = self.call(host, "executor", "apply", longer, changes=actions, **header, **options)
+            states = [(str(outcome["state"]), str(outcome["error"])) for outcome in outcomes]
+        except AgentError as error:
+            states = [("failed", str(error)), *[("skipped", "")] * (len(changes) - 1)]
+        except (TransportError, KeyError, TypeError) as error:
+            states = [("unknown", str(error)), *[("unknown", "")] * (len(changes) - 1)]
+        for change, (state, said) in zip(changes, states, strict=False):
+            # A validator may quote the file that it refuses.
+            secret = change.action.get("secret") and state == "failed"
+            change.state, change.error = (
+                state,
+                f"{said.partition(':')[0]} (the rest may show a secret)" if secret else said,
+            )
+
+    def rehearse(self, host: str, changes: Sequence[Change]) -> bool:
+        """Whether the node is still as the plan saw it."""
+        self._execute(host, changes, rehearsal=True)
+        for change in (change for change in changes if not change.error):
+            change.state = "planned"
+        return not any(change.error for change in changes)
+
+    def confirm(self, host: str, run: str | None = None) -> str:
+        """Log in anew, and tell the node's timer so: `confirmed`, `none` if there is no timer, or `lost`."""
+        endpoint = self._endpoints[host]
+        anew = replace(endpoint, ssh_options=("-oControlPath=none", *endpoint.ssh_options))
+        give_up = self._connector.deadline() + self._confirm_timeout
+        while time.monotonic() < give_up:
+            # Short attempts: one unanswered packet must not use up the timer.
+            deadline = time.monotonic() + max(
+                _LOGIN_ATTEMPT_SECONDS, min(self._connector.timeout, self._confirm_timeout) / 2
+            )
+            with contextlib.suppress(*NodeTrouble), self._connector.session(anew, deadline) as session:
+                with contextlib.closing(session):
+                    answer = session.call("timer", "confirm", deadline, root=ROOT, run=run)
+                if answer in ("confirmed", "none"):
+                    return str(answer)
+            time.sleep(0.5)
+        return "lost"
+
+    def settle(self, host: str) -> None:
+        """Stop another run's timer, or clear away one that a reboot has ended."""
+        if self.hold(host) and self.confirm(host) != "lost":
+            self.hold(host)  # returns once the timer has let go
+        self.release(host)
+
+    def _guarded(self, host: str, changes: Sequence[Change]) -> None:
+        self._execute(host, changes, confirm_within=self._confirm_timeout)
+        outcome = self.confirm(host, self._run.id)
+        made = [change for change in changes if change.state == "done"]
+        if outcome == "confirmed" or not made:
+            return
+        for change in made:
+            change.state = "undone" if outcome == "none" else "unknown"
+        culprit = next((change for change in made if change.action.get("cuts_access")), made[0])
+        sequel = "so the node undid its changes" if outcome == "none" else "and the node has not come back"
+        culprit.error = f"no new SSH connection got in within {self._confirm_timeout:g} s, {sequel}"
+
+    def make(self, host: str, changes: Sequence[Change], reboot_timeout: float = 0) -> bool:
+        """Set each change's state, and say whether none went wrong."""
+        reboots = [change for change in changes if change.action["type"] == "reboot"]
+        if others := [change for change in changes if change not in reboots]:
+            risky = any(change.action.get("cuts_access") for change in others) and not self._endpoints[host].local
+            (self._guarded if risky else self._execute)(host, others)
+        if reboots and all(change.state in MADE for change in others):
+            self._reboot(host, reboots[0], reboot_timeout)
+        return all(change.state in (*MADE, "skipped", "planned") for change in changes)
+
+    def _boot_id(self, host: str) -> Any:
+        with contextlib.suppress(*NodeTrouble):
+            deadline = time.monotonic() + _LOGIN_ATTEMPT_SECONDS * 2
+            with self._connector.session(self._endpoints[host], deadline) as session:
+                return session.call("probes", "answer_all", deadline, probes=[_BOOT_ID], timeout=5)[0].get("text")
+        return None
+
+    def _reboot(self, host: str, change: Change, timeout: float) -> None:
+        self._say(f"Rebooting {host}")
+        if not (before := self._boot_id(host)):
+            change.state, change.error = "failed", "its boot id cannot be read, so a reboot could not be told"
+            return
+        self._execute(host, [change])
+        if change.state != "done":
+            return
+        if session := self._connector.idle_session(self._endpoints[host]):
+            session.close()
+        deadline = time.monotonic() + timeout
+        while self._boot_id(host) in (None, before):
+            if time.monotonic() > deadline:
+                change.state, change.error = "failed", f"the node was not back {timeout:g} s after its reboot"
+                return
+            time.sleep(1)
+        left = max(1, deadline - time.monotonic())
+        with contextlib.suppress(*NodeTrouble):  # sshd is up before the drivers and mounts that a check looks for
+            self.call(host, "processes", "run", left, argv=["systemctl", "is-system-running", "--wait"], timeout=left)
+        self.hold(host)
+
+    def undo(self, host: str, stages: Collection[int]) -> str | None:
+        """Take back this run's changes, or say what stands in the way."""
+        try:
+            entries = [
+                e for e in self.call(host, "undo", "plan", root=ROOT, run=self._run.id) if e.get("stage", 0) in stages
+            ]
+        except NodeTrouble as error:
+            return str(error)
+        steps = [
+            undoing(host, self._run.id, entry, False) for entry in entries if entry["possible"] and not entry["undone"]
+        ]
+        if steps:
+            self._execute(host, steps)
+        if problem := next((step.error for step in steps if step.error), None):
+            return problem
+        lasting = {entry.get("diff") for entry in entries if not entry["possible"]}
+        for change in self._run.changes:
+            if change.host == host and change.stage in stages and change.state in ("done", "unknown"):
+                change.state = change.state if change.action["diff"] in lasting else "undone"
+        return None
+
+
+def undoing(host: str, run: str, entry: Mapping[str, Any], force: bool) -> Change:
+    """The change that takes back one entry of a node's journal."""
+    action = {"type": "undo", "run": run, "step": entry["step"], "force": force, "timeout": entry.get("timeout", 0)}
+    disruption = entry.get("disruption", "live")
+    action |= {"cuts_access": bool(entry.get("cuts_access")), "stage": int(entry.get("stage", 0))}
+    return Change(
+        host, str(entry.get("check", "")), str(entry.get("undo_diff", "")), action, "", disruption, action["stage"]
+    )

@@ -1,0 +1,172 @@
+"""One node's remedies as changes: edits to one file become one change, and all are put in order."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from nodeproof import probe
+from nodeproof.engine import diffs
+from nodeproof.engine.judge import judge_kind
+from nodeproof.facts import Facts, File
+from nodeproof.formats import hunks
+from nodeproof.resources import KINDS
+from nodeproof.resources.image import is_stateless
+from nodeproof.resources.kind import Node
+from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
+from nodeproof.results import Change, Status, kind_of
+
+# What a login passes through. Kinds mark the rest themselves.
+_WAY_IN = """
+    /etc/ssh/* */.ssh/* /etc/pam.d/* /etc/security/* /etc/sudoers* /etc/passwd /etc/shadow /etc/group /etc/nologin
+    /etc/nsswitch.conf /etc/hosts.* /etc/profile* /etc/network/* /etc/netplan/* /etc/NetworkManager/*
+    /etc/systemd/network/* /etc/sysconfig/network* /proc/sys/net/* /proc/sys/fs/nr_open /sys/class/net/*
+""".split()  # noqa: SIM905
+_COMMAND_FIELDS = ("argv", "stdin", "env", "timeout", "snapshot", "undo", "undo_stdin", "touches")
+_Described = tuple[dict[str, Any], str, str]
+"""An action, its diff, and the diff of undoing it."""
+
+
+class Wanted(NamedTuple):
+    check: str
+    step: Step
+    remedy: Remedy
+    secret: bool
+
+
+def _current(edit: Edit, facts: Facts, secret: bool = False) -> File | None:
+    unread = (not edit.change and not edit.remove) or (secret and edit.whole)
+    return facts.file(edit.path, probe.digest) if unread else facts.known_file(edit.path)
+
+
+def _edited(file: File | None, edit: Edit) -> File | None:
+    if edit.remove:
+        return None
+    file = file or File(edit.path, edit.path, 0o644, 0, 0, "root", "root")
+    if edit.change:
+        file = replace(file, text=edit.change(file.text), sha256="")
+    for name, number, wanted in (("owner", "uid", edit.owner), ("group", "gid", edit.group)):
+        if wanted and wanted not in (getattr(file, name), str(getattr(file, number))):
+            account: dict[str, Any] = {name: wanted, number: int(wanted) if wanted.isdigit() else -1}
+            file = replace(file, **account)
+    return file if edit.mode is None else replace(file, mode=edit.mode)
+
+
+class NodePlan:
+    def __init__(self, node: Node, wanted: Sequence[Wanted]) -> None:
+        self._node = node
+        self._written: dict[str, File | None] = {}
+        self._writers: dict[str, list[str]] = {}
+        groups: dict[object, list[Wanted]] = defaultdict(list)
+        for each in wanted:
+            groups[self._target(each) if isinstance(each.step, Edit) else each.step].append(each)
+        changes = [change for key, group in groups.items() if (change := self._change(key, group))]
+        self.changes = sorted(changes, key=lambda change: (change.stage, change.action["phase"]))
+        for change in self.changes if self.changes and is_stateless(node) else ():
+            change.until_reboot = True
+
+    @property
+    def paths(self) -> set[str]:
+        """Of the files that are written, as named and with symlinks followed."""
+        return {*self._written, *(change.action["path"] for change in self.changes if change.action["type"] == "file")}
+
+    def _target(self, wanted: Wanted) -> str:
+        """Two names for one file must share a change. Removing a symlink leaves what it points at."""
+        edit = wanted.step
+        assert isinstance(edit, Edit)
+        file = _current(edit, self._node.facts, wanted.secret)
+        return file.target if file and not edit.remove else edit.path
+
+    def _change(self, key: object, group: list[Wanted]) -> Change | None:
+        secret = any(each.secret for each in group)
+        if not (described := self._described(key, group, secret)):
+            return None
+        action, diff, undo_diff = described
+        if secret:
+            diff = undo_diff = diffs.hidden(action.get("path") or action.get("argv", ["reboot"])[0])
+        first, *others = dict.fromkeys(each.check for each in group)
+        remedy = sum((replace(each.remedy, steps=()) for each in group), Remedy())
+        stage = int(max(each.step.stage for each in group))
+        on_the_way_in = any(fnmatchcase(action.get("path", ""), glob) for glob in _WAY_IN)
+        marks = {"disruption": remedy.disruption, "cuts_access": remedy.cuts_access or on_the_way_in, "secret": secret}
+        action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
+        action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff}
+        return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)
+
+    def _described(self, key: object, group: list[Wanted], secret: bool) -> _Described | None:
+        """`adds` is what the node's ledger will say that each check added."""
+        action: dict[str, Any]
+        if isinstance(key, SetValue):
+            action = {"type": "value", "path": key.path, "before": key.before, "value": key.value}
+            action |= {"phase": Phase.RUNNING, "adds": [action | {"check": group[0].check}]}
+            diff, undo_diff = diffs.of_value(key), diffs.of_value(SetValue(key.path, key.value, key.before))
+        elif isinstance(key, Command):
+            action = {"type": "command", "phase": key.phase} | {name: getattr(key, name) for name in _COMMAND_FIELDS}
+            action["adds"] = [action | {"check": group[0].check}] if key.adds and key.undo else []
+            diff, undo_diff = diffs.of_command(key.argv, key.stdin), diffs.of_command(key.undo, key.undo_stdin)
+            undo_diff += "".join(f"--- {path} is put back\n" for path in key.touches)
+        elif isinstance(key, Reboot):
+            action, diff, undo_diff = {"type": "reboot", "phase": Phase.REBOOT}, "$ reboot\n", ""
+        else:
+            return self._file(str(key), group, secret)
+        return action, diff, undo_diff
+
+    def _file(self, target: str, group: list[Wanted], secret: bool) -> _Described | None:
+        edits = [each.step for each in group if isinstance(each.step, Edit)]
+        rewriting = [edit for edit in edits if edit.change]
+        path, adds = edits[0].path, []
+        old = new = _current(min(rewriting or edits, key=lambda edit: edit.whole), self._node.facts, secret)
+        for each, edit in zip(group, edits, strict=True):
+            earlier, new = new, _edited(new, edit)
+            if new and edit.change and new.digest != (earlier.digest if earlier else None):
+                item: dict[str, Any] = {
+                    "check": each.check,
+                    "type": "file",
+                    "path": path,
+                    "created": not earlier,
+                    "validate": edit.validate,
+                }
+                lines = None if edit.whole else hunks.between(earlier.text if earlier else "", new.text)
+                adds.append(item | ({"digest": new.digest} if lines is None else {"hunks": lines}))
+        if new == old:
+            return None
+        if new is None or rewriting:
+            self._written[target], self._writers[target] = new, [each.check for each in group]
+        action = {
+            "type": "file",
+            "phase": Phase.FILES,
+            "path": path,
+            "before": old.digest if old else None,
+            "content": new.text if new and rewriting else None,
+            "remove": new is None,
+            "whole": all(edit.whole for edit in edits),
+            "validate": next((edit.validate for edit in edits if edit.validate), ()),
+            "becomes": (new.mode, f"{new.owner}:{new.group}") if new else None,
+            "adds": adds,
+        }
+        for name in ("mode", "owner", "group"):
+            action[name] = next((value for edit in edits[::-1] if (value := getattr(edit, name)) is not None), None)
+        if secret and not old and action["mode"] is None and action["whole"]:
+            action["mode"] = 0o600
+        return action, diffs.of_file(path, old, new), diffs.of_file(path, new, old)
+
+    def conflicts(self, passing: Collection[str]) -> Iterator[str]:
+        """Judge the node again as if its files were written: no subject may undo another's work."""
+        if not self._written:
+            return
+        node = replace(self._node, facts=self._node.facts.after(self._written))
+        for key in (key for key in node.fleet.specs_of(node.name) if not KINDS[key].cluster_wide):
+            others = {path: [c for c in checks if kind_of(c) != key] for path, checks in self._writers.items()}
+            if not (others := {path: checks for path, checks in others.items() if checks}):
+                continue
+            for result, remedy, secret in judge_kind(key, node):
+                files = (
+                    _current(step, node.facts, secret)
+                    for step in remedy.steps
+                    if isinstance(step, Edit) and not step.host
+                )
+                paths = [path for path in others if path in f"{result.check} {result.message}"]
+                paths += [file.target for file in files if file and file.target in others]
+                if result.status in (Status.FAIL, Status.WARN) and paths and (remedy or result.check in passing):
+                    yield f"{others[paths[0]][0]} and {result.check} disagree about {paths[0]}; change one in the role"

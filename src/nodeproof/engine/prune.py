@@ -1,0 +1,92 @@
+"""What an earlier apply added, and the role no longer asks for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from nodeproof import probe
+from nodeproof.agent.ledger import Item
+from nodeproof.engine import node_state
+from nodeproof.engine.judge import Judged
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.formats import hunks
+from nodeproof.probe import Probe
+from nodeproof.resources.kind import Node
+from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy, SetValue, Step
+from nodeproof.results import Result, Status, kind_of
+
+PREFIX = "prune."
+
+
+def stale_items(node: Node, playbook: str, checks: Collection[str]) -> list[Item]:
+    """The newest first. `checks` are the node's; a bare kind among them could not say what its own are."""
+    own = (item for item in reversed(node_state.added(node.facts)) if item["playbook"] == playbook)
+    gone = (item for item in own if item["check"] not in checks and kind_of(item["check"]) not in checks)
+    return [item for item in gone if node.fleet.wants(item["check"])]
+
+
+def probes(items: Sequence[Item]) -> list[Probe]:
+    return [(probe.read if item["type"] == "file" else probe.value)(item["path"]) for item in items if "path" in item]
+
+
+def _file_steps(item: Item, facts: Facts, texts: dict[str, str]) -> Iterator[Step]:
+    """`texts` has each file as the newer items leave it."""
+    path = item["path"]
+    if not (file := facts.file(path)):
+        return
+    if "hunks" not in item:
+        if item["created"] and file.digest in item["digests"]:
+            yield Edit(path, None, remove=True)
+        return
+    old = texts.get(path, file.text)
+    texts[path] = hunks.undone(old, item["hunks"])
+    if texts[path] != old:
+        yield Edit(path, lambda text: hunks.undone(text, item["hunks"]), validate=tuple(item["validate"]))
+        if texts[path] == OWN_FILE_HEADER or (item["created"] and not texts[path]):
+            yield Edit(path, None, remove=True)
+
+
+def _steps(items: Sequence[Item], facts: Facts, texts: dict[str, str]) -> Iterator[Step]:
+    for item in items:
+        same = [other for other in items if (other["type"], other.get("path")) == (item["type"], item.get("path"))]
+        if item["type"] == "file":
+            yield from _file_steps(item | {"digests": [each.get("digest") for each in same]}, facts, texts)
+        elif item["type"] == "command":
+            yield Command(
+                tuple(item["undo"]),
+                item["undo_stdin"],
+                Phase(item["phase"]),
+                tuple(map(tuple, item["env"])),
+                item["timeout"],
+                undo=tuple(item["argv"]),
+                undo_stdin=item["stdin"],
+                touches=tuple(item["touches"]),
+            )
+        elif item is same[0] and (now := facts.value(item["path"]) or "").split() == item["value"].split():
+            yield SetValue(item["path"], now, same[-1]["before"])
+
+
+def leftovers(node: Node, items: Sequence[Item], prune: bool) -> Iterator[Judged]:
+    by_check: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        by_check[item["check"]].append(item)
+    texts: dict[str, str] = {}
+    for check, own in by_check.items():
+        try:
+            steps = tuple(dict.fromkeys(_steps(own, node.facts, texts)))
+        except NoEvidence as error:
+            yield Judged(Result(node.name, PREFIX + check, Status.UNKNOWN, message=str(error), fix=error.fix))
+            continue
+        if steps:
+            places = ", ".join(
+                dict.fromkeys(
+                    step.argv[0] if isinstance(step, Command) else getattr(step, "path", "") for step in steps
+                )
+            )
+            message = "an earlier apply added this, and the role no longer asks for it"
+            result = Result(
+                node.name, PREFIX + check, Status.WARN, "gone", f"still in {places}", message, "apply --prune"
+            )
+            remedy = sum(
+                (Remedy(disruption=item["disruption"], cuts_access=item["cuts_access"]) for item in own), Remedy(steps)
+            )
+            yield Judged(result, remedy if prune else Remedy(), any(item.get("secret") for item in own))

@@ -1,0 +1,307 @@
+"""Making a run's changes across the fleet: a canary, then batches, then the cluster's own stages."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from nodeproof.engine.drains import Drains, SlurmNode, SlurmTrouble
+from nodeproof.engine.hands import Hands
+from nodeproof.engine.verification import Verifier
+from nodeproof.formats.hostlist import fold
+from nodeproof.resources.remedy import Stage
+from nodeproof.results import Change, Result, Run, Status
+from nodeproof.site.loader import Site
+from nodeproof.site.playbook import Pace, share_of
+from nodeproof.transport.connector import Connector
+
+DRAIN_PURPOSE = "nodeproof apply"
+_LONGEST_POLL_SECONDS = 15
+
+
+class _Stop(Exception):
+    def __init__(self, host: str, why: str, status: Status = Status.FAIL, fix: str = "") -> None:
+        self.result = Result(host, "rollout", status, "every batch succeeds", "stopped", why, fix)
+
+
+@dataclass
+class Rollout:
+    run: Run
+    site: Site
+    connector: Connector
+    hands: Hands
+    drains: Drains
+    verifier: Verifier | None
+    """None for a rollback, which is itself neither verified nor rolled back."""
+    say: Callable[[str], None]
+    drain_timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        self.notes: list[Result] = []
+        self._own: dict[str, list[Change]] = defaultdict(list)
+        self._staged: dict[int, dict[str, list[Change]]] = defaultdict(lambda: defaultdict(list))
+        for change in (change for change in self.run.changes if change.state == "planned"):
+            (self._staged[change.stage] if change.stage else self._own)[change.host].append(change)
+        self._slurm_is_silent = False
+        self._left_drained: set[str] = set()
+        self._only_waiting: set[str] = set()
+
+    def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
+        self.notes.append(Result(host, "rollout", status, "", actual, why, fix))
+
+    def _slurm_view(self, hosts: Iterable[str]) -> dict[str, SlurmNode]:
+        """For choices that can do without Slurm."""
+        try:
+            return {} if self._slurm_is_silent else self.drains.refresh(hosts)
+        except SlurmTrouble:
+            self._slurm_is_silent = True
+            return {}
+
+    def go(self, reachable: Sequence[str]) -> bool:
+        """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
+        self._left_drained = {host for host, node in self._slurm_view(reachable).items() if self.drains.is_ours(node)}
+        involved = {*self._own, *self._left_drained, *(host for stage in self._staged.values() for host in stage)}
+        hosts = [host for host in reachable if host in involved]
+        try:
+            with self.connector.heartbeat():
+                locks = zip(hosts, self.connector.each(self.hands.hold, hosts), strict=True)
+                self.run.refusals += [f"{host}: {problem}" for host, problem in locks if problem]
+                if not self.run.refusals:
+                    self._roll(hosts)
+        except _Stop as stop:
+            self.notes.append(stop.result)
+        finally:
+            with contextlib.suppress(SlurmTrouble):
+                if self._only_waiting:
+                    self.drains.resume(self._only_waiting - self._left_drained)
+            self.connector.each(self.hands.release, hosts)
+            for change in self.run.changes if not self.run.refusals else ():
+                change.state = "skipped" if change.state == "planned" else change.state
+        return bool(hosts) and not self.run.refusals
+
+    def _roll(self, hosts: list[str]) -> None:
+        by_pace: dict[Pace, list[str]] = defaultdict(list)
+        for host in sorted(hosts, key=lambda host: self.site.everyone[host].pace.order):
+            by_pace[self.site.everyone[host].pace].append(host)
+        for pace, members in by_pace.items():
+            if not self.verifier:
+                pace = replace(pace, serial=("100%",), verify=())
+            try:
+                if unfinished := [host for host in members if host in self._left_drained and not self._own[host]]:
+                    self.say(f"Finishing {fold(unfinished)}, which an earlier apply left drained")
+                    self._change(unfinished, pace)
+                self._play([host for host in members if self._own[host]], pace)
+            except SlurmTrouble as error:
+                why = f"nodes cannot be drained or resumed: {error}"
+                raise _Stop(members[0], why, Status.UNKNOWN, "apply again once Slurm answers") from None
+        self._cluster_stages()
+
+    def _disrupts(self, host: str) -> bool:
+        return any(change.disruption != "live" for change in self._own[host]) and self.drains.may_have_jobs(host)
+
+    def _within_cap(self, batch: list[str], pace: Pace) -> list[str]:
+        if not any(map(self._disrupts, batch)):
+            return batch
+        states = self.drains.refresh(batch)
+        out = [node for node in self.drains.everyone if node.is_out]
+        room = share_of(pace.max_drained, len(self.drains.everyone)) - len(out)
+        # However many nodes others have taken out, one at a time can still be changed.
+        room = max(room, int(not any(map(self.drains.is_ours, out))))
+        costly = [host for host in batch if self._disrupts(host) and not (host in states and states[host].is_out)]
+        postponed = set(costly[room:])
+        if not (allowed := [host for host in batch if host not in postponed]):
+            why = f"{fold(node.name for node in out)} are out of Slurm, and max_drained is {pace.max_drained}"
+            raise _Stop(batch[0], why, fix="mend and resume those nodes, or raise max_drained")
+        return allowed
+
+    def _play(self, hosts: list[str], pace: Pace) -> None:
+        states = self._slurm_view(hosts) if len(hosts) > 1 else {}
+        # Idle nodes first: they make quick canaries, and can be tested.
+        queue = sorted(hosts, key=lambda host: (host not in self._left_drained, host in states and states[host].busy))
+        batches_done = 0
+        while queue:
+            batch = self._within_cap(queue[: pace.batch_size(batches_done, len(hosts))], pace)
+            if len(batch) == 1 and (companion := self._companion(batch[0], queue, pace)):
+                batch = self._within_cap([*batch, companion], pace)
+            taken = set(batch)
+            queue = [host for host in queue if host not in taken]
+            failed = self._batch(batch, pace)
+            is_canary = not batches_done
+            if failed and self.verifier and (is_canary or 100 * len(failed) > pace.max_fail_percentage * len(batch)):
+                what = "the canary" if is_canary else f"{len(failed)} of {len(batch)} in a batch"
+                raise _Stop(failed[0], f"{what} failed ({fold(failed)}), so no further node was changed")
+            batches_done += any(change.state == "done" for host in batch for change in self._own[host])
+
+    def _partner(self, host: str) -> str | None:
+        """An idle node of the same sort, one with nothing wrong if there is any."""
+        assert self.verifier
+        everyone, verifier = self.site.everyone, self.verifier
+        states = self._slurm_view(everyone)
+        alike = (
+            name
+            for name, target in everyone.items()
+            if ("gpu" in target.role.specs) == ("gpu" in everyone[host].role.specs)
+        )
+        idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
+
+        def drawbacks(name: str) -> tuple[bool, ...]:
+            changed = any(change.state == "done" for change in self._own[name])
+            unsound = self._awaits_changes(name) or (not changed and verifier.fails_a_check(name))
+            return (
+                name not in self.site.targets,
+                name not in self.run.facts_before,
+                unsound,
+                everyone[name].role.names != everyone[host].role.names,
+            )
+
+        return min(idle, key=drawbacks, default=None)
+
+    def _awaits_changes(self, host: str) -> bool:
+        return any(change.state == "planned" for change in self._own[host])
+
+    def _companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
+        """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
+        if self.verifier and pace.verify and (partner := self._partner(host)) in queue:
+            assert partner
+            if self.verifier.test(pace.verify, [host, partner]).failed:
+                self.say(f"{host} and {partner} fail their tests as they are, so they are changed together")
+                return partner
+        return None
+
+    def _batch(self, batch: list[str], pace: Pace) -> list[str]:
+        """Change each node once it is free of jobs, if it has to be. Returns those that failed."""
+        waiting = list(filter(self._disrupts, batch))
+        timeout = pace.drain_timeout if self.drain_timeout is None else self.drain_timeout
+        started, failed, announced = time.monotonic(), list[str](), False
+        if waiting:
+            self._only_waiting.update(waiting)
+            self.drains.drain(waiting, f"{self.run.id} by {self.run.who}")
+        while batch:
+            states = self.drains.refresh(waiting) if waiting else {}
+            if strangers := [host for host in waiting if host not in states]:
+                raise SlurmTrouble(f"Slurm runs on {fold(strangers)}, but has no node of that name")
+            # One that somebody has resumed meanwhile may get a job at any moment.
+            busy = {host for host in waiting if states[host].busy or not states[host].is_out}
+            if ready := [host for host in batch if host not in busy]:
+                batch = waiting = [host for host in batch if host in busy]
+                self._only_waiting.difference_update(ready)
+                failed += self._change(ready, pace)
+            elif time.monotonic() - started > timeout or (failed and not pace.max_fail_percentage):
+                self._give_up_on(batch, "the rollout stopped" if failed else f"its jobs ran on for over {timeout:g} s")
+                break
+            else:
+                if not announced:
+                    self.say(f"Waiting up to {timeout:g} s for the jobs on {fold(batch)}")
+                announced = True
+                time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (time.monotonic() - started) / 10))
+        return failed
+
+    def _give_up_on(self, hosts: list[str], why: str) -> None:
+        self.drains.resume(set(hosts) - self._left_drained)
+        self._only_waiting.difference_update(hosts)
+        for host in hosts:
+            for change in self._own[host]:
+                change.state = "skipped"
+            self._note(host, Status.WARN, "not changed", why, "apply again later, or raise --drain-timeout")
+
+    def _change(self, hosts: list[str], pace: Pace) -> list[str]:
+        if changing := [host for host in hosts if self._own[host]]:
+            self.say(f"Changing {fold(changing)}")
+        went_well = self.connector.each(lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts)
+        moved = {host for host in hosts if any(change.state == "moved" for change in self._own[host])}
+        failed = {
+            host: "a change failed"
+            for host, well in zip(hosts, went_well, strict=True)
+            if not well and host not in moved
+        }
+        not_run, kept_out = "", set(failed)
+        if self.verifier:
+            changed = [host for host in hosts if host not in failed and host not in moved]
+            failed |= self.verifier.broken(changed, strictly=self._left_drained)
+            not_run = self._test([host for host in changed if host not in failed], pace, failed)
+            kept_out = {host for host, why in failed.items() if not self._take_back(host, why, pace)}
+            kept_out |= set(changed) - set(failed) if not_run else set()
+        if drained := [host for host in hosts if self._disrupts(host) or host in self._left_drained]:
+            self.drains.resume(host for host in drained if host not in kept_out)
+        for host in (host for host in drained if host in kept_out):
+            self._note(
+                host, Status.WARN, "left drained", "it is not known to be sound", "the next apply resumes it if it is"
+            )
+        if not_run:
+            raise _Stop(hosts[0], not_run, Status.UNKNOWN, "apply again when it can, or take it out of `verify`")
+        return list(failed)
+
+    def _test(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
+        """Adds to `failed`, and returns why the tests could not run, if so."""
+        if not self.verifier or not pace.verify or not hosts:
+            return ""
+        partners = list(filter(None, [self._partner(hosts[0])])) if len(hosts) == 1 else []
+        if len(hosts) == 1 and not partners and any(name != hosts[0] for name in self._slurm_view(self.site.everyone)):
+            return f"no idle node can partner {hosts[0]} in its tests"
+        self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
+        borrowed = list(self._slurm_view(partners)) if partners else []
+        try:
+            if borrowed:
+                self.drains.drain(borrowed, f"{self.run.id} is testing {hosts[0]} with this node")
+            outcome = self.verifier.test(pace.verify, hosts, partners)
+        finally:
+            if borrowed:
+                self.drains.resume(borrowed)
+        self.notes += outcome.results
+        failed |= outcome.failed
+        return outcome.not_run
+
+    def _take_back(self, host: str, why: str, pace: Pace) -> bool:
+        """Roll a failed node back, and say whether it is as sound as before."""
+        assert self.verifier
+        own = self._own[host]
+        reboots = [change for change in own if change.action["type"] == "reboot" and change.state == "done"]
+        went_through = all(change.state in ("done", "already") for change in own)
+        if went_through and not reboots and (not own or any(change.disruption == "reboot" for change in own)):
+            self._note(host, Status.FAIL, "not sound", why, "reboot it, and apply again" if own else "")
+            return False
+        self.say(f"Rolling back {host}: {why}")
+        problem = self.hands.undo(host, [Stage.NODE])
+        if reboots and not problem and not self.hands.make(host, again := [replace(reboots[0])], pace.reboot_timeout):
+            problem = again[0].error
+        problem = problem or self.verifier.broken([host], self._left_drained).get(host)
+        if problem:
+            self._note(
+                host,
+                Status.FAIL,
+                "not as it was",
+                f"{why}; then, in rolling back: {problem}",
+                f"see `nodeproof rollback {self.run.id}`",
+            )
+        else:
+            self._note(host, Status.FAIL, "rolled back", why)
+        return not problem
+
+    def _cluster_stages(self) -> None:
+        """Everywhere or nowhere: each stage ends on every node before the next, and one failure undoes them all."""
+        stages = sorted(self._staged)
+        everything: dict[str, list[Change]] = defaultdict(list)
+        for host, changes in (item for stage in stages for item in self._staged[stage].items()):
+            everything[host] += changes
+        ready = self.connector.each(lambda item: self.hands.rehearse(*item), everything.items())
+        if unready := [host for host, is_ready in zip(everything, ready, strict=True) if not is_ready]:
+            raise _Stop(unready[0], f"{fold(unready)} cannot take the cluster's change, so no node was given it")
+        for stage in stages:
+            own = self._staged[stage]
+            self.say(f"Changing {fold(own)}")
+            went_well = self.connector.each(lambda item: self.hands.make(*item), own.items())
+            if failed := [host for host, well in zip(own, went_well, strict=True) if not well]:
+                if self.verifier:
+                    self._undo_stages([each for each in stages if each <= stage])
+                undone = ", and was undone on every node" if self.verifier else ""
+                raise _Stop(failed[0], f"the cluster's change failed on {fold(failed)}{undone}")
+
+    def _undo_stages(self, stages: list[int]) -> None:
+        for stage in stages:
+            hosts = list(self._staged[stage])
+            self.say(f"Rolling back {fold(hosts)}")
+            problems = self.connector.each(lambda host, stage=stage: self.hands.undo(host, [stage]), hosts)  # type: ignore[misc]
+            for host, problem in zip(hosts, problems, strict=True):
+                if problem:
+                    self._note(host, Status.FAIL, "not as it was", problem, f"see `nodeproof rollback {self.run.id}`")

@@ -1,0 +1,76 @@
+"""A saved plan. It holds a hash of each change, so `apply --plan` makes only what a colleague has reviewed."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nodeproof.errors import InputError, Where
+from nodeproof.results import PLAN_FOOTER, Change
+from nodeproof.site.source import display, read_text
+
+FORMAT = 1
+_SEALED = ("type", "path", "before", "content", "remove", "mode", "owner", "group", "value", "argv", "stdin", "env")
+
+
+def seal(change: Change) -> str:
+    data = json.dumps([change.action.get(name) for name in (*_SEALED, "validate")]).encode()
+    # Slow for a secret, so that the plan is no help in guessing it.
+    rounds = 50_000 if change.action.get("secret") else 1
+    return hashlib.pbkdf2_hmac("sha256", data, change.check.encode(errors="replace"), rounds).hex()[:20]
+
+
+def sealed(
+    hosts: Iterable[str], changes: Sequence[Change], only: Sequence[str], skip: Sequence[str], prune: bool
+) -> dict[str, Any]:
+    own: dict[str, list[str]] = {host: [] for host in hosts}
+    for change in changes:
+        own[change.host].append(seal(change))
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for host, seals in own.items():
+        alike[tuple(seals)].append(host)
+    groups = [{"hosts": hosts, "seals": list(seals)} for seals, hosts in alike.items()]
+    return {"format": FORMAT, "only": list(only), "skip": list(skip), "prune": prune, "nodes": groups}
+
+
+@dataclass(frozen=True)
+class SavedPlan:
+    only: tuple[str, ...]
+    skip: tuple[str, ...]
+    prune: bool
+    seals: dict[str, frozenset[str]]
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedPlan":
+        """From the text or the JSON that `plan -o` wrote."""
+        text, where = read_text(path), Where(display(path))
+        try:
+            plan = (
+                json.loads(text)["plan"]
+                if text.lstrip().startswith("{")
+                else json.loads(text.rpartition(f"\n{PLAN_FOOTER}")[2])
+            )
+            if plan["format"] > FORMAT:
+                raise InputError("this plan is from a newer nodeproof", where)
+            seals = {host: frozenset(group["seals"]) for group in plan["nodes"] for host in group["hosts"]}
+            return cls(tuple(map(str, plan["only"])), tuple(map(str, plan["skip"])), bool(plan["prune"]), seals)
+        except (ValueError, KeyError, TypeError):
+            raise InputError("is not a whole plan; make one with `nodeproof plan -o FILE`", where) from None
+
+    def hold_back(self, changes: Sequence[Change]) -> None:
+        """Leave alone each node that now needs a change which the plan did not show."""
+        unseen = [change for change in changes if seal(change) not in self.seals[change.host]]
+        moved = {change.host for change in unseen}
+        # The cluster's changes are made everywhere or nowhere.
+        splits = any(change.stage and change.host in moved for change in changes)
+        for change in changes:
+            if change.host in moved or (change.stage and splits):
+                change.state = "skipped"
+        for change in unseen:
+            change.state, change.error = (
+                "moved",
+                "the node or its role has changed since the plan was saved; plan again",
+            )

@@ -1,0 +1,77 @@
+"""A role's `secrets`: variables whose values come from the environment, a command or a file on this machine."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from nodeproof.agent.text import to_text
+from nodeproof.errors import InputError, did_you_mean
+from nodeproof.secrecy import SHORTEST, Secrets
+from nodeproof.site.source import Map, Seq, Text, Tree
+
+DECOY = "12345678"
+"""Stands for every secret in `lint`, and in the second rendering that shows what a secret has gone into."""
+_SOURCES = ("env", "command", "file", "value")
+_COMMAND_SECONDS = 120
+
+
+def _source(name: Text, declared: Tree) -> tuple[Text, Text]:
+    if not isinstance(declared, Map) or len(declared) != 1:
+        raise InputError(f"the secret '{name}' needs exactly one of {', '.join(_SOURCES)}", name.where)
+    ((source, argument),) = declared.items()
+    if source not in _SOURCES:
+        raise InputError(f"unknown key '{source}'{did_you_mean(source, _SOURCES)}", source.where)
+    if not isinstance(argument, Text) or not argument.strip():
+        raise InputError(f"{source}: expected a single value", source.where)
+    return source, argument
+
+
+class SecretSources:
+    """Each source is consulted once, however many hosts use it. With `fetch` off, none is."""
+
+    def __init__(self, directory: Path, secrets: Secrets, fetch: bool) -> None:
+        self.secrets = secrets
+        self._directory, self._fetch = directory, fetch
+        self._values: dict[tuple[str, str], str] = {}
+
+    def _read(self, source: str, argument: str) -> str:
+        if source == "value":
+            return argument
+        if source == "env":
+            if argument not in os.environ:
+                raise ValueError(f"the environment has no {argument}")
+            return os.environ[argument]
+        if source == "file":
+            return to_text((self._directory / os.path.expanduser(argument)).read_bytes())
+        # Its errors go to the terminal, and it may prompt there.
+        command = shlex.split(argument)
+        done = subprocess.run(command, stdout=subprocess.PIPE, cwd=self._directory, timeout=_COMMAND_SECONDS)
+        if done.returncode:
+            raise ValueError(f"{command[0]} exited with {done.returncode}")
+        text = to_text(done.stdout)
+        return text[:-1] if text.endswith("\n") and text[:-1].isprintable() else text
+
+    def value(self, name: Text, declared: Tree) -> Text:
+        source, argument = key = _source(name, declared)
+        if self._fetch and key not in self._values:
+            try:
+                self._values[key] = self._read(source, argument)
+            except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+                cause = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
+                raise InputError(f"the secret '{name}' cannot be had: {cause}", argument.where) from None
+            if len(self._values[key].strip()) < SHORTEST:
+                raise InputError(f"the secret '{name}' has fewer than {SHORTEST} characters", argument.where)
+            self.secrets.add(self._values[key], by_line=True)
+        return Text(self._values.get(key, DECOY), name.where, tag="!unsafe")
+
+
+def differing(real: Tree, decoy: Tree) -> list[str]:
+    """The texts that depend on a secret, however a template has changed it."""
+    if isinstance(real, Map):
+        others = decoy if isinstance(decoy, Map) else Map()
+        return [text for key, value in real.items() for text in differing(value, others.get(key))]
+    if isinstance(real, Seq):
+        twins = decoy if isinstance(decoy, Seq) and len(decoy) == len(real) else [None] * len(real)
+        return [text for pair in zip(real, twins, strict=True) for text in differing(*pair)]
+    return [] if real is None or real == decoy else [str(real)]
