@@ -136,7 +136,8 @@ def test_an_edit_made_during_the_apply_is_not_lost(agent, root, file, while_vali
     changes = (
         [write(file, "new", "old", validate=edit["argv"])] if while_validating else [edit, write(file, "new", "old")]
     )
-    assert "has changed since the plan" in apply(agent, root, *changes)[-1]
+    said = "has changed since the plan" if while_validating else "skipped: an earlier step changed"
+    assert said in apply(agent, root, *changes)[-1]
     assert file.read_text() == "theirs"
 
 
@@ -146,7 +147,11 @@ def test_the_journal_is_private_and_written_first(agent, root, file):
     assert apply(agent, root, change := write(file, "new", "old"), peek) == ["done", "done"]
     first, second = entries(root)
     assert (first["format"], first["run"], first["who"], first["step"]) == (1, "run-1", "admin", 1)
-    assert (first["change"], first["before"]["content"], first["before"]["mode"]) == (change, "old", 0o640)
+    assert (first["change"]["path"], first["before"]["content"], first["before"]["mode"]) == (
+        change["path"],
+        "old",
+        0o640,
+    )
     assert (second["step"], second["state"], second["before"]) == (2, "done", {"snapshot": "rules\n"})
     assert {(path.is_dir(), mode(path)) for path in (root, *root.rglob("*"))} == {(True, 0o700), (False, 0o600)}
 
@@ -162,8 +167,7 @@ def test_no_journal_no_change(agent, root, file):
     root.mkdir()
     (root / "journal").touch()
     assert "journal cannot be written" in apply(agent, root, write(file, "new", "old"))[0]
-    with pytest.raises(AgentError, match="not a run id"):
-        apply(agent, root, write(file, "new", "old"), run="../out")
+    assert "not a run id" in apply(agent, root, write(file, "new", "old"), run="../out")[0]
     assert file.read_text() == "old"
 
 

@@ -85,9 +85,7 @@ class ClusterOptions(SiteOptions):
         )
         password = _ask_password() if self.ask_become_pass else None
         become = self.become or self.ask_become_pass
-        site = self.load(
-            fetch_secrets, user=self.user, become=become, become_password=password, ssh_config=self.ssh_config
-        )
+        site = self.load(user=self.user, become=become, become_password=password, ssh_config=self.ssh_config)
         return Cluster(site, options, say, keep)
 
 
