@@ -9,6 +9,14 @@ sysctl:
   # Fixed ports inside the range, which a client could otherwise take first: NFS, Ray, Slurm, NCCL's RAS, torchrun.
   net.ipv4.ip_local_reserved_ports: 2049,6379,6817-6819,28028,29400,29500
 
+network:
+  hostname: routable # a name on 127.0.1.1 makes workers dial themselves
+  cluster_subnet: "{{ job_nets }}"
+  max_clock_skew_s: 10
+
+ports:
+  fixed: [29400, 29500] # torchrun's rendezvous
+
 firewall:
   allow:
     - {ports: "{{ ephemeral_ports }}", from: "{{ job_nets }}"}

@@ -5,6 +5,8 @@ vars:
   slurm_policy: # null on a cluster without Slurm
     sharing: shared # or per-user, or exclusive
     default_mem_per_cpu_mb: 4096 # with no default, a job without --mem takes all of a node's memory
+    # gres: true # every GPU is a GRES; left out, this is judged where slurm.conf has GresTypes=gpu
+    # constrain_devices: true # a job can open only the GPUs that it was given
 
 slurm: "{{ slurm_policy }}"
 
