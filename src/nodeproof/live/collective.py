@@ -11,6 +11,7 @@ from typing import Any
 from nodeproof.formats import nvidia
 from nodeproof.formats.intervals import Intervals
 from nodeproof.live.crew import Crew, Worker
+from nodeproof.live.outcome import Outcome
 from nodeproof.live.readiness import NotReady, Participant, idle_gpus, require_user
 from nodeproof.results import Result, Status, unreachable
 from nodeproof.transport.connector import Connector
@@ -33,12 +34,6 @@ class Settings:
     deadline: float = 120
     force: bool = False
     env: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class Outcome:
-    results: list[Result]
-    details: dict[str, Any]
 
 
 @dataclass(frozen=True)
