@@ -45,9 +45,12 @@ json.dump({"addresses": seen, "logs": logs}, sys.stdout)
 """
 
 
-def random_network(rng):
+def random_network(rng, bridges_first):
     lines, running = ["link set lo up"], {"lo": True}
-    for number, name in enumerate(rng.sample(NAMES, rng.randint(1, 6)), 1):
+    names = rng.sample(NAMES, rng.randint(1, 6))
+    if bridges_first:  # or an `ib` interface would nearly always settle the automatic choice
+        names = ["docker0", "virbr0", *(name for name in names if not name.startswith(("ib", "docker", "virbr")))]
+    for number, name in enumerate(names, 1):
         state = rng.choice(["up", "up", "up", "no carrier", "down"])
         running[name] = state == "up"
         lines.append(f"link add name {name} type veth peer name peer{number}")
@@ -85,7 +88,7 @@ def random_settings(rng, present):
 @pytest.mark.parametrize("version", nccl_witness.VERSIONS)
 def test_the_prediction_is_what_nccl_picks(lab_image, version, seed):
     rng = random.Random(seed)
-    links, running = random_network(rng)
+    links, running = random_network(rng, bridges_first=seed % 3 == 0)
     cases = [{}, *(random_settings(rng, list(running)) for _ in range(CASES_PER_NETWORK))]
     job = {"links": links, "running": running, "cases": cases}
     job |= {"reader": bundle.program("nccl_host"), "witness": nccl_witness.PROGRAM}

@@ -78,6 +78,7 @@ def test_an_unused_port_and_a_gid_index_on_infiniband_are_harmless(node):
     [
         ("chmod 600 /dev/infiniband/uverbs0", "fail", "users cannot open mlx5_0"),
         ("echo NCCL_IB_DISABLE=1 > /etc/environment", "warn", "(/etc/environment:1) keeps NCCL off mlx5_0"),
+        ("printf 'NCCL_NET=IB\\nNCCL_IB_DISABLE=1' > /etc/nccl.conf", "fail", "and stops: NCCL_NET=IB"),
         ("echo NCCL_NET=AWS Libfabric > /etc/nccl.conf", "skip", "plugin"),
     ],
 )

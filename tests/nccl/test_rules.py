@@ -41,6 +41,7 @@ USUAL = table(at0="fe80::1", at2="10.0.0.1", at4="fd00::1", at6="10.1.0.1")
         (USUAL, {"ADDR_RANGE": "10.7.0.0/16"}, NEW, 0),
         (USUAL[:3], {}, NEW, 2),
         (USUAL[:2], {}, NEW, 0),
+        (table(at0="10.0.0.1", at4="fe80::1"), {"ADDR_FAMILY": "AF_INET6"}, NEW, 2),
         (table(at8="10.0.0.1"), {}, NEW, 9),
     ],
 )

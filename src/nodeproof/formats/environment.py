@@ -31,6 +31,8 @@ def pam_env_conf(text: str) -> Iterator[Assignment]:
 
 def shell_profile(text: str, prefix: str) -> Iterator[Assignment]:
     """The names with this prefix. Only an `export` of a literal, outside any block, has a known value."""
+    if prefix not in text:
+        return
     depth, may_have_ended = 0, False
     for number, line in enumerate(text.split("\n"), 1):
         code = re.sub(r"(?:^|\s)#.*", "", line).strip()

@@ -116,6 +116,9 @@ def _surprises(prediction: Prediction, settings: Settings) -> Iterator[str]:
 def _judge_none_picked(prediction: Prediction, settings: Settings, fabric: Fabric) -> Verdict:
     wanted = [port for port in fabric.declared if port.layer in ("infiniband", "ethernet")]
     usable = [port for port in fabric.ports if predict.eligible(port)]
+    if settings.get("NCCL_NET", "").lower() == "ib":
+        fix = f"remove it from {settings.sources['NCCL_NET'].where}, or make a port usable"
+        return failed("none", f"NCCL finds no RDMA port, and stops: {settings.cite('NCCL_NET')}", fix)
     if switch := predict.verbs_turned_off_by(settings):
         if switch == "NCCL_NET" and settings[switch].lower() != "socket":
             return Verdict(Status.SKIP, message=f"{settings.cite(switch)} leaves the choice to a plugin")

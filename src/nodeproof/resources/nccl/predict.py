@@ -11,6 +11,7 @@ from nodeproof.formats.rdma_devices import Gid, Port
 
 Version = tuple[int, ...]
 AUTOMATIC_GID_FROM = (2, 21, 5)
+_EMPTY = ipaddress.IPv6Address("::")
 
 
 def number(settings: Mapping[str, str], name: str, default: int) -> int:
@@ -64,15 +65,16 @@ def pick_gid_index(table: Sequence[Gid], settings: Mapping[str, str], version: V
         return index
     family = 6 if settings.get("NCCL_IB_ADDR_FAMILY") == "AF_INET6" else 4
     within, roce = _address_range(settings, family), number(settings, "NCCL_IB_ROCE_VERSION_NUM", 2)
-    best = next((gid for gid in table if gid.index == 0), None)
-    for gid in table:
-        if gid.index == 0 or gid.address.version != family or (within and gid.address not in within):
+    used = {gid.index: gid for gid in table}
+    # An empty slot reads as `::`, so NCCL takes it for one of the IPv6 family.
+    best, *rest = (used.get(slot) or Gid(slot, _EMPTY, None) for slot in range(max(used, default=0) + 2))
+    for gid in rest:
+        if gid.address.version != family or (within and gid.address not in within):
             continue
-        first_of_family = (best.address.version if best else 6) != family
-        improvable = best is None or best.link_local or best.roce_version != roce
-        if first_of_family or (improvable and not gid.link_local and gid.roce_version == roce):
+        improvable = best.link_local or best.roce_version != roce
+        if best.address.version != family or (improvable and not gid.link_local and gid.roce_version == roce):
             best = gid
-    return best.index if best else 0
+    return best.index
 
 
 @dataclass(frozen=True)

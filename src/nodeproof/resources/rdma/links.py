@@ -7,9 +7,9 @@ from nodeproof.formats import ip
 from nodeproof.formats.lines import put_line
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.resources import image
-from nodeproof.resources.interfaces import ADDRESSES, interfaces_of
+from nodeproof.resources.interfaces import ADDRESSES, interfaces_of, ssh_address
 from nodeproof.resources.kind import Node
-from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Guard, Remedy
+from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Guard, Phase, Remedy
 from nodeproof.resources.verdict import Verdict, failed, passed, worst
 
 UNIT = "/etc/systemd/system/nodeproof-rdma-links.service"
@@ -59,30 +59,41 @@ def _set(name: str, setting: str, before: str) -> tuple[Edit | Command, ...]:
     return (*_persist(name, setting), Command((*command, *setting.split()), undo=(*command, *before.split())))
 
 
+def _await_link(port: Port) -> Command:
+    """A card takes seconds to train its link, and apply's last check must not come sooner. That check judges it."""
+    script = 'for _ in $(seq 30); do grep -q ACTIVE "$0" && break; sleep 1; done'
+    state = f"/sys/class/infiniband/{port.device.name}/ports/{port.number}/state"
+    return Command(("sh", "-c", script, state), phase=Phase.RELOAD, undo=("true",))
+
+
 def switch(port: Port, up: bool, node: Node) -> Remedy:
     """Empty where the interface is already so, or there is none."""
     link = _interface(port, node)
     if link is None or ("UP" in link.flags) == up:
         return Remedy()
     if up:
-        return Remedy(_set(link.name, "up", "down"), f"{link.name} comes up. {_AT_BOOT}", cuts_access=True)
+        steps = (*_set(link.name, "up", "down"), _await_link(port))
+        return Remedy(steps, f"{link.name} comes up. {_AT_BOOT}", cuts_access=True)
     in_use = any(not address.is_link_local for address in link.addresses)
     guards = (Guard("lock-out", f"{link.name} has an address, and setting it down drops its routes"),) if in_use else ()
     effect = f"All traffic over {link.name} stops. {_AT_BOOT}"
     return Remedy(_set(link.name, "down", "up"), effect, "restart", guards, cuts_access=True)
 
 
-def _mtu_remedy(link: ip.Interface, mtu: int, node: Node) -> Remedy:
+def _mtu_remedy(port: Port, link: ip.Interface, mtu: int, node: Node) -> Remedy:
     guards = []
-    own_end = (node.facts.identity.get("ssh_connection") or "").split()[2:3]
-    if mtu > link.mtu and any(str(address.ip) in own_end for address in link.addresses):
+    if mtu > link.mtu and any(address.ip == ssh_address(node.facts) for address in link.addresses):
         # The login that confirms a change is all small packets.
         guards.append(Guard("lock-out", f"SSH uses {link.name}, and would stall if the switch drops {mtu} bytes"))
     rival = getattr(node.role.specs.get("network"), "interfaces", {}).get(link.name)
     if rival and rival.mtu not in (None, mtu):
         guards.append(Guard(None, f"network.interfaces and rdma.devices disagree about the MTU of {link.name}"))
     effect = f"Traffic over {link.name} is interrupted, and its switch port must allow the new MTU. {_AT_BOOT}"
-    return Remedy(_set(link.name, f"mtu {mtu}", f"mtu {link.mtu}"), effect, "restart", tuple(guards), cuts_access=True)
+    steps = (
+        *_set(link.name, f"mtu {mtu}", f"mtu {link.mtu}"),
+        *([_await_link(port)] if port.state == "active" else []),
+    )
+    return Remedy(steps, effect, "restart", tuple(guards), cuts_access=True)
 
 
 def judge_mtu(port: Port, mtu: int, must_be_up: bool, node: Node) -> Verdict:
@@ -91,7 +102,7 @@ def judge_mtu(port: Port, mtu: int, must_be_up: bool, node: Node) -> Verdict:
         return failed("no interface", f"{port} has no network interface", fix)
     verdicts = [passed(link.mtu)]
     if link.mtu != mtu:
-        fix, remedy = f"set the MTU of {link.name} to {mtu}", _mtu_remedy(link, mtu, node)
+        fix, remedy = f"set the MTU of {link.name} to {mtu}", _mtu_remedy(port, link, mtu, node)
         verdicts.append(failed(link.mtu, f"{link.name} has MTU {link.mtu}", fix, remedy))
     if must_be_up and (remedy := switch(port, True, node)):
         verdicts.append(failed("down", f"{link.name} is set down", f"set {link.name} up", remedy))
