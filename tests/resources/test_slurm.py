@@ -79,7 +79,8 @@ def test_what_a_partition_does_and_does_not_inherit(lab, admin):
     assert "ExclusiveUser=YES" not in lab.run("head", "scontrol show partition").stdout
     assert not jobs_share(lab)
     role = "slurm: {partitions: {gpu: {sharing: shared, default_mem_per_cpu_mb: 99}, b: {default_mem_per_cpu_mb: 88}}}"
-    admin.declare(role).mend()
+    assert "ExclusiveUser" not in admin.declare(role).check().result("slurm.partitions.gpu.sharing").message
+    admin.mend()
     assert jobs_share(lab)
     memory = lab.run("head", "scontrol show partition | grep -o 'DefMem[A-Za-z]*=[0-9]*'").stdout.split()
     assert memory == ["DefMemPerCPU=99", "DefMemPerCPU=88", "DefMemPerNode=150000"]
@@ -116,10 +117,15 @@ def test_select_type_changes_only_when_allowed(lab, admin):
     assert jobs_share(lab)
 
 
-def test_a_closed_partition_stays_closed(lab, admin):
+def test_a_closed_partition_stays_closed_through_apply_and_rollback(lab, admin):
+    before = conf(lab)
     lab.run("head", "scontrol update PartitionName=gpu State=DOWN")
-    admin.declare("slurm: {sharing: exclusive}").mend()
-    assert lab.run("head", "sinfo -h -o %a").stdout == "down\n"
+    run = admin.declare("slurm: {sharing: exclusive}").mend().json["run"]
+    assert lab.run("head", "sinfo -h -o '%a %h'").stdout == "down EXCLUSIVE\n"
+    undone = admin.run("rollback --yes", run)
+    assert undone.status == 0, undone.stdout + undone.stderr
+    assert (conf(lab), conf(lab, "cn01")) == (before, before)
+    assert lab.run("head", "sinfo -h -o '%a %h'").stdout == "down NO\n"
 
 
 def test_a_configless_cluster_is_edited_on_the_controller_alone(lab, admin):
