@@ -50,7 +50,7 @@ def test_a_deny_with_no_firewall_makes_a_table_that_undo_removes(lab, admin):
     firewall = Firewall(lab)
     before = firewall.state()
     found = admin.declare("firewall: {deny: [{ports: 111}, {ports: 112}]}", "head").apply()
-    assert {(each.actual[3:], each.manual) for each in found.results} == {(" open after a reload or boot", True)}
+    assert {(each.actual[3:], each.manual) for each in found.wrong} == {(" open after a reload or boot", True)}
     assert firewall.is_shut(111, [4])
     firewall.undo()
     assert firewall.state() == before
@@ -95,7 +95,7 @@ def test_udp_is_judged_apart_from_tcp(firewall, admin):
 def test_without_root_the_verdict_is_unknown_with_advice(firewall, admin):
     checked = admin.declare(ALLOW % ", deny: {ports: 111}", "head").check("-u", "alice")
     assert checked.status == 3
-    assert [(each.status, each.fix) for each in checked.results] == [("unknown", "run with -b, or as root")] * 2
+    assert [(each.status, each.fix) for each in checked.wrong] == [("unknown", "run with -b, or as root")] * 2
 
 
 def test_on_a_stateless_node_the_next_boot_is_unknown(firewall, admin):
