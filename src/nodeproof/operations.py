@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from nodeproof import proving
 from nodeproof.agent.ledger import Item
 from nodeproof.engine import export, node_state, prune, seals
 from nodeproof.engine import fleet as fleets
@@ -26,13 +27,11 @@ from nodeproof.engine.seals import SavedPlan
 from nodeproof.engine.verification import Verifier
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.store import history_of
-from nodeproof.live import collective
-from nodeproof.live.participants import participant
-from nodeproof.live.readiness import Participant
+from nodeproof.live.launch import Launch
 from nodeproof.probe import Probe
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.remedy import ALLOWABLE
-from nodeproof.results import Result, Run, Status
+from nodeproof.results import Result, Run
 from nodeproof.site.loader import Site
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import TransportError
@@ -102,6 +101,7 @@ class Cluster:
             for glob in globs:
                 require_check_glob(glob, flag)
         self.site, self.options, self._say = site, options, say
+        self.say = say
         self.history = history_of(site.directory, options.state)
         self.history.prepare()
         self.connector = Connector(options.forks, options.timeout, options.accept_new_keys, keep)
@@ -233,15 +233,8 @@ class Cluster:
         of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
         return [each.result for each in judge(self.survey(hosts, skip=self.options.skip + of_the_cluster))]
 
-    def _participants(self, hosts: Iterable[str]) -> list[Participant]:
-        return [participant(self.site.everyone[host], self.options.as_user) for host in hosts]
-
     def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
-        if test != "collective":
-            return [
-                Result(host, f"live.{test}", Status.UNKNOWN, message="there is no such live test") for host in hosts
-            ]
-        return collective.run(self._participants(hosts), collective.Settings(), self.connector).results
+        return proving.verification(self, test, hosts)
 
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
         run = _new_run("rollback", self.site)
@@ -252,8 +245,11 @@ class Cluster:
         run.results = [each for each in run.results if (each.check, each.host in unfinished) != ("rollback", True)]
         return self.saved(run)
 
-    def collective(self, settings: collective.Settings) -> Run:
-        run = _new_run("live collective", self.site)
-        outcome = collective.run(self._participants(self.site.targets), settings, self.connector, self._say)
+    def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen
+        """`test` is ports, rdma or collective, and `settings` that module's Settings."""
+        run = _new_run(f"live {test}", self.site)
+        outcome = proving.live_test(
+            self, test, list(self.site.targets), settings or proving.default_settings(test), launch
+        )
         run.results, run.details = outcome.results, outcome.details
         return self.saved(run)

@@ -110,7 +110,7 @@ def host(request: pytest.FixtureRequest, node: Target, cluster: Cluster) -> Any:
 @pytest.fixture
 def collective(request: pytest.FixtureRequest, cluster: Cluster) -> list[Result]:
     """The results of an all-reduce over the chosen nodes."""
-    return cluster.collective(Settings(request.config.getoption("backend"))).results
+    return cluster.live("collective", Settings(request.config.getoption("backend"))).results
 
 
 def _told(result: Result) -> str:

@@ -75,6 +75,10 @@ def start(
     return process
 
 
+def disown(process: "subprocess.Popen[bytes]") -> None:
+    _running.discard(process)
+
+
 def kill(process: "subprocess.Popen[bytes]") -> None:
     """End the process's whole group, which can outlive the process itself."""
     if process in _running:

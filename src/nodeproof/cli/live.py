@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from nodeproof.cli.launching import Launching
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
 from nodeproof.errors import InputError, did_you_mean
@@ -36,6 +37,7 @@ def _environment(given: list[str]) -> dict[str, str]:
 def collective(
     options: ClusterOptions,
     output: Output,
+    launching: Launching,
     backend: Annotated[
         str | None, typer.Option(metavar="|".join(_BACKENDS), help="[default: nccl if a role has GPUs, else tcp]")
     ] = None,
@@ -43,7 +45,6 @@ def collective(
     iterations: Annotated[int, typer.Option(min=1, metavar="N", help="How many are timed.")] = 5,
     deadline: Annotated[float, typer.Option(min=1, max=86400, metavar="SECONDS", help="Then it is a hang.")] = 120,
     env: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="For every rank.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Test busy GPUs too.")] = False,
 ) -> None:
     """Run an all-reduce, one rank per GPU, and check every sum."""
     from nodeproof.live.collective import Settings
@@ -53,6 +54,6 @@ def collective(
     if math.isnan(deadline):
         raise InputError("--deadline takes a number of seconds")
     count = None if size is None else _size(size)
-    settings = Settings(backend, count, iterations, deadline, force, _environment(env or []))
-    with options.connect(False) as cluster:
-        output.finish(cluster.collective(settings))
+    settings = Settings(backend, count, iterations, deadline, launching.force, _environment(env or []))
+    with options.connect(True) as cluster:
+        output.finish(cluster.live("collective", settings, launching.launch()))

@@ -1,6 +1,7 @@
 """Whether a node can take part in a collective, and with how many ranks."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
@@ -27,6 +28,8 @@ class Participant:
     library: str | None = None
     user: str | None = None
     env: dict[str, str] = field(default_factory=dict)
+    role: Any = None
+    """The host's Role, where there is a site."""
 
     @property
     def name(self) -> str:

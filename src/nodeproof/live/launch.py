@@ -1,0 +1,169 @@
+"""Choosing how a live test reaches its nodes, and which of them may be used."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from nodeproof import probe
+from nodeproof.errors import InputError
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.formats.slurm_nodes import SlurmNode
+from nodeproof.live.readiness import NotReady, Participant
+from nodeproof.live.slurm_jobs import JobConnector, NoSlurm, Request, SubmitHost
+from nodeproof.probing import ask
+from nodeproof.results import Status
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+
+_BUSY = "wait for its jobs to end, or use --force"
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: str | None = None
+    """ssh or slurm. Left out, slurm where a role has `slurm` and Slurm answers."""
+    request: Request = field(default_factory=Request)
+    submit_from: str | None = None
+    force: bool = False
+    """Over SSH, test nodes that have jobs."""
+    idle_only: bool = False
+    """Do not queue for nodes that have jobs."""
+
+
+@dataclass
+class Launched:
+    launcher: str
+    connector: Connector
+    nodes: list[Participant] = field(default_factory=list)
+    left_out: dict[str, NotReady | TransportError] = field(default_factory=dict)
+
+
+def submit_host(
+    candidates: Sequence[Endpoint], connector: Connector, env: dict[str, str], user: str | None, names: Sequence[str]
+) -> SubmitHost:
+    """The first where Slurm answers and knows some of `names`. Its session is the caller's to release."""
+    problems = []
+    for endpoint in candidates:
+        try:
+            session = connector.acquire(endpoint, connector.deadline())
+        except TransportError as error:
+            problems.append(f"{endpoint.name}: {error}")
+            continue
+        try:
+            if (desk := SubmitHost(session, env, user)).nodes.find(names):
+                return desk
+            problems.append(f"the Slurm on {endpoint.name} has none of these nodes")
+        except NoSlurm as error:
+            problems.append(str(error))
+        connector.release(session)
+    raise NoSlurm("; ".join(problems) or "there is no machine to submit from")
+
+
+def _asleep(state: SlurmNode | None) -> NotReady | None:
+    return NotReady(Status.SKIP, "Slurm has it powered down or in maintenance") if state and state.is_resting else None
+
+
+def _over_ssh(nodes: Sequence[Participant], desk: SubmitHost | None, launch: Launch, connector: Connector) -> Launched:
+    def obstacle(node: Participant) -> NotReady | TransportError | None:
+        state = desk.nodes.find([node.name]) if desk else None
+        if state and state.busy:
+            return NotReady(Status.SKIP, "busy: Slurm has jobs on it", _BUSY)
+        deadline = connector.deadline()
+        try:
+            with connector.session(node.endpoint, deadline) as session:
+                ask(session, facts := Facts(session.identity), [probe.processes("slurmstepd")], deadline)
+                return (
+                    NotReady(Status.SKIP, "busy: a Slurm job is running", _BUSY) if facts.pids("slurmstepd") else None
+                )
+        except (TransportError, AgentError) as error:
+            return TransportError(str(error), getattr(error, "fix", ""))
+        except NoEvidence as error:
+            return (
+                None if state else NotReady(Status.UNKNOWN, f"it may be busy: {error}", "--force tests it regardless")
+            )
+
+    obstacles = [None] * len(nodes) if launch.force else connector.each(obstacle, nodes)
+    left_out = {node.name: found for node, found in zip(nodes, obstacles, strict=True) if found}
+    return Launched("ssh", connector, [node for node in nodes if node.name not in left_out], left_out)
+
+
+def _by_partition(
+    states: dict[str, SlurmNode], desk: SubmitHost, request: Request
+) -> dict[str | None, dict[str, SlurmNode]]:
+    """As few jobs as will do."""
+    groups: dict[str | None, dict[str, SlurmNode]] = defaultdict(dict)
+    default = desk.default_partition
+    shared = [
+        name for name in next(iter(states.values())).partitions if all(name in s.partitions for s in states.values())
+    ]
+    for host, state in states.items():
+        choices = [request.partition] if request.partition else shared or state.partitions
+        groups[default if default in choices else next(iter(choices), None)][host] = state
+    return groups
+
+
+def _in_jobs(
+    nodes: Sequence[Participant], desk: SubmitHost, launch: Launch, jobs: JobConnector, say: Callable[[str], None]
+) -> Launched:
+    launched, request = Launched("slurm", jobs), launch.request
+    wanted: dict[str, SlurmNode] = {}
+    for node in nodes:
+        if not (state := desk.nodes.find([node.name])):
+            continue  # such as the head node, which is reached as usual
+        if state.is_out:
+            launched.left_out[node.name] = NotReady(
+                Status.SKIP, f"Slurm has it out of service: {state.reason}", "--launcher ssh tests it"
+            )
+        elif not request.reservation and (asleep := _asleep(state)):
+            launched.left_out[node.name] = asleep
+        elif request.partition and request.partition not in state.partitions:
+            launched.left_out[node.name] = NotReady(Status.SKIP, f"it is not in the partition {request.partition}")
+        elif launch.idle_only and not state.is_idle:
+            launched.left_out[node.name] = NotReady(Status.SKIP, "busy: Slurm has jobs on it")
+        else:
+            wanted[node.name] = state
+    for partition, group in _by_partition(wanted, desk, request).items() if wanted else ():
+        try:
+            late = jobs.allocate(group, partition, say)
+            if late and 0 < len(idle := {host: state for host, state in group.items() if state.is_idle}) < len(group):
+                jobs.allocate(idle, partition, say)
+            why = NotReady(Status.SKIP, f"busy: {late}", "try later, or raise --queue-deadline")
+        except NoSlurm as error:
+            why = NotReady(
+                Status.UNKNOWN, str(error), "see --account, --partition, --qos and --as-user, or use --launcher ssh"
+            )
+        launched.left_out |= {host: why for host in group if host not in jobs.jobs}
+    for node in (node for node in nodes if node.name not in launched.left_out):
+        within = replace(node, endpoint=replace(node.endpoint, become=False, local=False), user=None)
+        launched.nodes.append(within if node.name in jobs.jobs else node)
+    return launched
+
+
+@contextlib.contextmanager
+def launched(
+    nodes: Sequence[Participant],
+    launch: Launch,
+    connector: Connector,
+    find_desk: Callable[[], SubmitHost] | None,
+    say: Callable[[str], None],
+) -> Iterator[Launched]:
+    """`find_desk` is None where Slurm is not to be asked. No job outlasts the context."""
+    desk = None
+    try:
+        desk = find_desk() if find_desk else None
+    except NoSlurm as error:
+        if launch.launcher == "slurm":
+            raise InputError(f"--launcher slurm: Slurm does not answer ({error}); see --submit-from") from None
+        say(f"Using SSH, since Slurm does not answer ({error})")
+    if desk is None or launch.launcher == "ssh":
+        if desk:
+            connector.release(desk.session)
+        yield _over_ssh(nodes, desk, launch, connector)
+        return
+    jobs = JobConnector(connector, desk, launch.request)
+    try:
+        yield _in_jobs(nodes, desk, launch, jobs, say)
+    finally:
+        jobs.end_jobs()
+        connector.release(desk.session)

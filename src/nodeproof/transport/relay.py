@@ -1,0 +1,110 @@
+"""Streams to commands on another machine, all carried by one session to it."""
+
+import itertools
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from nodeproof.agent.text import to_bytes, to_text
+from nodeproof.transport.endpoint import AgentError, TransportError
+from nodeproof.transport.session import Session
+from nodeproof.transport.stream import remaining
+
+_POLL_SECONDS = 0.02
+
+
+class RelayedStream:
+    transport = "relay"
+
+    def __init__(self, relay: "Relay", name: str) -> None:
+        self._relay, self._name = relay, name
+        self._merging = True
+        self.events: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
+        self.ended = threading.Event()
+
+    def send(self, data: bytes, deadline: float) -> None:
+        self._relay.post(self._name, data)
+
+    def receive(self, deadline: float) -> bytes:
+        while True:
+            try:
+                channel, data = self.events.get(timeout=remaining(deadline))
+            except queue.Empty:
+                raise TimeoutError from None
+            if channel == "end":
+                self.events.put((channel, data))
+            if channel != "err" or self._merging:
+                return data
+
+    def stop_merging(self) -> None:
+        self._merging = False
+
+    def explain(self, output: str) -> TransportError | None:
+        return None
+
+    def close(self) -> None:
+        self._relay.post(self._name, None)
+        self.events.put(("end", b""))
+
+
+class Relay:
+    """It has the session to itself until `close`."""
+
+    def __init__(self, session: Session, timeout: float) -> None:
+        self._session, self._timeout = session, timeout
+        self._streams: dict[str, RelayedStream] = {}
+        self._names = map(str, itertools.count())
+        self._outbox: list[tuple[str, bytes | None]] = []
+        self._lock, self._turn, self._closing = threading.Lock(), threading.Lock(), threading.Event()
+        self._pump = threading.Thread(target=self._carry, daemon=True)
+        self._pump.start()
+
+    def open(self, argv: Sequence[str], env: Mapping[str, str], user: str | None) -> RelayedStream:
+        with self._turn:
+            name = next(self._names)
+            stream = self._streams[name] = RelayedStream(self, name)
+            deadline = time.monotonic() + self._timeout
+            self._session.call("relay", "start", deadline, name=name, argv=argv, env=env, user=user)
+        return stream
+
+    def post(self, name: str, data: bytes | None) -> None:
+        """None closes the command's input."""
+        with self._lock:
+            self._outbox.append((name, data))
+
+    def _exchange(self) -> None:
+        with self._turn, self._lock:  # locks are not fair, so this is where a waiting `open` gets its turn
+            outbox, self._outbox = self._outbox, []
+        send: dict[str, str] = defaultdict(str)
+        for name, data in outbox:
+            send[name] += to_text(data or b"")
+        arguments = {"send": send, "close": [name for name, data in outbox if data is None], "wait": _POLL_SECONDS}
+        for name, channel, text in self._session.call(
+            "relay", "exchange", time.monotonic() + self._timeout, **arguments
+        ):
+            self._streams[name].events.put((channel, to_bytes(text)))
+            if channel == "end":
+                self._streams[name].ended.set()
+
+    def _carry(self) -> None:
+        try:
+            while not self._closing.is_set():
+                self._exchange()
+        except (TransportError, AgentError, KeyError, TypeError, ValueError):
+            self._session.close()
+        finally:
+            for stream in list(self._streams.values()):
+                stream.events.put(("end", b""))
+                stream.ended.set()
+
+    def close(self) -> None:
+        """End every command's input, and give the commands a while to tidy up."""
+        deadline = time.monotonic() + 15
+        for stream in self._streams.values():
+            stream.close()
+        for stream in self._streams.values():
+            stream.ended.wait(max(0, deadline - time.monotonic()))
+        self._closing.set()
+        self._pump.join(self._timeout)

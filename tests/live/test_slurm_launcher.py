@@ -1,0 +1,92 @@
+"""Live tests as real Slurm jobs."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support.admin import Admin
+from support.proofs import eventually, job_state, submit
+
+TCP = ("--backend", "tcp", "--size", "4096")
+
+
+@pytest.fixture(scope="module")
+def slurm_lab(start_module_lab):
+    return start_module_lab(3, slurm=True)
+
+
+def queue(lab):
+    return lab.run("head", "squeue -h -o %j").stdout.split()
+
+
+@pytest.fixture
+def admin(slurm_lab, tmp_path):
+    yield Admin(tmp_path, slurm_lab.inventory).declare("slurm: {sharing: shared}")
+    slurm_lab.run("head", "scancel -u alice; scancel -u root")
+    eventually(lambda: not queue(slurm_lab))
+
+
+def statuses(outcome):
+    return {result.host: result.status for result in outcome.results}
+
+
+def test_a_user_with_no_ssh_to_compute_nodes_tests_them_in_a_job(slurm_lab, admin):
+    logins = slurm_lab.run("cn01", "grep -c Accepted /var/log/sshd.log", check=False).stdout
+    tested = admin.run("live collective", *TCP, "-u", "alice")
+    assert (tested.status, tested.json["launcher"]) == (0, "slurm"), tested.stdout
+    assert statuses(tested) == dict.fromkeys(["head", "cn01", "cn02", "cn03"], "pass")
+    assert slurm_lab.run("cn01", "grep -c Accepted /var/log/sshd.log", check=False).stdout == logins
+    last = slurm_lab.run("head", "squeue -h -t all -n nodeproof -S -i -o '%u %N %T'").stdout.splitlines()[0]
+    assert last.startswith("alice ")
+    eventually(lambda: not queue(slurm_lab))
+
+
+def test_busy_nodes_are_queued_for_only_up_to_the_deadline(slurm_lab, admin):
+    job = submit(slurm_lab, "-w cn02")
+    eventually(lambda: job_state(slurm_lab, job).startswith("RUNNING"))
+    tested = admin.run("live collective", *TCP, "-l", "compute", "--queue-deadline", "5")
+    assert statuses(tested) == {"cn01": "pass", "cn02": "skip", "cn03": "pass"}
+    assert "was pending" in tested.result("live", "cn02").message
+    eventually(lambda: queue(slurm_lab) == ["wrap"])
+
+    assert statuses(admin.run("live collective", *TCP, "-l", "compute", "--launcher", "ssh"))["cn02"] == "skip"
+    assert statuses(admin.run("live collective", *TCP, "-l", "compute", "--force"))["cn02"] == "pass"
+    assert job_state(slurm_lab, job).startswith("RUNNING")
+
+
+def test_a_request_that_slurm_refuses_is_unknown_and_says_why(admin):
+    tested = admin.run("live collective", *TCP, "-l", "compute", "--reservation", "nowhere")
+    assert (tested.status, set(statuses(tested).values())) == (3, {"unknown"})
+    assert "reservation is invalid" in tested.results[0].message
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_a_killed_controller_leaves_no_job(slurm_lab, admin, queued):
+    blockers = ["wrap"] if queued and submit(slurm_lab, "-w cn02") else []
+    command = [
+        sys.executable,
+        "-m",
+        "nodeproof",
+        "live",
+        "collective",
+        *admin.options,
+        *TCP,
+        "--iterations",
+        "10000000",
+    ]
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as controller:
+        assert any(("Waiting" if queued else " ranks ") in line for line in controller.stderr)
+        assert "nodeproof" in queue(slurm_lab)
+        controller.kill()
+    eventually(lambda: queue(slurm_lab) == blockers)
+    eventually(lambda: not slurm_lab.run("cn01", "pgrep python3", check=False).stdout)
+
+
+def test_without_slurm_ssh_is_used_unless_slurm_was_asked_for(lab, tmp_path):
+    admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")
+    assert admin.run("live collective", *TCP).json["launcher"] == "ssh"
+    refused = admin.run("live collective", *TCP, "--launcher", "slurm")
+    assert (refused.status, "Slurm does not answer" in refused.stderr) == (2, True)
