@@ -6,6 +6,8 @@ from typing import Any
 
 from nodeproof.facts import Facts
 
+SITE = "(site)"
+"""The host of a result that is about no node."""
 PLAN_FOOTER = "# For `nodeproof apply --plan`: "
 """Starts the last line of a plan that is saved as text."""
 

@@ -1,13 +1,15 @@
 """Saving and loading runs."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
+import re
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +22,8 @@ from nodeproof.results import Change, Result, Run, Status
 
 _LOCK_WAIT_SECONDS = 300
 _RUNS_LOOKED_BACK = 100
+_RUNS_REMEMBERED = 1000
+_BEFORE = "{} < coalesce((SELECT number FROM runs WHERE id = ?), 1 << 62)"
 
 
 class Summary(NamedTuple):
@@ -30,6 +34,24 @@ class Summary(NamedTuple):
     exit_status: int
     nodes: int
     changes: int
+
+
+class Visit(NamedTuple):
+    """One host in one run."""
+
+    run: str
+    command: str
+    started: float
+    statuses: Mapping[str, Status]
+    failed: frozenset[str]
+
+
+class Past(NamedTuple):
+    """Both the newest first."""
+
+    runs: list[tuple[str, str, float]]
+    """Id, command and start."""
+    visits: dict[str, list[Visit]]
 
 
 def _digest(text: str) -> bytes:
@@ -148,7 +170,7 @@ class History:
         known = [row[0] for row in database.execute("SELECT id FROM runs ORDER BY number DESC LIMIT 1000")]
         raise InputError(f"there is no run '{name}' in {self.path.parent}{did_you_mean(name, known)}")
 
-    def load(self, name: str = "last", with_facts: bool = False) -> Run:
+    def load(self, name: str = "last", with_facts: bool = False, hosts: Container[str] | None = None) -> Run:
         with self._transaction() as database:
             number, blobs = self._number(database, name), _Blobs(database)
             query = "SELECT id, command, started, who, site_commit, refusals, details FROM runs WHERE number = ?"
@@ -157,6 +179,8 @@ class History:
             run.refusals, run.details = json.loads(refusals), json.loads(details)
             query = "SELECT host, results, identity, facts, facts_before FROM nodes WHERE run = ? ORDER BY position"
             for host, results, identity, after, before in database.execute(query, (number,)):
+                if hosts is not None and host not in hosts:
+                    continue
                 for fields in map(blobs.get_json, blobs.get_json(results)):
                     run.results.append(Result(host, **fields | {"status": Status(fields["status"])}))
                 for facts, stored in ((run.facts, after), (run.facts_before, before)):
@@ -166,16 +190,65 @@ class History:
             run.changes = [Change(host, **blobs.get_json(blob)) for host, blob in database.execute(query, (number,))]
             return run
 
-    def earlier(self, host: str, asked: Probe) -> Facts | None:
+    def earlier(self, host: str, asked: Probe, before: str | None = None) -> Facts | None:
         """The newest saved answer of a host to one probe, with its identity at the time."""
-        query = "SELECT identity, facts FROM nodes WHERE host = ? AND facts IS NOT NULL ORDER BY run DESC LIMIT ?"
+        query = f"""
+            SELECT identity, facts FROM nodes WHERE host = ? AND facts IS NOT NULL AND {_BEFORE.format("run")}
+            ORDER BY run DESC LIMIT ?"""
         with self._transaction() as database:
             blobs, question = _Blobs(database), json.dumps(asked)
             if (number := blobs.find(question)) is not None:
-                for identity, stored in database.execute(query, (host, _RUNS_LOOKED_BACK)):
+                for identity, stored in database.execute(query, (host, before, _RUNS_LOOKED_BACK)):
                     if answer := dict(blobs.get_json(stored)).get(number):
                         return Facts.restored(json.loads(identity), {question: blobs.get(answer)})
         return None
+
+    def past(self, hosts: Iterable[str], before: str | None = None) -> Past:
+        """How each host fared in the runs before one, or in all if that one is not saved."""
+        visits: dict[str, list[Visit]] = {host: [] for host in hosts}
+        if not self.path.exists():
+            return Past([], visits)
+        with self._transaction() as database:
+            blobs = _Blobs(database)
+
+            @functools.cache
+            def outcome(number: int) -> tuple[str, Status]:
+                fields = blobs.get_json(number)
+                return fields["check"], Status(fields["status"])
+
+            @functools.cache
+            def summary(number: int) -> tuple[dict[str, Status], frozenset[str]]:
+                outcomes = list(map(outcome, blobs.get_json(number)))
+                failed = frozenset(check for check, status in outcomes if status is Status.FAIL)
+                return dict(outcomes) | dict.fromkeys(failed, Status.FAIL), failed
+
+            query = f"SELECT number, id, command, started FROM runs WHERE {_BEFORE.format('number')} ORDER BY number DESC LIMIT ?"
+            runs = database.execute(query, (before, _RUNS_REMEMBERED)).fetchall()
+            for number, *header in runs:
+                for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
+                    if host in visits:
+                        visits[host].append(Visit(*header, *summary(results)))  # type: ignore[call-arg]
+            return Past([tuple(run[1:]) for run in runs], visits)
+
+    def details_since(self, started: float) -> list[dict[str, Any]]:
+        with self._transaction() as database:
+            return [
+                json.loads(text)
+                for (text,) in database.execute("SELECT details FROM runs WHERE started > ?", (started,))
+            ]
+
+    def forget(self, started_before: float) -> None:
+        """Drop old runs, and whatever only they held. SQLite reuses the space."""
+        with self._transaction(writing=True) as database:
+            if not database.execute("DELETE FROM runs WHERE started < ?", (started_before,)).rowcount:
+                return
+            kept = {number for (number,) in database.execute("SELECT DISTINCT change FROM changes")}
+            lists = " UNION ".join(f"SELECT {column} FROM nodes" for column in ("results", "facts", "facts_before"))
+            for number, data in database.execute(f"SELECT id, data FROM blobs WHERE id IN ({lists})"):
+                kept.add(number)
+                kept.update(map(int, re.findall(rb"\d+", zlib.decompress(data))))
+            unused = [row for row in database.execute("SELECT id FROM blobs") if row[0] not in kept]
+            database.executemany("DELETE FROM blobs WHERE id = ?", unused)
 
     def summaries(self, most: int) -> list[Summary]:
         """The newest first."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nodeproof.formats.hostlist import fold
-from nodeproof.results import Change, Result, Run, Status
+from nodeproof.results import SITE, Change, Result, Run, Status
 
 _ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
 _RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"
@@ -96,7 +96,7 @@ class TextReport:
         if run.command == "lint":
             yield f"The site is valid{f'; its roles give {tally}' if tally else ''}."
             return
-        hosts = counted(len({result.host for result in run.results}), "node")
+        hosts = counted(len({result.host for result in run.results} - {SITE}), "node")
         yield f"{counted(len(run.results), 'check')} on {hosts}: {tally or 'nothing was checked'}  (run {run.id})"
 
     def render(self, run: Run, with_diffs: bool = True) -> str:
