@@ -134,4 +134,6 @@ class Blueprint:
             "/etc/security/limits.d/50-jobs.conf": "* - memlock 1024\n* - nofile 4096\n",
         }
         address = self.address(name, "ib0")
-        return files | plain(for_jobs) | gpu_hardware.files(address) | ({} if self.vm else rdma_hardware.files())
+        return (
+            files | plain(for_jobs) | gpu_hardware.files(address, self.vm) | ({} if self.vm else rdma_hardware.files())
+        )

@@ -50,20 +50,25 @@ def _kernel_view(index: int) -> dict[str, str]:
     }
 
 
-def files(address: str) -> Files:
+def _kernel_log() -> Files:
+    log = f"[    0.000000] NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {DRIVER}  (stand-in)\n"
+    dmesg = "#!/bin/sh\n# A stand-in: the real log is the host's.\nexec cat /lab/kernel.log\n"
+    return plain({"/lab/kernel.log": log}) | {"/usr/bin/dmesg": (dmesg, 0o755)}
+
+
+def files(address: str, own_kernel: bool = False) -> Files:
     texts = {
         "/lab/gpus.json": json.dumps({"gpus": [_gpu(index) for index in range(GPUS)], "processes": []}),
         "/lab/stand-in.conf": f"STAND_IN_GPUS={GPUS}\nSTAND_IN_ADDRESS={address}\n",
-        "/lab/kernel.log": f"[    0.000000] NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {DRIVER}  (stand-in)\n",
         "/lab/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {DRIVER}  (stand-in)\n",
         "/usr/local/cuda/version.json": json.dumps({"cuda": {"name": "CUDA SDK (stand-in)", "version": "12.4.1"}}),
         "/usr/lib/systemd/system/nvidia-persistenced.service": _PERSISTENCE_DAEMON,
     }
     for index in range(GPUS):
         texts |= _kernel_view(index)
-    return plain(texts) | {
+    shown = plain(texts) | ({} if own_kernel else _kernel_log())
+    return shown | {
         "/usr/bin/nvidia-smi": program("nvidia-smi.py"),
-        "/usr/bin/dmesg": ("#!/bin/sh\n# A stand-in: the real log is the host's.\nexec cat /lab/kernel.log\n", 0o755),
         "/usr/lib/libcuda.so": symlink("libcuda.so.1"),
         "/etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service": symlink(
             "/usr/lib/systemd/system/nvidia-persistenced.service"
