@@ -1,0 +1,39 @@
+"""The gpu kind against real systemd and a real device cgroup. The GPUs are stand-ins."""
+
+import json
+
+import pytest
+
+from nodeproof.transport import bundle
+from support.gpus import Gpus
+
+MANAGER = "nvidia-fabricmanager.service"
+PERSISTENCE = "nodeproof-gpu-persistence.service"
+_UNDO = f"""
+systemctl disable --now {MANAGER}; systemctl disable --now {PERSISTENCE}
+rm -f /etc/systemd/system/{MANAGER} /etc/systemd/system/{PERSISTENCE} /usr/local/bin/nv-fabricmanager /dev/nvidia1
+systemctl enable nvidia-persistenced.service; systemctl daemon-reload; nvidia-smi -pm 1
+"""
+
+
+@pytest.fixture
+def gpus(vm_lab):
+    yield Gpus(vm_lab)
+    vm_lab.run("cn01", _UNDO)
+
+
+def test_apply_starts_the_fabric_manager_and_persists_persistence_mode(gpus, vm_admin):
+    gpus.install_fabric_manager("550.90.07")
+    gpus.run("systemctl disable nvidia-persistenced.service; nvidia-smi -pm 0")
+    vm_admin.declare("gpu: {fabric_manager: true, persistence_mode: true}", "cn01").mend("--timeout", "300")
+    gpus.run(f"systemctl is-active {MANAGER} && systemctl is-enabled {MANAGER}")
+    assert PERSISTENCE in gpus.run("systemctl show --property Wants multi-user.target").stdout
+    gpus.run(f"nvidia-smi -pm 0; systemctl start {PERSISTENCE}")
+    assert gpus.run("nvidia-smi -q -x").stdout.count("<persistence_mode>Enabled") == 2
+
+
+def test_a_device_cgroup_is_told_from_a_lost_gpu(gpus):
+    gpus.run("mknod -m 666 /dev/nvidia1 c 195 1")
+    confined = "systemd-run --quiet --pipe --wait --property DevicePolicy=closed python3 -"
+    report = json.loads(gpus.run(confined, stdin=bundle.program("gpu_report")).stdout)
+    assert (len(report["gpus"]), report["confined"]) == (1, [1])
