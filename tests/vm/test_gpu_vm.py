@@ -1,4 +1,4 @@
-"""The gpu kind against real systemd and a real device cgroup. The GPUs are stand-ins."""
+"""The gpu kind against real systemd, a real device cgroup and a real kernel log. The GPUs are stand-ins."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 
 from nodeproof.transport import bundle
 from support.gpus import Gpus
+from support.proofs import eventually
 
 MANAGER = "nvidia-fabricmanager.service"
 PERSISTENCE = "nodeproof-gpu-persistence.service"
@@ -37,3 +38,15 @@ def test_a_device_cgroup_is_told_from_a_lost_gpu(gpus):
     confined = "systemd-run --quiet --pipe --wait --property DevicePolicy=closed python3 -"
     report = json.loads(gpus.run(confined, stdin=bundle.program("gpu_report")).stdout)
     assert (len(report["gpus"]), report["confined"]) == (1, [1])
+
+
+def test_an_xid_is_found_in_the_journal_after_the_ring_is_cleared(gpus, vm_admin):
+    def result():
+        return vm_admin.declare("gpu: {count: 2}", "cn01").check("--timeout", "300").result("gpu.xid")
+
+    # An unclassified code, which only warns: the journal keeps it for the tests that follow.
+    gpus.run("echo 'NVRM: Xid (PCI:0000:1b:00): 999, planted' >/dev/kmsg")
+    assert result().actual == "Xid 999"
+    eventually(lambda: "planted" in gpus.run("journalctl --dmesg --lines 20").stdout)
+    gpus.run("dmesg --clear")
+    assert result().actual == "Xid 999"
