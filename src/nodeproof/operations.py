@@ -33,6 +33,7 @@ from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.remedy import ALLOWABLE
 from nodeproof.results import Result, Run
 from nodeproof.site.loader import Site
+from nodeproof.tickets.ticket import Ticket
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import TransportError
 
@@ -85,6 +86,11 @@ def _new_run(command: str, site: Site) -> Run:
 def lint(site: Site) -> Run:
     """Contacts no node, and is not saved."""
     return replace(_new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
+
+
+def ticket_run(ticket: Ticket) -> Run:
+    """Contacts no node, and is not saved."""
+    return replace(_new_run("ticket"), details=ticket.details())
 
 
 class Cluster:

@@ -88,6 +88,11 @@ class Run:
     def exit_status(self) -> int:
         if self.refusals and self.command != "plan":
             return 2
+        if self.command == "ticket":
+            causes = self.details["causes"]
+            if any(cause["fault"] == "cluster" and cause["verdict"] != "cleared" for cause in causes):
+                return 1
+            return 3 if any(cause["cause"] == "unrecognised" for cause in causes) else 0
         statuses = {result.status for result in self.results}
         if Status.FAIL in statuses or any(change.state not in ("done", "already") for change in self.changes):
             return 1

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nodeproof import __version__
-from nodeproof.cli import lab, live, runs, sites
+from nodeproof.cli import lab, live, runs, sites, ticket
 from nodeproof.errors import InputError
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     runs.history,
 ):
     app.command()(command)
+app.command()(ticket.ticket)
 app.add_typer(live.app, name="live")
 app.add_typer(lab.app, name="lab")
 

@@ -1,0 +1,51 @@
+"""A ticket as a reply to paste. Text from a log stays inside code marks, where it cannot become a link or markup."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nodeproof.formats.hostlist import fold
+from nodeproof.reports.as_text import printable
+from nodeproof.reports.ticket import FAULTS, clue_rows, conclusion, script_problems
+from nodeproof.results import Run
+
+
+def _marks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+def _code(text: str) -> str:
+    marks, space = _marks(text, 1), " " * ("`" in text)
+    return f"{marks}{space}{_one_line(text)}{space}{marks}"
+
+
+def _prose(text: str) -> str:
+    """Advice holds shell words such as $((...)) and wildcards, outside its code marks too."""
+    parts = text.split("`")
+    return "`".join(part if index % 2 else re.sub(r"([*$<])", r"\\\1", part) for index, part in enumerate(parts))
+
+
+def _cause(cause: dict[str, Any]) -> Iterator[str]:
+    yield f"### {_prose(cause['title'])} ({cause['verdict']})"
+    where = f" Nodes: {_code(fold(cause['hosts']))}." if cause["hosts"] else ""
+    fault = f" This points to {FAULTS[cause['fault']]}." if cause["fault"] else ""
+    yield _prose(cause["explanation"]) + fault + where
+    quoted = "\n".join(_one_line(f"{each['file']}:{each['line']}: {each['text']}") for each in cause["evidence"])
+    yield f"{_marks(quoted, 3)}text\n{quoted}\n{_marks(quoted, 3)}"
+    for label, key in (("What the admin changes", "admin"), ("What you can do", "workaround")):
+        if cause[key]:
+            yield f"**{label}:** {_prose(cause[key])}"
+
+
+def render(run: Run) -> str:
+    details = run.details
+    parts = [part for cause in details["causes"] for part in _cause(cause)]
+    if problems := [f"- {_code(where)}: {what}" for where, what in script_problems(details)]:
+        parts += ["### The job script", "\n".join(problems)]
+    if rows := clue_rows(details["clues"]):
+        parts += ["### The job", "\n".join(f"- {label}: {_code(text)}" for label, text in rows.items())]
+    return "\n\n".join([*parts, *map(_code, details["notes"]), conclusion(details)]) + "\n"

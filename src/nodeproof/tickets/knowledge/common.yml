@@ -1,0 +1,99 @@
+# What is not a cause. The format is described in docs/tickets.md.
+observations:
+  connection-failed:
+    - (connect|connecting|connection) ... (timed out|timeout|refused|failed|no route to host|network is unreachable)
+    - (failed|unable) to connect
+    - (could not|couldn't|cannot) connect
+    - (timed out|timeout) ... (connect|connecting|waiting for clients)
+    - socket timeout
+    - connectFullMesh failed
+    - socketPollConnect ... (returned|exceeded)
+  nccl-failed:
+    - NCCL WARN
+    - (ncclSystemError|ncclInternalError|ncclRemoteError|ncclUnhandledCudaError)
+    - NCCL (error|failure)
+    - watchdog caught collective operation timeout
+  finished:
+    - out of bounds values 0 OK
+    - (training|job|run) (complete|completed|finished|done)
+    - worker group successfully finished
+    - (completed|finished) successfully
+  communicating:
+    - NCCL INFO ... init complete
+    - is connected to * peer ranks
+  on-sockets:
+    - NCCL INFO using network socket
+  gpudirect-on:
+    - via NET ... GDRDMA
+    - GPU Direct RDMA enabled
+  roce:
+    - NET/IB using ... RoCE
+    - link layer (RoCE|ethernet)
+    - (localGid|localGids|remoteGid|remoteGids) ffff
+
+harmless:
+  - NET/Plugin ... (no plugin found|could not find|plugin load|failed to find|using internal|cannot open shared object)
+  - (TUNER|PROFILER|ENV|GIN)/Plugin
+  - NCCL INFO ... (libnccl-net|libnccl-tuner|libnccl-profiler)
+  - NCCL INFO failed to open libmlx5
+  - NCCL INFO ... (dlvsym|dlsym) failed on mlx5dv
+  - address family not supported by protocol
+  - unable to register (cuDNN|cuFFT|cuBLAS) factory
+  - TF-TRT warning
+  - could not load dynamic library (libnvinfer|libnvinfer_plugin)
+  - ignore above cudart dlerror
+  - successful NUMA node read from SysFS
+  - computation placer already registered
+  - unable to initialize backend (tpu|rocm|tpu_driver)
+  - destroy_process_group was not called before program exit
+  - failed to load image Python extension
+  - error_file N/A
+  - to enable traceback see
+  - (NCCL|TORCH_NCCL)_ASYNC_ERROR_HANDLING (is deprecated|set by environment)
+  - task/cgroup unable to add task ... to memory cg
+  - couldn't chdir to ... going to /tmp instead
+
+echoes:
+  - connection (closed|reset) by (remote peer|peer|remote)
+  - broken pipe
+  - (ncclRemoteError|remote process exited or there was a network error)
+  - (ChildFailedError|ProcessExitedException|SignalException|CommClosedError|RendezvousClosedError)
+  - watchdog caught collective operation timeout
+  - (watchdog thread terminated|taking the entire process down)
+  - NCCL communicator was aborted
+  - some NCCL operations have failed or timed out
+  - (exception|timeout) ... detected by watchdog
+  - sending process * closing signal
+  - failed exitcode * local_rank
+  - received ... death signal
+  - srun ... (exited with exit code|terminated|killed|aborted)
+  - (STEP|JOB) ... CANCELLED AT
+  - (mpirun|mpiexec|prterun) (detected|noticed) that
+  - MPI_ABORT was invoked
+  - failed to recv got 0 bytes
+  - work request flushed error
+  - timed out waiting * for (send|recv) operation to complete
+  - the actor died unexpectedly
+
+failures:
+  - <Error:>
+  - <error:>
+  - <ERROR>
+  - <Exception:>
+  - <FATAL>
+  - <Fatal>
+  - <fatal:>
+  - <FAILED>
+  - <Error]>
+  - <panic:>
+  - <Aborted>
+  - <Killed>
+  - NCCL WARN
+  - (NCCL|CUDA) (failure|error)
+  - (segmentation fault|core dumped|bus error|illegal instruction|kernel panic|segfault at)
+  - terminate called (after|without)
+  - (failed|exited|exits) with (error|exit code|return code|status|code) (1|2|3|6|9|11|127|134|137|139|255)
+  - (check|assertion) failed
+  - caught signal
+  - NVRM Xid
+  - (connection refused|connection timed out|permission denied)

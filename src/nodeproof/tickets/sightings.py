@@ -1,0 +1,83 @@
+"""One pass over a ticket's logs, which keeps the clues and a few lines for each thing that was seen."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nodeproof.errors import InputError, Where
+from nodeproof.tickets import clues
+from nodeproof.tickets.clues import Clues, Mentions, Peer, gather
+from nodeproof.tickets.knowledge import Knowledge, Meaning
+from nodeproof.tickets.phrases import DIGITS
+from nodeproof.tickets.reading import Line, Log, NotText
+from nodeproof.tickets.sieve import Sieve
+
+_KEPT_LINES = 3
+
+
+@dataclass
+class Sighting:
+    """All the lines that say one thing."""
+
+    order: int = 0
+    """Where the first of them stands in the ticket."""
+    lines: dict[tuple[str, bytes], Line] = field(default_factory=dict)
+    """The first few that differ in file or wording."""
+    hosts: set[str] = field(default_factory=set)
+    peers: set[Peer] = field(default_factory=set)
+    unplaced: set[tuple[str, int | None]] = field(default_factory=set)
+    """The file and rank of lines that name no host."""
+
+    def add(self, order: int, line: Line, seen: Mentions) -> None:
+        self.order = self.order or order
+        if len(self.lines) < _KEPT_LINES:
+            self.lines.setdefault((line.file, line.text.encode().translate(None, DIGITS)), line)
+        gather(self.hosts, seen.hosts)
+        gather(self.peers, seen.peers)
+        if not seen.hosts:
+            gather(self.unplaced, [(line.file, seen.rank)])
+
+
+@dataclass
+class Sightings:
+    clues: Clues = field(default_factory=Clues)
+    signs: dict[frozenset[tuple[str, int]], Sighting] = field(default_factory=lambda: defaultdict(Sighting))
+    """By all the signs that the lines show. Which of them holds is known only at the end of the ticket."""
+    observations: set[str] = field(default_factory=set)
+    failures: Sighting = field(default_factory=Sighting)
+    echoes: Sighting = field(default_factory=Sighting)
+    notes: list[str] = field(default_factory=list)
+    _count: int = 0
+
+    def add(self, line: Line, meaning: Meaning) -> None:
+        self._count += 1
+        seen = self.clues.read(line)
+        if "harmless" in meaning.marks:
+            return
+        self.observations |= meaning.observations
+        if meaning.signs:
+            self.signs[frozenset(meaning.signs)].add(self._count, line, seen)
+        if meaning.marks:
+            (self.echoes if "echoes" in meaning.marks else self.failures).add(self._count, line, seen)
+
+
+def read_logs(logs: Sequence[Log], knowledge: Knowledge) -> Sightings:
+    found, sieve = Sightings(), Sieve(knowledge.phrases, clues.WORDS)
+    for log in logs:
+        found.clues.read_name(log.name)
+        try:
+            for block in log.blocks():
+                for line, phrases in sieve.sift(log.name, block):
+                    found.add(line, knowledge.meaning(phrases))
+        except NotText:
+            if not log.from_folder:
+                raise
+            log.notes.append("left out, since it is not text")
+        found.notes += (f"{log.name}: {note}" for note in log.notes)
+    if logs and not any(log.lines for log in logs):
+        if found.notes or len(logs) > 1:
+            raise InputError("; ".join(["there is no text to read", *found.notes[:3]]))
+        raise InputError("is empty; a job's errors may be in another file (sbatch --error)", Where(logs[0].name))
+    if sieve.sampled:
+        found.notes.append("Lines that repeat very often were sampled, so lists of hosts and ranks may be incomplete.")
+    return found

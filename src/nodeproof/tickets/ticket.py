@@ -1,0 +1,67 @@
+"""A ticket as far as its own text can take it. Nothing here contacts a node."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from nodeproof.tickets.clues import Clues
+from nodeproof.tickets.diagnosis import Cause, diagnose, evidence_of
+from nodeproof.tickets.knowledge import Knowledge
+from nodeproof.tickets.reading import Line, Log, logs_at
+from nodeproof.tickets.script import JobScript, read_script
+from nodeproof.tickets.sightings import read_logs
+
+_SCRIPTS_CAUSE = "application"
+
+
+@dataclass
+class Ticket:
+    logs: list[Log]
+    clues: Clues
+    causes: list[Cause]
+    script: JobScript | None
+    notes: list[str]
+
+    @property
+    def nccl_settings(self) -> dict[str, str]:
+        """The job's own. What NCCL logged wins over what the script meant to set."""
+        meant = {name: setting.value for name, setting in self.script.settings.items()} if self.script else {}
+        return meant | self.clues.settings
+
+    def details(self) -> dict[str, Any]:
+        """For Run.details."""
+        return {
+            "causes": [cause.as_json() for cause in self.causes],
+            "clues": self.clues.as_json() | {"settings": self.nccl_settings},
+            "logs": [{"file": log.name, "lines": log.lines} for log in self.logs],
+            "script": self.script and _script_as_json(self.script),
+            "notes": self.notes,
+        }
+
+
+def _script_as_json(script: JobScript) -> dict[str, Any]:
+    return {
+        "file": script.file,
+        "requests": asdict(script.requests),
+        "settings": {name: setting.value for name, setting in script.settings.items()},
+        "ports": sorted(script.ports),
+        "problems": [problem._asdict() for problem in script.problems],
+    }
+
+
+def _blame_script(script: JobScript, causes: list[Cause], knowledge: Knowledge) -> None:
+    """What the logs show comes first: a flaw in the script need not be what failed the job."""
+    if not (cause := next((cause for cause in causes if cause.cause == _SCRIPTS_CAUSE), None)):
+        causes.append(cause := Cause(_SCRIPTS_CAUSE, knowledge.causes[_SCRIPTS_CAUSE], []))
+    lines = dict.fromkeys(Line(script.file, problem.line, problem.text) for problem in script.problems)
+    cause.evidence += map(evidence_of, list(lines)[:5])
+
+
+def read_ticket(paths: Sequence[Path], knowledge: Knowledge, script_path: Path | None = None) -> Ticket:
+    script, logs = read_script(script_path) if script_path else None, logs_at(paths)
+    found = read_logs(logs, knowledge)
+    causes = diagnose(found, knowledge)
+    if script and script.problems:
+        _blame_script(script, causes, knowledge)
+    return Ticket(logs, found.clues, causes, script, found.notes)
