@@ -17,7 +17,9 @@ from pathlib import Path
 from nodeproof.tickets.knowledge import load_knowledge
 from nodeproof.tickets.ticket import read_ticket
 
-LAST_LINE = b"\ncn07:91:91 [0] misc/ibvwrap.cc:9 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory\n"
+LAST_LINE = (
+    b"\ncn07:91:91 [0] misc/ibvwrap.cc:9 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory\n"
+)
 
 
 def score(folder):
@@ -50,7 +52,9 @@ def nccl_debug(rng):
 
 
 def errors(rng):
-    return f"cn{rng.randrange(999):03}:1:1 [0] NCCL WARN Connection closed by remote peer 10.0.0.{rng.randrange(255)}<9>\n"
+    return (
+        f"cn{rng.randrange(999):03}:1:1 [0] NCCL WARN Connection closed by remote peer 10.0.0.{rng.randrange(255)}<9>\n"
+    )
 
 
 def unique_text(rng):
@@ -80,7 +84,9 @@ def speed(megabytes, shapes):
                 report = json.load(process.stdout)
                 _, _, usage = os.wait4(process.pid, 0)
         seconds, first = usage.ru_utime + usage.ru_stime, report["causes"][0]["cause"]
-        print(f"{name:12} {megabytes} MB  {seconds:5.1f} s of CPU  {usage.ru_maxrss / 1024:4.0f} MB  {first}", flush=True)
+        print(
+            f"{name:12} {megabytes} MB  {seconds:5.1f} s of CPU  {usage.ru_maxrss / 1024:4.0f} MB  {first}", flush=True
+        )
 
 
 if __name__ == "__main__":

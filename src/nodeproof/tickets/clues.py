@@ -11,10 +11,10 @@ from nodeproof.formats import FormatError
 from nodeproof.formats.hostlist import expand
 from nodeproof.tickets.reading import Line
 
-WORDS = (
-    "nccl ucx gloo rank ranks srun slurm slurmstepd job jobid stepid batch host hostname node nodelist kernel "
-    "cuda driver torch pytorch master tcp ip addr"
-).split()
+WORDS = frozenset(
+    b"nccl ucx gloo rank ranks srun slurm slurmstepd job jobid stepid batch host hostname node nodelist kernel "
+    b"cuda driver torch pytorch master tcp ip addr file".split()
+)
 """A line without any of these, and without a known phrase, is not searched for clues."""
 _MOST = 20_000
 _NAME = r"[A-Za-z0-9][\w.-]{0,79}+"
@@ -31,7 +31,7 @@ _SPEAKERS = [
         rf"(?:\d\d:\d\d:\d\d(?:[.+-][\d:+-]{{1,16}}|Z)?) ({_NAME}) (?:kernel|[\w-]{{1,40}}\[\d+\]): ",  # syslog
         rf"^(?:\d+: +)?(?:Local host|host|Host|Hostname|Node) *: +({_NAME})$",  # Open MPI's help, torchrun's summary
         r"\bpid=\d+, ip=([\d.]{7,15})",  # Ray
-        rf"^({_NAME}): (?:\[rank\d|Traceback|[\w.]{{0,80}}Error: )(?<!Error: Error: )",  # pdsh
+        rf"^((?=[\w.-]{{0,80}}\d){_NAME}): (?:\[rank\d|Traceback|Test NCCL|[\w.]{{1,80}}Error: )",  # pdsh
     )
 ]
 _NAMED = [
@@ -39,6 +39,7 @@ _NAMED = [
     for pattern in (
         rf"(?:NODELIST|NodeList|[Nn]ode failure on|failed on node|Nodes?(?= {_LIST} (?:not|are) ))[=: ]+({_LIST})",
         rf"\b(?:[Oo]n|[Ff]rom|[Ff]or) (?:node|host):? +'?((?=[\w.-]{{0,80}}\d){_NAME})",
+        rf"(?:Remote host|for host|\] hostname): +({_NAME})$",
         rf"\bPid +\d+ on +({_NAME}) device",
         rf"\b(?:[Nn]ode|[Hh]ost|NodeName|[Hh]ostname|SLURMD_NODENAME)=({_NAME})",
     )
@@ -49,7 +50,7 @@ _ENDPOINTS = [
     re.compile(pattern)
     for pattern in (
         rf"(?<![\w.])({_IPV4})(?:\]?:|'?, | port )(\d{{2,5}})\b(?!\.\d)",
-        rf"(?<![\w.:%-])([\w.:-]{{2,80}}+)(?:%[\w.-]{{1,15}})?<([1-9]\d{{0,4}})>",
+        r"(?<![\w.:%-])([\w.:-]{2,80}+)(?:%[\w.-]{1,15})?<([1-9]\d{0,4})>",
         rf"\[({_NAME}|[0-9a-f:]{{2,39}}|::ffff:{_IPV4})\]:(\d{{2,5}})\b(?!:)",
         rf"(?:to|of|on|at) \('?({_NAME})'?, (\d{{2,5}})\)",
         rf"(?:tcp://|host |connect(?:ing)? to |endpoint[= ]|address |GCS at )({_NAME})(?::| port )(\d{{2,5}})\b",
@@ -68,7 +69,10 @@ _VERSIONS = [
         ("cuda", rf"(?:\+cuda|CUDA runtime version: |CUDA used to build PyTorch: ){_VERSION}"),
         ("driver_cuda", rf"CUDA (?:UMD )?Version: {_VERSION}"),
         ("driver_cuda", r"(?:cudaDriverVersion|found version) (\d{4,5})\b"),
-        ("driver", r"(?i:driver version|KMD Version|kernel reported version is|Kernel Module):? +(\d{3}\.[\d.]{1,8}\d)"),
+        (
+            "driver",
+            r"(?i:driver version|KMD Version|kernel reported version is|Kernel Module):? +(\d{3}\.[\d.]{1,8}\d)",
+        ),
         ("torch", r"\b(?i:(?:py)?torch(?: version:?|==|:)?) ?(\d\.\d{1,2}\.\d(?:\+\w{1,12})?)"),
     )
 ]
@@ -80,7 +84,7 @@ _INTERFACE = re.compile(r"(?:Bootstrap ?: Using|NET/Socket ?: Using|OOB) (?:\[\d
 _DEVICE = re.compile(r"\[\d+\]([\w.-]{1,40}:\d+)/(?:IB|RoCE)")
 _NETWORK = re.compile(r"NCCL INFO Using network (\w[\w -]{0,30})")
 _NOT_A_HOST = re.compile(
-    r"(?i:localhost.*|ip6-.*|unknown|none|null|all|error|warning|info|stderr|stdout|(?:rank|default)\d*|[\d.:_-]+"
+    r"(?i:localhost.*|ip6-.*|unknown|none|null|all|error|warning|info|stderr|stdout|(?:rank|default)\d*|[\d.]+"
     r"|.*\.(?:py|cc|cpp|c|h|hpp|cu|go|so)|\w*(?:error|exception)|srun|slurm\w*|\d{4}-\d\d-\d\d.*)"
 )
 
@@ -101,6 +105,8 @@ class Mentions(NamedTuple):
 
 
 def is_address(text: str) -> bool:
+    if ":" not in text and text.count(".") != 3:
+        return False
     try:
         ipaddress.ip_address(text)
     except ValueError:
@@ -114,7 +120,7 @@ def is_this_host(text: str) -> bool:
 
 
 def _is_host(text: str) -> bool:
-    return bool(text) and (not (_NOT_A_HOST.fullmatch(text) or ":" in text) or is_address(text))
+    return is_address(text) or (text[:1].isalnum() and ":" not in text and not _NOT_A_HOST.fullmatch(text))
 
 
 def _speaker(text: str) -> str | None:

@@ -72,7 +72,7 @@ def _hosts(sightings: Sequence[Sighting], clues: Clues) -> list[str]:
                 hosts.add(clues.host_of_rank[rank])
             elif len(clues.hosts_in_file[file]) == 1:
                 hosts |= clues.hosts_in_file[file]
-    return sorted({owners.get(host, host) for host in hosts if not is_this_host(host)})
+    return sorted({owners.get(host, host) for host in hosts if not is_this_host(host) and host[:5] != "fe80:"})
 
 
 def _cause(name: str, known: KnownCause, weight: int, sightings: Sequence[Sighting], clues: Clues) -> Cause:
@@ -108,10 +108,9 @@ def _is_explained(cause: Cause, by: Cause) -> bool:
 
 
 def _unrecognised(found: Sightings) -> list[Cause]:
-    for sighting, known in ((found.failures, _UNKNOWN), (found.echoes, _ONLY_ECHOES)):
-        if sighting.lines:
-            return [_cause(UNRECOGNISED, known, 0, [sighting], found.clues)]
-    return []
+    if not (sightings := [sighting for sighting in (found.failures, found.echoes) if sighting.lines]):
+        return []
+    return [_cause(UNRECOGNISED, _UNKNOWN if found.failures.lines else _ONLY_ECHOES, 0, sightings, found.clues)]
 
 
 def diagnose(found: Sightings, knowledge: Knowledge) -> list[Cause]:

@@ -8,11 +8,12 @@ _MANGLED_COLOUR = re.compile(rb"(?:\x1b|\^\[|#033|\\033|\\x1b|\\u001b|\xef\xbf\x
 _QUOTING = re.compile(rb"(?:> ?)+")
 _STARTS_A_MESSAGE = re.compile(
     rb"""\s*$ | \s\s | ``` | [$\#]\s | \[[\w .:+-]{1,40}\](?![.,]) | \d{1,5}:\s | \d{4}-\d\d-\d\d | [IWEF]\d{4}\s
-    | [\w.-]{1,64}:\d+:\d+\s | [A-Z][a-z]{2}\s+\d+\s\d\d: | Traceback | [\w.]{0,80}(?:Error|Warning):
-    | (?:srun|sbatch|slurm\w+):""",
+    | [\w.-]{1,64}:\d+:\d+\s | [A-Z][a-z]{2}\s+\d+\s\d\d: | Traceback | [\w.]{0,80}(?:Error|Warning|Exception)[:(]
+    | (?:srun|sbatch|slurm\w+|FATAL|ERROR|WARNING|INFO):""",
     re.VERBOSE,
 )
-_WIDTHS = range(60, 201)
+_WIDTHS = range(50, 201)
+_TERMINAL_WIDTHS = (60, 64, 72, 80, 100, 120, 132)
 
 
 def without_mangled_colours(data: bytes) -> bytes:
@@ -40,7 +41,9 @@ def unwrapped(numbers: Sequence[int], lines: list[bytes]) -> tuple[Sequence[int]
     else:
         return numbers, lines
     at_margin = [wrap and _length(line) == width for wrap, line in zip(wraps, lines, strict=False)]
-    inside_words = sum(at_margin) > 0.6 * sum(wraps)
+    inside_words = sum(at_margin) > 0.6 * sum(wraps) and (width in _TERMINAL_WIDTHS or sum(at_margin) > 3)
+    if not inside_words and sum(wraps) < len(lines) / 6:  # some lines of any log are nearly its longest
+        return numbers, lines
     kept_numbers, kept = [numbers[0]], [lines[0]]
     for number, line, wrap, full in zip(numbers[1:], lines[1:], wraps, at_margin, strict=True):
         if wrap and len(kept[-1]) < 10 * width:

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,8 @@ _BYTE_ORDER_MARKS = {
 _NOT_TEXT = (b"\x7fELF", b"PK\x03\x04", b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"\x28\xb5\x2f\xfd")
 _CONTROL = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 _ANSI = re.compile(rb"\x1b(?:\[[0-9;?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,256}\x07?|[()][A-Z0-9])?")
+_LINE_STEP = bytes.maketrans(b"\n\r", b"\1\0")
+_NO_LINE_END = bytes(set(range(256)) - set(b"\n\r"))
 _ESCAPED_NEWLINE = re.compile(rb"\\n(?=[A-Z \[])")
 
 
@@ -90,12 +93,13 @@ class Log:
             data = data.replace(b"\r\n", b"\n")
         if b"\\" in data:
             data = _ESCAPED_NEWLINE.sub(b"\r", data)
-        lines = data.removesuffix(b"\n").split(b"\n")
-        numbers = range(self.lines + 1, self.lines + 1 + len(lines))
-        self.lines += len(lines)
-        if b"\r" not in data and max(map(len, lines)) <= LONGEST_LINE:
-            return Block(numbers, lines)
-        return _in_pieces(numbers, lines)
+        data, first = data.removesuffix(b"\n"), self.lines + 1
+        lines = data.replace(b"\r", b"\n").split(b"\n")
+        numbers: Sequence[int] = range(first, first + len(lines))
+        if b"\r" in data:
+            numbers = list(accumulate(data.translate(_LINE_STEP, _NO_LINE_END), initial=first))
+        self.lines = numbers[-1]
+        return Block(numbers, lines) if max(map(len, lines)) <= LONGEST_LINE else _in_pieces(numbers, lines)
 
     def _chunks(self) -> Iterator[bytes]:
         with ExitStack() as stack:
@@ -125,10 +129,8 @@ def _in_pieces(numbers: Sequence[int], lines: list[bytes]) -> Block:
     piece_numbers: list[int] = []
     pieces: list[bytes] = []
     for number, line in zip(numbers, lines, strict=True):
-        parts = line.split(b"\r")
-        if len(line) > LONGEST_LINE and max(map(len, parts)) > LONGEST_LINE:
-            step = LONGEST_LINE - _OVERLAP
-            parts = [part[at : at + LONGEST_LINE] for part in parts for at in range(0, len(part), step)]
+        starts = range(0, max(1, len(line) - _OVERLAP), LONGEST_LINE - _OVERLAP)
+        parts = [line[start : start + LONGEST_LINE] for start in starts]
         pieces += parts
         piece_numbers += [number] * len(parts)
     return Block(piece_numbers, pieces)

@@ -1,19 +1,21 @@
 """Finding the few lines of a log that are worth a close look, without running Python code on each of the rest.
 
-Lines that differ only in digits and punctuation have one shape, and a shape's words tell which phrases may match."""
+Lines that differ only in numbers and punctuation have one shape, and a shape's words tell which phrases may match."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress, count
+from operator import not_
 
 from nodeproof.tickets.phrases import DIGITS, PLAIN, Phrase, as_words
 from nodeproof.tickets.reading import Block, Line
 
-_IN_FULL = 100_000
-"""After this many lines were looked at, repeats are sampled."""
-_OF_ONE_KIND = 2_000
-_NEW_SHAPES_PER_BLOCK = 5
+_IN_FULL = 3 << 20
+"""After this many bytes had a close look, repeats are sampled."""
+_OF_ONE_KIND = 50 << 10
+_NEW_SHAPES_PER_BLOCK = 2
 _REMEMBERED_BYTES = 16 << 20
+_HEXADECIMAL = DIGITS + b"abcdefABCDEF"
 _COMMON = frozenset(
     b"nccl info warn warning error failed cuda rank torch python memory device process training model".split()
 )
@@ -21,68 +23,80 @@ _Candidates = frozenset[Phrase]
 
 
 class Sieve:
-    def __init__(self, phrases: Iterable[Phrase], clue_words: Iterable[str]) -> None:
+    def __init__(self, phrases: Iterable[Phrase], clue_words: frozenset[bytes]) -> None:
         self._by_word: dict[bytes, list[Phrase]] = defaultdict(list)
         for phrase in phrases:
             self._by_word[max(phrase.needs, key=lambda word: (word not in _COMMON, len(word), word))].append(phrase)
-        self._clue_words = frozenset(word.encode() for word in clue_words)
+        self._clue_words = clue_words
         self._words = frozenset(self._by_word) | self._clue_words
         self._needed = self._words.union(*(each.needs for group in self._by_word.values() for each in group))
         self._by_vocabulary: dict[frozenset[bytes], _Candidates | None] = {}
-        self._shapes: dict[bytes, _Candidates | None] = {}
+        self._known: set[bytes] = set()
+        self._promising: dict[bytes, _Candidates] = {}
         self._remembered = self._looked_at = 0
         self._of_kind: Counter[_Candidates] = Counter()
+        self.sampled = False
 
-    @property
-    def sampled(self) -> bool:
-        return self._looked_at >= _IN_FULL
-
-    def _candidates(self, shape: bytes) -> _Candidates | None:
-        words = shape.split()
-        if shape.find(b"error") >= 0:
-            words.append(b"error")  # so that <Error:> finds KeyError:
-        elif self._words.isdisjoint(words):
-            return None
+    def _candidates(self, words: list[bytes]) -> _Candidates | None:
         vocabulary = self._needed.intersection(words)
         if vocabulary not in self._by_vocabulary:
             keyed = (phrase for word in vocabulary for phrase in self._by_word.get(word, ()))
             found = frozenset(phrase for phrase in keyed if phrase.needs <= vocabulary)
             self._by_vocabulary[vocabulary] = found if found or vocabulary & self._clue_words else None
-            self._remembered += 1000
+            self._remembered += 1000 + 50 * len(found)
         return self._by_vocabulary[vocabulary]
 
-    def _has_room(self, candidates: _Candidates) -> bool:
-        return not self.sampled or self._of_kind[candidates] < _OF_ONE_KIND
-
-    def _wanted(self, shapes: set[bytes]) -> dict[bytes, _Candidates]:
+    def _learn(self, shapes: list[bytes], lines: list[bytes]) -> list[bytes]:
+        """Returns the promising shapes among those that are new."""
         if self._remembered > _REMEMBERED_BYTES:
-            self._shapes, self._by_vocabulary, self._remembered = {}, {}, 0
-        new = shapes.difference(self._shapes)
-        self._shapes.update(zip(new, map(self._candidates, new), strict=True))
-        self._remembered += sum(map(len, new)) + 100 * len(new)
-        wanted = {}
-        extra: Counter[_Candidates] = Counter()
-        for shape in shapes:
-            if (candidates := self._shapes[shape]) is None:
-                continue
-            if self._has_room(candidates):
-                wanted[shape] = candidates
-            elif shape in new and extra[candidates] < _NEW_SHAPES_PER_BLOCK:
-                extra[candidates] += 1
-                wanted[shape] = candidates
+            self._known, self._promising, self._by_vocabulary, self._remembered = set(), {}, {}, 0
+        if self._known.issuperset(shapes):
+            return []
+        new = dict(compress(zip(shapes, lines, strict=True), map(not_, map(self._known.__contains__, shapes))))
+        self._known.update(new)
+        text = b"\n".join(new.values()).translate(PLAIN, DIGITS)
+        self._remembered += len(text) + 100 * len(new)
+        if b"error" in text:  # so that <Error:> finds KeyError:
+            plain = [line + b" error" if line.find(b"error") >= 0 else line for line in text.split(b"\n")]
+        else:
+            plain = text.split(b"\n")
+        learnt = []
+        has_a_word = map(not_, map(self._words.isdisjoint, map(bytes.split, plain)))
+        for shape, line in compress(zip(new, plain, strict=True), has_a_word):
+            if (candidates := self._candidates(line.split())) is not None:
+                self._promising[shape] = candidates
+                learnt.append(shape)
+        return learnt
+
+    def _has_room(self, candidates: _Candidates) -> bool:
+        if self._looked_at < _IN_FULL or self._of_kind[candidates] < _OF_ONE_KIND:
+            return True
+        self.sampled = True
+        return False
+
+    def _wanted(self, shapes: list[bytes], lines: list[bytes]) -> set[bytes]:
+        wanted = set()
+        taken: Counter[_Candidates] = Counter()
+        for shape in self._learn(shapes, lines):
+            taken[self._promising[shape]] += 1
+            if taken[self._promising[shape]] <= _NEW_SHAPES_PER_BLOCK:
+                wanted.add(shape)
+        kinds = set(map(self._promising.get, shapes))
+        if roomy := {kind for kind in kinds if kind is not None and self._has_room(kind)}:
+            wanted.update(compress(shapes, map(roomy.__contains__, map(self._promising.get, shapes))))
         return wanted
 
     def sift(self, file: str, block: Block) -> Iterator[tuple[Line, list[Phrase]]]:
         """Lines that hold a phrase or may hold a clue, each with the phrases that it holds."""
-        shapes = b"\n".join(block.lines).translate(PLAIN, DIGITS).split(b"\n")
-        if not (wanted := self._wanted(set(shapes))):
+        shapes = b"\n".join(block.lines).translate(PLAIN, _HEXADECIMAL).split(b"\n")
+        if not (wanted := self._wanted(shapes, block.lines)):
             return
         for index in compress(count(), map(wanted.__contains__, shapes)):
-            candidates = wanted[shapes[index]]
-            self._looked_at += 1
-            self._of_kind[candidates] += 1
+            line, candidates = block.lines[index], self._promising[shapes[index]]
+            self._looked_at += len(line) + 50
+            self._of_kind[candidates] += len(line) + 50
             if not self._has_room(candidates):
-                del wanted[shapes[index]]
-            text = block.lines[index].decode(errors="replace").replace("\xa0", " ").strip()
-            words = as_words(block.lines[index]) if candidates else ""
+                wanted.remove(shapes[index])
+            text = line.decode(errors="replace").replace("\xa0", " ").strip()
+            words = as_words(line) if candidates else ""
             yield Line(file, block.numbers[index], text), [each for each in candidates if each.is_in(text, words)]

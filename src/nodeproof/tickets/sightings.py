@@ -1,5 +1,6 @@
 """One pass over a ticket's logs, which keeps the clues and a few lines for each thing that was seen."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,12 +8,16 @@ from dataclasses import dataclass, field
 from nodeproof.errors import InputError, Where
 from nodeproof.tickets import clues
 from nodeproof.tickets.clues import Clues, Mentions, Peer, gather
-from nodeproof.tickets.knowledge import Knowledge, Meaning
+from nodeproof.tickets.knowledge import SEVERAL_HOSTS, Knowledge, Meaning
 from nodeproof.tickets.phrases import DIGITS
 from nodeproof.tickets.reading import Line, Log, NotText
 from nodeproof.tickets.sieve import Sieve
 
 _KEPT_LINES = 3
+_FRAME = re.compile(r'File "([^"]{1,400})", line \d')
+_INSTALLED = re.compile(r"(?:site|dist)-packages|[/\\]lib(?:64)?[/\\]|/(?:torch|ray|jax|distributed)/|^<frozen|\.pyx$")
+_FRAME_LINES = 4
+"""From the last frame of a traceback, past its source line and markers, to the exception."""
 
 
 @dataclass
@@ -48,6 +53,19 @@ class Sightings:
     echoes: Sighting = field(default_factory=Sighting)
     notes: list[str] = field(default_factory=list)
     _count: int = 0
+    _own_frame: Line | None = None
+
+    def is_in_own_code(self, line: Line) -> bool:
+        if frame := _FRAME.search(line.text):
+            self._own_frame = None if _INSTALLED.search(frame[1]) else line
+        last = self._own_frame
+        return last is not None and last.file == line.file and line.number - last.number <= _FRAME_LINES
+
+    def conclude(self) -> None:
+        if len(self.clues.interfaces) > 1 or len({host.partition(".")[0] for host in self.clues.hosts}) > 1:
+            self.observations.add(SEVERAL_HOSTS)
+        if "crashed" in self.observations:  # job scripts go on to print "finished" whatever happened
+            self.observations.discard("finished")
 
     def add(self, line: Line, meaning: Meaning) -> None:
         self._count += 1
@@ -68,7 +86,7 @@ def read_logs(logs: Sequence[Log], knowledge: Knowledge) -> Sightings:
         try:
             for block in log.blocks():
                 for line, phrases in sieve.sift(log.name, block):
-                    found.add(line, knowledge.meaning(phrases))
+                    found.add(line, knowledge.meaning(phrases, found.is_in_own_code(line)))
         except NotText:
             if not log.from_folder:
                 raise
@@ -80,4 +98,5 @@ def read_logs(logs: Sequence[Log], knowledge: Knowledge) -> Sightings:
         raise InputError("is empty; a job's errors may be in another file (sbatch --error)", Where(logs[0].name))
     if sieve.sampled:
         found.notes.append("Lines that repeat very often were sampled, so lists of hosts and ranks may be incomplete.")
+    found.conclude()
     return found

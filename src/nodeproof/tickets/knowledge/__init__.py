@@ -14,6 +14,8 @@ from nodeproof.site.validation import convert
 from nodeproof.tickets.phrases import Phrase, spellings
 
 UNRECOGNISED = "unrecognised"
+SEVERAL_HOSTS = "several-hosts"
+"""The one observation that comes from the clues, not from a pattern."""
 Patterns = Annotated[list[Annotated[Any, PlainValidator(lambda value: spellings(scalar(value)))]], one_or_many]
 Names = Annotated[list[Annotated[str, PlainValidator(scalar)]], one_or_many]
 Sentences = Annotated[str, PlainValidator(scalar)]
@@ -30,6 +32,8 @@ class Sign(Schema):
     """Observations that must all be made, anywhere in the ticket."""
     not_given: Names = []
     """Observations that rule the sign out."""
+    in_own_code: bool = False
+    """Only at the end of a Python traceback whose last frame is outside the installed packages."""
 
 
 class KnownCause(Schema):
@@ -80,7 +84,7 @@ class Knowledge:
     causes: dict[str, KnownCause] = field(default_factory=dict)
     phrases: dict[Phrase, Meaning] = field(default_factory=lambda: defaultdict(Meaning))
 
-    def meaning(self, phrases: list[Phrase]) -> Meaning:
+    def meaning(self, phrases: list[Phrase], in_own_code: bool) -> Meaning:
         whole = Meaning()
         for part in map(self.phrases.__getitem__, phrases):
             whole.signs |= part.signs
@@ -88,6 +92,8 @@ class Knowledge:
             whole.observations |= part.observations
             whole.marks |= part.marks
         whole.signs -= whole.exceptions
+        if not in_own_code:
+            whole.signs = {(name, at) for name, at in whole.signs if not self.causes[name].signs[at].in_own_code}
         return whole
 
     def _meanings(self, patterns: Patterns) -> list[Meaning]:
@@ -135,7 +141,7 @@ def load_knowledge(site: Path | None = None) -> Knowledge:
                 where = Where(display(path))
                 files[where] = convert(KnowledgeFile, load_yaml(path) or {}, "", where)
                 knowledge.add(files[where])
-    observed = {name for file in files.values() for name in file.observations}
+    observed = {SEVERAL_HOSTS} | {name for file in files.values() for name in file.observations}
     for where, file in files.items():
         _refuse_loose_ends(file, knowledge.causes, observed, where)
     return knowledge

@@ -9,7 +9,7 @@ causes:
       GPU often gives a clearer message.
     checks: [gpu.*, network.*, limits.*]
     live: [collective]
-    explains: [firewall, rdma-link, time-limit]
+    explains: [firewall, rdma-link, time-limit, slurm-gres]
     signs:
       - weight: 7
         match:
@@ -25,6 +25,8 @@ causes:
           - environment variable * (|* )expected but not set
           - batch script contains DOS line breaks
           - does not look like a batch script
+          - (CPU count per node|memory specification) can not be satisfied
+          - (invalid partition|invalid account or account/partition|invalid qos) (specified|combination|specification|name)
       - weight: 6
         match:
           - <SyntaxError>
@@ -62,9 +64,18 @@ causes:
           - <ImportError:>
           - <RayTaskError(>
           - line * ... command not found
+          - libdevice not found
+          - cannot dlopen some GPU libraries
+          - (libcudart|libcudnn|libcublas|libcusparse) so ... cannot open shared object
           - illegal memory access
           - Xid PCI * * * (13|31|43)
           - RuntimeError (shape|expected|given groups|stack expects|the size of|index|sizes of tensors|element 0)
         unless:
           - (UserWarning|FutureWarning|DeprecationWarning|warning|except|raise)
           - (NCCL|NVML|no GPUs found|timed out|timeout|connect)
+      - weight: 4
+        in_own_code: true
+        match: [<Error:>, <Exception:>]
+        unless:
+          - (NCCL|NVML|CUDA|cuDNN|cuBLAS|GPU|gloo|MPI|UCX|errno|OSError|DistBackendError|DistNetworkError|DistStoreError)
+          - (timed out|timeout|connect|connection|socket|killed|exited)

@@ -15,21 +15,23 @@ observations:
     - watchdog caught collective operation timeout
   finished:
     - out of bounds values 0 OK
-    - (training|job|run) (complete|completed|finished|done)
+    - training (complete|completed|finished|done)
     - worker group successfully finished
-    - (completed|finished) successfully
+    - (job|run|training) (completed|finished) successfully
+  crashed:
+    - traceback most recent call last
+    - (ncclSystemError|ncclInternalError|ncclRemoteError|ChildFailedError|RuntimeError)
+    - (exited with exit code|terminate called|core dumped|test NCCL failure|MPI_ABORT was invoked)
+  has-infiniband:
+    - (bootstrap|NET/Socket) using (|0 )(ib0|ib1|ibp*|ibs*)
+  system-call-failed:
+    - (ncclSystemError|unhandled system error)
   communicating:
     - NCCL INFO ... init complete
     - is connected to * peer ranks
-  on-sockets:
-    - NCCL INFO using network socket
   gpudirect-on:
     - via NET ... GDRDMA
     - GPU Direct RDMA enabled
-  roce:
-    - NET/IB using ... RoCE
-    - link layer (RoCE|ethernet)
-    - (localGid|localGids|remoteGid|remoteGids) ffff
 
 harmless:
   - NET/Plugin ... (no plugin found|could not find|plugin load|failed to find|using internal|cannot open shared object)
@@ -37,7 +39,9 @@ harmless:
   - NCCL INFO ... (libnccl-net|libnccl-tuner|libnccl-profiler)
   - NCCL INFO failed to open libmlx5
   - NCCL INFO ... (dlvsym|dlsym) failed on mlx5dv
-  - address family not supported by protocol
+  - (client|server) socket ... address family not supported by protocol
+  - NCCL WARN failed to open libibverbs
+  - cudart_stub ... could not find cuda drivers on your machine
   - unable to register (cuDNN|cuFFT|cuBLAS) factory
   - TF-TRT warning
   - could not load dynamic library (libnvinfer|libnvinfer_plugin)
@@ -48,6 +52,9 @@ harmless:
   - destroy_process_group was not called before program exit
   - failed to load image Python extension
   - error_file N/A
+  - client socket has failed to connect ... cannot assign requested address
+  - PCIe bus error severity corrected
+  - (validation|val|train|training|test|mean|absolute|squared|relative) error (0*|1*|2*|3*|4*|5*|6*|7*|8*|9*)
   - to enable traceback see
   - (NCCL|TORCH_NCCL)_ASYNC_ERROR_HANDLING (is deprecated|set by environment)
   - task/cgroup unable to add task ... to memory cg
@@ -74,6 +81,14 @@ echoes:
   - work request flushed error
   - timed out waiting * for (send|recv) operation to complete
   - the actor died unexpectedly
+  - (uncaught exception|no error file defined for parent|killing subprocess|ProcessRaisedException)
+  - (ncclSystemError|ncclInternalError|ncclUnhandledCudaError)
+  - <.py FAILED>
+  - failed to send a keep-alive heartbeat
+  - marked dead because the detector has missed too many heartbeats
+  - stalled ranks
+  - traceback most recent call last
+  - (EngineDeadError|engine core initialization failed|KilledWorker)
 
 failures:
   - <Error:>
@@ -84,6 +99,7 @@ failures:
   - <Fatal>
   - <fatal:>
   - <FAILED>
+  - <FAILURE>
   - <Error]>
   - <panic:>
   - <Aborted>
@@ -95,5 +111,7 @@ failures:
   - (failed|exited|exits) with (error|exit code|return code|status|code) (1|2|3|6|9|11|127|134|137|139|255)
   - (check|assertion) failed
   - caught signal
+  - cuda runtime error
+  - (failed to start|failed with result|returned non-zero exit status|WTERMSIG)
   - NVRM Xid
   - (connection refused|connection timed out|permission denied)

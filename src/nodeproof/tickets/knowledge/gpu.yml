@@ -35,7 +35,6 @@ causes:
       - weight: 4
         match:
           - nvidia-smi (command not found|not found)
-          - could not find cuda drivers on your machine
           - (failed to initialize NVML unknown error|CUDA unknown error|CUDA driver initialization failed)
           - cuInit ... (CUDA_ERROR_UNKNOWN|303|999)
         not_given: finished
@@ -134,6 +133,7 @@ causes:
           - <, Fatal, >
           - unable to determine the device handle for
           - RmInitAdapter failed
+          - NVIDIA Corporation ... rev ff
           - invalid access of peer GPU memory over nvlink or a hardware error
 
   gpu-arch:
@@ -172,6 +172,7 @@ causes:
         match:
           - not (compiled|built|linked) with (CUDA|GPU) (enabled|support)
           - CUDA-enabled jaxlib is not installed
+          - xla_extension has no attribute GpuAllocatorConfig
           - (doesn't|does not) have NCCL built in
           - (GPU|CUDA) tree learner was not enabled in this build
           - torch._C has no attribute _cuda_setDevice

@@ -29,7 +29,7 @@ causes:
           - gloo ... connect timeout
           - (TimeoutError|errno 110) ... connection timed out
           - this is usually caused by ... firewall
-          - (unable to complete a TCP connection|lack of common network interfaces)
+          - unable to complete a TCP connection
           - (Open MPI|ORTE|PRTE) ... (failed to TCP connect|does not know how to route)
         unless: &not_between_nodes
           - (HTTPSConnectionPool|HTTPConnectionPool|urlopen|https|wandb|huggingface|urllib3)
@@ -41,18 +41,18 @@ causes:
           - connection to the C10d store has failed
           - timed out after * seconds waiting for clients
           - timed out initializing process group in store based barrier
-          - connectFullMesh failed
           - (failed|unable) to connect to (GCS|Redis|the GCS|all addresses|the coordination service|tracker|the tracker)
           - DEADLINE_EXCEEDED ... (RegisterTask|connect|coordination|barrier)
           - (task launch|launch) ... (failed|timed out) ... (socket timed out|communication connection failure)
           - (error connecting|connect io) ... (connection timed out|connection refused|bad data)
-          - timed out waiting for job step to complete
+          - lack of common network interfaces
         not_given: finished
       - weight: 3
         match:
           - (connect|connecting|socketStartConnect|socketPollConnect) ... connection refused
           - (socketStartConnect|socketPollConnect) exceeded retries
           - ConnectionRefusedError
+          - retry connect to ip
           - socket timeout
         unless: *not_between_nodes
         not_given: [finished, communicating]
@@ -69,7 +69,7 @@ causes:
     workaround: >-
       Give addresses, not names: MASTER_ADDR or torchrun --local-addr, GLOO_SOCKET_IFNAME, dask --interface,
       ray start --node-ip-address.
-    checks: [network.*]
+    checks: [network.hostname, network.peer_names]
     live: [ports]
     explains: [firewall, wrong-interface]
     signs:
@@ -136,11 +136,15 @@ causes:
           - received unexpected process identifier
           - accepted a TCP connection from what appears to be another Open MPI process
       - weight: 7
-        match:
+        match: &on_a_bridge
           - (bootstrap|NET/Socket) using (|0 )(docker*|virbr*|veth*|br|cni*|flannel*|cali*|tailscale*|podman*|lxcbr*|usb*|idrac)
           - (bootstrap|NET/Socket) using ... (172.17.0|192.168.122|169.254|10.88.0)
-          - NET/Socket using ... (docker*|virbr*|veth*|cni*|flannel*)
-        given: nccl-failed
+          - NET/Socket using ... (docker*|virbr*|veth*|br|cni*|flannel*)
+        given: [nccl-failed, several-hosts]
+        not_given: [finished, communicating]
+      - weight: 4
+        match: *on_a_bridge
+        given: system-call-failed
         not_given: [finished, communicating]
       - weight: 7
         match:
@@ -153,6 +157,7 @@ causes:
       - weight: 4
         match:
           - socketStartConnect ... software caused connection abort
+          - connectFullMesh failed
           - UCX ... network device ... not available
           - UCX ... destination is unreachable
         not_given: finished

@@ -7,7 +7,7 @@ causes:
       it is told otherwise.
     admin: Enlarge /dev/shm, clear what earlier jobs left in it, and raise the container runtime's default.
     workaround: Give the container --shm-size=8g or --ipc=host, or use fewer data loader workers.
-    checks: [mounts.*]
+    checks: [network.min_shm_mb, mounts.*]
     live: [collective]
     explains: [storage, host-oom, application]
     signs:
@@ -22,6 +22,7 @@ causes:
           - DataLoader worker ... bus error
           - (not enough|insufficient) ... (space|memory) ... /dev/shm
           - exceeds /dev/shm size
+          - (shmget|shm_open) ... (no space left on device|cannot allocate memory)
         unless: (triton|OutOfResources|too many open files)
       - weight: 4
         match:
@@ -43,6 +44,9 @@ causes:
         match:
           - (too many open files|EMFILE)
           - received 0 items of ancdata
+      - weight: 4
+        match: unable to open shared memory object ... in read-write mode
+        unless: (no such file|permission denied)
 
   host-oom:
     title: The job ran out of host memory
@@ -73,6 +77,8 @@ causes:
           - killed by signal killed
           - (signal 9 SIGKILL|terminated with signal SIGKILL|exited on signal 9)
           - exitcode -9
+          - exits with return code -9
+          - WTERMSIG 9
           - (std::bad_alloc|errno 12 cannot allocate memory)
           - line * * killed
 
@@ -89,4 +95,5 @@ causes:
           - (no space left on device|disk quota exceeded|stale file handle|stale NFS file handle)
           - errno (5 input/output error|108 cannot send after transport endpoint shutdown)
           - nfs server ... not responding
+          - execve ... slurm_script no such file
         not_given: finished

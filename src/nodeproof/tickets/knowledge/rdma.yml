@@ -11,7 +11,7 @@ causes:
     workaround: >-
       Put `ulimit -l unlimited` in the job script, or give the container --ulimit memlock=-1. NCCL_IB_DISABLE=1
       avoids RDMA, at a cost in speed.
-    checks: [limits.memlock*, slurm.*]
+    checks: [limits.memlock*]
     live: [rdma, collective]
     explains: [rdma-stack, gpudirect, rdma-link]
     signs:
@@ -32,6 +32,7 @@ causes:
         match:
           - (ibv_reg_mr|ibv_create_cq|ibv_create_qp) ... failed
           - (couldn't|failed to|cannot) (register|allocate|create) MR
+          - UCX ... failed to register (region|address|memory|user buffer)
       - weight: 2
         match: max locked memory ... (64|8192|16384|65536)
 
@@ -127,12 +128,12 @@ causes:
           - NET/OFI ... (initialization failed|unable to find a protocol|no eligible providers)
       - weight: 4
         match:
-          - failed to open libibverbs
           - error initializing an OpenFabrics device
         not_given: [finished, nccl-failed]
       - weight: 3
-        match:
-          - NCCL WARN failed to open libibverbs
+        match: failed to open libibverbs
+        given: has-infiniband
+        not_given: [finished, nccl-failed, crashed]
       - weight: 2
         match:
           - NET/IB no device found

@@ -7,7 +7,7 @@ causes:
       Run `munge -n | ssh NODE unmunge`. Give all nodes one munge.key and the same user ids, synchronise their
       clocks, and restart munge and slurmd.
     workaround: Avoid the node with --exclude.
-    checks: [slurm.*, clock*, time*, services.*]
+    checks: [slurm.*, network.max_clock_skew_s, services.*]
     explains: [firewall, node-failure]
     signs:
       - weight: 9
@@ -18,6 +18,7 @@ causes:
           - (protocol authentication error|job credential expired|check for out of sync clocks)
           - failed to (access|connect to) ... munge.socket
           - if munged is up restart
+          - (failed to start munge|munge.service failed|munged error)
       - weight: 4
         match: zero bytes were transmitted or received
 
@@ -68,7 +69,6 @@ causes:
           - DefMemPerNode UNLIMITED
       - weight: 3
         match:
-          - step creation (temporarily|still) disabled
           - <(Resources)>
           - reason resources
         not_given: finished
@@ -88,10 +88,10 @@ causes:
           - State TIMEOUT
 
   node-failure:
-    title: A node stopped responding
+    title: A node failed under the job
     fault: cluster
-    explanation: Slurm lost contact with a node of the job. It crashed, rebooted or lost its network.
-    admin: Read the node's kernel log of that boot (`journalctl -k -b -1`) and its BMC's event log.
+    explanation: Slurm gave up on a node of the job. It crashed, rebooted, lost its network or failed its prolog.
+    admin: See the reason in `sinfo -R`, then the node's slurmd and kernel logs and its BMC's event log.
     workaround: Resubmit from the last checkpoint; --requeue does so by itself.
     checks: [connection, slurm.*, gpu.*]
     live: [ports]
@@ -100,3 +100,4 @@ causes:
       - weight: 7
         match:
           - (due to node failure|srun error node failure on)
+          - (prolog failure on node|prolog failed|prolog error|nodes * are still not ready)
