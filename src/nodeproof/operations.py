@@ -72,7 +72,7 @@ def _site_commit(directory: Path) -> str:
         return ""
 
 
-def _new_run(command: str, site: Site) -> Run:
+def _new_run(command: str, site: Site | None) -> Run:
     started = time.time()
     # The suffix counts up within the second, so that ids sort as their runs started.
     name = time.strftime("%Y%m%d-%H%M%S-", time.gmtime(started)) + f"{int(started % 1 * 0x10000):04x}"
@@ -80,7 +80,8 @@ def _new_run(command: str, site: Site) -> Run:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):
         user = str(os.getuid())
-    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=_site_commit(site.directory))
+    commit = _site_commit(site.directory) if site else ""
+    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=commit)
 
 
 def lint(site: Site) -> Run:
@@ -90,7 +91,7 @@ def lint(site: Site) -> Run:
 
 def ticket_run(ticket: Ticket) -> Run:
     """Contacts no node, and is not saved."""
-    return replace(_new_run("ticket"), details=ticket.details())
+    return replace(_new_run("ticket", None), details=ticket.details())
 
 
 class Cluster:
