@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import pytest
 
@@ -35,8 +36,8 @@ def test_json_has_the_documented_members(local, tmp_path):
 
 def test_report_repeats_a_saved_run_and_history_lists_it(local):
     first, second = local.plan(), local.check()
-    assert local.run("report").json == second.json
-    assert local.run("report", first.json["run"]).json == first.json
+    assert local.run("report").json == second.json | {"story": ANY}
+    assert local.run("report", first.json["run"]).json == first.json | {"story": ANY}
     assert [run["command"] for run in local.run("history").json["runs"]] == ["check", "plan"]
     assert first.json["run"] in local.text("history").stdout
 

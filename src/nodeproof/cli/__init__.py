@@ -58,6 +58,11 @@ def main(arguments: list[str] | None = None) -> None:
         from nodeproof.reports.as_text import printable
 
         print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
+        if "--format nagios" in " ".join(arguments or sys.argv).replace("=", " "):
+            from nodeproof.reports import as_nagios
+
+            print(as_nagios.bad_input(str(error)))
+            sys.exit(as_nagios.UNKNOWN)
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,16 +5,16 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated, ClassVar, NoReturn, TextIO
 
 import typer
 
+from nodeproof import reports
 from nodeproof.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
+    from nodeproof.history.store import History
     from nodeproof.results import Run
-
-FORMATS = ("text", "json")
 
 
 def say(progress: str) -> None:
@@ -27,13 +27,15 @@ def takes_colour(stream: TextIO) -> bool:
 
 @dataclass
 class Output:
-    format: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="The report's form.")] = "text"
+    formats: ClassVar[tuple[str, ...]] = reports.FORMATS
+
+    format: Annotated[str, typer.Option(metavar="FORM", help=f"One of {', '.join(reports.FORMATS)}.")] = "text"
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None
     all: Annotated[bool, typer.Option("--all", help="In text, show passing checks too.")] = False
 
     def __post_init__(self) -> None:
-        if self.format not in FORMATS:
-            raise InputError(f"--format cannot be '{self.format}'{did_you_mean(self.format, FORMATS)}")
+        if self.format not in self.formats:
+            raise InputError(f"--format cannot be '{self.format}'{did_you_mean(self.format, self.formats)}")
         # Said now, not after an apply.
         if (path := self.output) and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
             raise InputError(f"-o cannot write {path}")
@@ -43,29 +45,54 @@ class Output:
         return self.format == "text" and not self.output
 
     def write(self, text: str) -> None:
+        from nodeproof.reports.files import write_atomically
+
         if not self.output:
-            sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
+            encoding = sys.stdout.encoding if self.format == "text" else "utf-8"
+            sys.stdout.buffer.write(text.encode(encoding, "backslashreplace"))
             sys.stdout.flush()
             return
         try:
-            self.output.write_text(text, encoding="utf-8")
+            write_atomically(self.output, text)
         except OSError as error:
             raise InputError(f"-o cannot write {self.output}: {error.strerror}") from None
 
-    def show(self, run: "Run", with_diffs: bool = True) -> None:
-        from nodeproof.reports import as_json, as_text
+    def show(
+        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, story_in_json: bool = False
+    ) -> None:
+        """With a history, the forms that can say what changed do. JSON does so for a nightly run, or if asked."""
+        from nodeproof.reports.as_text import TextReport
         from nodeproof.results import PLAN_FOOTER
 
-        text = as_text.TextReport(not self.output and takes_colour(sys.stdout), self.all)
-        if self.format == "json":
-            self.write(as_json.render(run))
-        else:
+        if self.format == "text":
+            text = TextReport(not self.output and takes_colour(sys.stdout), self.all).render(run, with_diffs)
             saved_plan = self.output and "plan" in run.details
-            self.write(
-                text.render(run, with_diffs)
-                + (f"\n{PLAN_FOOTER}{json.dumps(run.details['plan'])}\n" if saved_plan else "")
-            )
+            self.write(text + (f"\n{PLAN_FOOTER}{json.dumps(run.details['plan'])}\n" if saved_plan else ""))
+            return
+        from nodeproof.history.story import story_of
 
-    def finish(self, run: "Run", with_diffs: bool = True) -> NoReturn:
-        self.show(run, with_diffs)
-        raise typer.Exit(run.exit_status)
+        in_json = self.format == "json" and (story_in_json or run.command == "nightly")
+        story = story_of(run, history) if history and (in_json or self.format in reports.TELLING_THE_STORY) else None
+        self.write(reports.render(self.format, run, story))
+
+    def exit_status(self, run: "Run") -> int:
+        if self.format != "nagios":
+            return run.exit_status
+        from nodeproof.reports import as_nagios
+
+        return as_nagios.exit_status(run)
+
+    def finish(
+        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, story_in_json: bool = False
+    ) -> NoReturn:
+        self.show(run, with_diffs, history, story_in_json)
+        raise typer.Exit(self.exit_status(run))
+
+
+@dataclass
+class Listing(Output):
+    """For a command whose answer is not a run."""
+
+    formats: ClassVar[tuple[str, ...]] = ("text", "json")
+
+    format: Annotated[str, typer.Option(metavar="text|json", help="The answer's form.")] = "text"

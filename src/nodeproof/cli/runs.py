@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nodeproof.cli.options import ClusterOptions, NodeOptions, SiteDirectory, State, with_option_groups, words
-from nodeproof.cli.output import Output, say, takes_colour
+from nodeproof.cli.output import Listing, Output, say, takes_colour
 from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Narrowing:
 def check(options: ClusterOptions, narrowing: Narrowing, output: Output) -> None:
     """Compare the nodes with their roles."""
     with options.connect(False, **narrowing.globs) as cluster:
-        output.finish(cluster.check())
+        output.finish(cluster.check(), history=cluster.history)
 
 
 @with_option_groups
@@ -130,12 +130,13 @@ def report(
     """Show a saved run again, and exit as it did."""
     from nodeproof.history.store import history_of
 
-    output.finish(history_of(site, state).load(run))
+    saved = history_of(site, state)
+    output.finish(saved.load(run), history=saved, story_in_json=True)
 
 
 @with_option_groups
 def history(
-    output: Output,
+    output: Listing,
     last: Annotated[int, typer.Option("-n", "--last", min=1, metavar="N", help="How many runs.")] = 20,
     site: SiteDirectory = Path("."),
     state: State = None,

@@ -1,1 +1,21 @@
 """One run, in each of the forms that people and programs read."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from nodeproof.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from nodeproof.history.story import Story
+    from nodeproof.results import Run
+
+FORMATS = ("text", "json", "html", "junit", "prometheus", "csv", "markdown", "nagios")
+TELLING_THE_STORY = ("html", "prometheus", "csv", "markdown", "nagios")
+
+
+def render(format: str, run: "Run", story: "Story | None" = None) -> str:
+    """Without a story, a report does not say what is new or fixed."""
+    if format not in FORMATS:
+        raise InputError(f"a report cannot be '{format}'{did_you_mean(format, FORMATS)}")
+    # Imported late, so that `--help` is quick.
+    return str(import_module(f"{__name__}.as_{format}").render(run, story))

@@ -3,18 +3,49 @@
 import json
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from nodeproof.results import Run
+
+if TYPE_CHECKING:
+    from nodeproof.history.story import Since, Story
 
 SCHEMA = 1
 
 
-def render(run: Run) -> str:
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+
+
+def _failures(failures: "list[Since]") -> list[dict[str, str]]:
+    return [
+        {"host": result.host, "check": result.check, "since": timestamp(started), "since_run": run}
+        for result, run, started in failures
+    ]
+
+
+def _story(story: "Story") -> dict[str, Any]:
+    """Host and check lead to the evidence in `results`."""
+    return {
+        "newly_failing": _failures(story.newly_failing),
+        "still_failing": _failures(story.still_failing),
+        "fixed": [{"host": result.host, "check": result.check} for result in story.fixed],
+        "not_checked": [{"host": result.host, "check": result.check} for result in story.not_checked],
+        "newly_unknown": [{"host": result.host, "check": result.check} for result in story.newly_unknown],
+        "known_again": [{"host": host, "check": check} for host, check in story.known_again],
+        "last_seen_failing": story.last_seen_failing,
+        "last_live_pass": {host: timestamp(started) for host, started in story.last_live_pass.items()},
+        "trend": [tally._asdict() | {"started": timestamp(tally.started)} for tally in story.trend],
+        "offenders": [{"host": host, "times": times} for host, times in story.offenders],
+    }
+
+
+def render(run: Run, story: "Story | None" = None) -> str:
     report = {
         "schema": SCHEMA,
         "run": run.id,
         "command": run.command,
-        "started": datetime.fromtimestamp(run.started, UTC).isoformat(timespec="seconds"),
+        "started": timestamp(run.started),
         "who": run.who,
         "commit": run.commit,
         "exit_status": run.exit_status,
@@ -24,4 +55,4 @@ def render(run: Run) -> str:
         ],
         "refusals": run.refusals,
     }
-    return json.dumps(report | run.details, indent=1) + "\n"
+    return json.dumps(report | run.details | ({"story": _story(story)} if story else {}), indent=1) + "\n"

@@ -4,15 +4,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import SITE, Change, Result, Run, Status
+
+if TYPE_CHECKING:
+    from nodeproof.history.story import Story
 
 _ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
 _RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"
 _COLOURS = {Status.FAIL: _RED, Status.UNKNOWN: _MAGENTA, Status.WARN: _YELLOW, Status.PASS: _GREEN}
 _DIFF_COLOURS = {"-": _RED, "+": _GREEN, "@": _DIM}
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
@@ -112,3 +116,7 @@ class TextReport:
             *self._summary(run),
         ]
         return "\n".join(lines) + "\n"
+
+
+def render(run: Run, story: "Story | None" = None) -> str:
+    return TextReport().render(run)

@@ -1,0 +1,56 @@
+"""A run as JUnit XML: a suite for each node, and a case for each check. It is red unless the run exits 0."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from nodeproof.history.story import Story
+from nodeproof.reports.as_json import timestamp
+from nodeproof.reports.as_text import printable
+from nodeproof.results import SITE, Result, Run, Status
+
+_TAGS = {
+    Status.FAIL: "failure",
+    Status.UNKNOWN: "error",
+    Status.SKIP: "skipped",
+    Status.WAIVED: "skipped",
+    Status.WARN: "system-out",
+}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _cases(run: Run) -> Iterator[Result]:
+    yield from run.results
+    for change in run.changes:
+        if change.state not in ("done", "already"):
+            why = change.error or f"the change is {change.state}"
+            yield Result(change.host, f"change.{change.check}", Status.FAIL, actual=change.diff, message=why)
+    if run.exit_status == 2:
+        yield Result(SITE, "refused", Status.UNKNOWN, message="\n".join(run.refusals))
+    elif run.exit_status == 3 and all(result.status is Status.SKIP for result in run.results):
+        yield Result(SITE, "checked", Status.UNKNOWN, message="nothing was checked")
+
+
+def _add_case(suite: ElementTree.Element, result: Result) -> None:
+    case = ElementTree.SubElement(suite, "testcase", classname=printable(result.host), name=printable(result.check))
+    if tag := _TAGS.get(result.status):
+        details = {"expected": result.expected, "found": result.actual, "why": result.message, "fix": result.fix}
+        lines = [f"status: {result.status}", *(f"{label}: {text}" for label, text in details.items() if text)]
+        summary = {} if result.status is Status.WARN else {"message": printable(result.message or result.actual)}
+        ElementTree.SubElement(case, tag, summary).text = printable("\n".join(lines))
+
+
+def render(run: Run, story: Story | None = None) -> str:
+    by_host: dict[str, list[Result]] = defaultdict(list)
+    for result in _cases(run):
+        by_host[result.host].append(result)
+    root = ElementTree.Element("testsuites", name=printable(f"nodeproof {run.command} {run.id}"))
+    started = timestamp(run.started).removesuffix("+00:00")  # JUnit's schema takes no zone
+    for host, results in by_host.items():
+        suite = ElementTree.SubElement(root, "testsuite", name=printable(host), timestamp=started)
+        for result in results:
+            _add_case(suite, result)
+    for element in (root, *root):
+        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTS.items()}
+    ElementTree.indent(root, " ")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -1,0 +1,97 @@
+"""A run as metrics for node_exporter's textfile collector."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from nodeproof.history.story import Story
+from nodeproof.reports.as_text import printable
+from nodeproof.reports.digest import STANDINGS, Digest, waived_hosts
+from nodeproof.results import Run, Status
+
+_DAY = 24 * 3600
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[tuple[str, ...], float]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"nodeproof_{name}", meaning, labels=labels.split())
+    # One repeated series makes node_exporter drop the file.
+    for key, value in {tuple(map(printable, key)): value for key, value in values.items()}.items():
+        gauge.add_metric(key, value)
+    return gauge
+
+
+def _of_the_run(digest: Digest) -> Iterator[GaugeMetricFamily]:
+    run, statuses = digest.run, Counter(result.status for result in digest.run.results)
+    yield _gauge("last_run_timestamp_seconds", "When the run started.", "", {(): run.started})
+    yield _gauge("exit_status", "0 all is well, 1 failing, 2 refused, 3 unknown.", "", {(): run.exit_status})
+    yield _gauge("nodes", "Nodes by standing.", "standing", {(name,): digest.nodes[name] for name in STANDINGS})
+    yield _gauge("results", "Results by status.", "status", {(status.value,): statuses[status] for status in Status})
+    for standing in STANDINGS:
+        yield _gauge(
+            f"node_{standing}",
+            f"1 if the node is {standing.replace('_', ' ')}, else 0.",
+            "host",
+            {(host,): found == standing for host, found in digest.standings.items()},
+        )
+    findings = (result for result in run.results if result.status not in (Status.PASS, Status.SKIP))
+    yield _gauge(
+        "finding",
+        "A check that neither passed nor was skipped.",
+        "host check status",
+        {(result.host, result.check, result.status.value): 1 for result in findings},
+    )
+    yield _gauge(
+        "waiver_expiry_timestamp_seconds",
+        "The end of a waiver's last day.",
+        "check hosts",
+        {
+            (waiver["check"], waived_hosts(waiver)): datetime.fromisoformat(waiver["expires"]).timestamp() + _DAY
+            for waiver in digest.waivers
+        },
+    )
+
+
+def _of_the_story(digest: Digest) -> Iterator[GaugeMetricFamily]:
+    story = digest.story
+    yield _gauge(
+        "changed_results",
+        "Results that differ from the run before.",
+        "change",
+        {
+            ("newly_failing",): digest.count("new"),
+            ("fixed",): digest.count("fixed"),
+            ("newly_unknown",): len(story.newly_unknown),
+            ("known_again",): len(story.known_again),
+        },
+    )
+    yield _gauge(
+        "failing_since_timestamp_seconds",
+        "When a failing check began to fail.",
+        "host check",
+        {(host, check): started for (host, check), started in digest.since.items()},
+    )
+    yield _gauge(
+        "last_live_pass_timestamp_seconds",
+        "When the node last passed its live tests.",
+        "host",
+        {(host,): started for host, started in story.last_live_pass.items()},
+    )
+
+
+class _RunCollector(Collector):
+    def __init__(self, digest: Digest) -> None:
+        self._digest = digest
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        gauges = [*_of_the_run(self._digest), *(_of_the_story(self._digest) if self._digest.compared else ())]
+        return (gauge for gauge in gauges if gauge.samples)
+
+
+def render(run: Run, story: Story | None = None) -> str:
+    registry = CollectorRegistry()
+    registry.register(_RunCollector(Digest(run, story)))
+    return generate_latest(registry).decode()
