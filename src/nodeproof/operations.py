@@ -8,10 +8,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
-from nodeproof import proving
+from nodeproof import checking, proving
 from nodeproof.agent.ledger import Item
 from nodeproof.engine import export, node_state, prune, seals
 from nodeproof.engine import fleet as fleets
@@ -25,13 +26,14 @@ from nodeproof.engine.rollback import plan_rollback
 from nodeproof.engine.rollout import DRAIN_PURPOSE, Rollout
 from nodeproof.engine.seals import SavedPlan
 from nodeproof.engine.verification import Verifier
+from nodeproof.engine.waiving import waived
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.store import history_of
 from nodeproof.live.launch import Launch
 from nodeproof.probe import Probe
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.remedy import ALLOWABLE
-from nodeproof.results import Result, Run
+from nodeproof.results import Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.tickets.ticket import Ticket
 from nodeproof.transport.connector import Connector
@@ -145,6 +147,11 @@ class Cluster:
     def _judged(self, run: Run, survey: Survey, planning: bool) -> tuple[list[Judged], dict[str, list[Item]]]:
         """Sets the run's results and facts."""
         judged, stale = judge(survey), {}
+        # Apply leaves a waived failure alone: it may be meant.
+        shown = self.waived(each.result for each in judged)
+        judged = [
+            Judged(r) if r.status is Status.WAIVED else j._replace(result=r) for r, j in zip(shown, judged, strict=True)
+        ]
         if planning:
             checks: dict[str, set[str]] = defaultdict(set)
             for each in judged:
@@ -165,10 +172,14 @@ class Cluster:
         run.changes, run.refusals = plan.changes, plan.refusals
         return run
 
-    def check(self) -> Run:
-        run = _new_run("check", self.site)
-        self._judged(run, self.survey(), planning=False)
-        return self.saved(run)
+    def new_run(self, command: str) -> Run:
+        return _new_run(command, self.site)
+
+    def waived(self, results: Iterable[Result]) -> list[Result]:
+        return [waived(result, self.site.waivers, date.today()) for result in results]
+
+    def check(self, drain: bool = False) -> Run:
+        return checking.check(self, drain)
 
     def plan(self, export_to: Path | None = None) -> Run:
         if export_to:
@@ -258,5 +269,5 @@ class Cluster:
         outcome = proving.live_test(
             self, test, list(self.site.targets), settings or proving.default_settings(test), launch
         )
-        run.results, run.details = outcome.results, outcome.details
+        run.results, run.details = self.waived(outcome.results), outcome.details
         return self.saved(run)

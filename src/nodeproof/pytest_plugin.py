@@ -3,8 +3,9 @@
 A site's checks/conftest.py imports * from here. That puts `host` ahead of testinfra's own, which is this machine.
 """
 
+import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login
 from nodeproof.site.loader import Target, load_site
 from nodeproof.testinfra_backend import host_for
+from nodeproof.transport.endpoint import AgentError, TransportError
 
 __all__ = [
     "cluster",
@@ -45,12 +47,50 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--as-user", help="Run users' code as this user.")
     add("--node-timeout", type=float, default=60, help="Seconds for each node.")
     add("--state", type=Path, help="Where runs are kept.")
+    add("--own-results", type=Path, help="Run only the site's own tests, and write their results here as JSON lines.")
     add("--backend", choices=("nccl", "tcp"), help="For the collective.")
+
+
+class _OwnResults:
+    """For the nightly run, which makes the role checks and the live tests itself."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._rows: dict[str, dict[str, Any]] = {}
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items[:] = [item for item in items if not item.get_closest_marker("live")]
+        items[:] = [item for item in items if "role_check" not in getattr(item, "fixturenames", ())]
+        for item in items:
+            host = getattr(getattr(item, "callspec", None), "params", {}).get("node")
+            # Less the host, so that equal findings fold.
+            name, _, given = item.nodeid.removeprefix("checks/").replace(".py::", ".").partition("[")
+            given = f"-{given[:-1]}-".replace(f"-{host}-", "-", 1).strip("-")
+            check = f"checks.{name}" + f":{given}" * bool(given)
+            self._rows[item.nodeid] = {"host": host, "check": check, "status": "unknown", "message": "it did not run"}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report = yield
+        if report.when == "call" or not report.passed:
+            said = call.excinfo.exconly().removeprefix("AssertionError: ")[:500] if call.excinfo else ""
+            no_evidence = report.when != "call" or (
+                call.excinfo and call.excinfo.errisinstance((TransportError, AgentError))
+            )
+            status = "pass" if report.passed else "skip" if report.skipped else "unknown" if no_evidence else "fail"
+            if self._rows[item.nodeid]["status"] != "fail":
+                self._rows[item.nodeid] |= {"status": status, "message": said}
+        return report
+
+    def pytest_sessionfinish(self) -> None:
+        self._path.write_text("".join(json.dumps(row) + "\n" for row in self._rows.values()))
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
     config.addinivalue_line("markers", "live: sends real traffic between the nodes")
+    if path := config.getoption("own_results"):
+        config.pluginmanager.register(_OwnResults(path))
 
 
 def _cluster(config: pytest.Config, test_file: Path) -> Cluster:
@@ -72,7 +112,7 @@ def _cluster(config: pytest.Config, test_file: Path) -> Cluster:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     config, test = metafunc.config, metafunc.definition
-    if "role_check" in metafunc.fixturenames:
+    if "role_check" in metafunc.fixturenames and not config.getoption("own_results"):
         if _CHECK not in config.stash:  # which checks there are depends on the nodes, so they are read now
             config.stash[_CHECK] = _cluster(config, test.path).check()
         results = config.stash[_CHECK].results

@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 from nodeproof import __version__
-from nodeproof.cli import lab, live, runs, sites, ticket
+from nodeproof.cli import lab, live, looking_back, nightly, runs, sites, ticket
 from nodeproof.errors import InputError
 
 app = typer.Typer(
@@ -28,8 +29,10 @@ for command in (
     runs.plan,
     runs.apply,
     runs.rollback,
-    runs.report,
-    runs.history,
+    nightly.nightly,
+    looking_back.report,
+    looking_back.history,
+    looking_back.diff,
 ):
     app.command()(command)
 app.command()(ticket.ticket)
@@ -67,3 +70,8 @@ def main(arguments: list[str] | None = None) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
+    except Exception:
+        # Python's own status, 1, would pass for a finding on the cluster.
+        traceback.print_exc()
+        print("nodeproof: this is a bug in nodeproof", file=sys.stderr)
+        sys.exit(os.EX_SOFTWARE)

@@ -1,17 +1,15 @@
 """check, plan and apply, and looking back at them."""
 
-import json
 import math
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodeproof.cli.options import ClusterOptions, NodeOptions, SiteDirectory, State, with_option_groups, words
-from nodeproof.cli.output import Listing, Output, say, takes_colour
+from nodeproof.cli.options import ClusterOptions, NodeOptions, with_option_groups, words
+from nodeproof.cli.output import Output, say, takes_colour
 from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,10 +32,22 @@ class Narrowing:
 
 
 @with_option_groups
-def check(options: ClusterOptions, narrowing: Narrowing, output: Output) -> None:
+def check(
+    options: ClusterOptions,
+    narrowing: Narrowing,
+    output: Output,
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Drain nodes that fail a critical check; resume ours.")
+    ] = False,
+    saved: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Judge its facts, with no SSH.")] = None,
+) -> None:
     """Compare the nodes with their roles."""
-    with options.connect(False, **narrowing.globs) as cluster:
-        output.finish(cluster.check(), history=cluster.history)
+    from nodeproof.checking import replay
+
+    if drain and saved:
+        raise InputError("--drain needs the nodes as they are now, so it does not go with --from")
+    with options.connect(drain, **narrowing.globs) as cluster:
+        output.finish(replay(cluster, saved) if saved else cluster.check(drain), history=cluster.history)
 
 
 @with_option_groups
@@ -118,40 +128,3 @@ def rollback(
     with options.connect(True, **changing.timeouts) as cluster:
         undone = cluster.rollback(run, force, changing.confirm)
     output.finish(undone, with_diffs=not changing.brief)
-
-
-@with_option_groups
-def report(
-    output: Output,
-    run: Annotated[str, typer.Argument(help="A run's id.")] = "last",
-    site: SiteDirectory = Path("."),
-    state: State = None,
-) -> None:
-    """Show a saved run again, and exit as it did."""
-    from nodeproof.history.store import history_of
-
-    saved = history_of(site, state)
-    output.finish(saved.load(run), history=saved, story_in_json=True)
-
-
-@with_option_groups
-def history(
-    output: Listing,
-    last: Annotated[int, typer.Option("-n", "--last", min=1, metavar="N", help="How many runs.")] = 20,
-    site: SiteDirectory = Path("."),
-    state: State = None,
-) -> None:
-    """List saved runs, the newest first."""
-    from nodeproof.history.store import history_of
-    from nodeproof.reports.as_json import SCHEMA
-
-    runs = history_of(site, state).summaries(last)
-    if output.format == "json":
-        output.write(json.dumps({"schema": SCHEMA, "runs": [run._asdict() for run in runs]}, indent=1) + "\n")
-        return
-    row = "{:22}{:18}{:17}{:>5}{:>9}{:>6}  {}\n".format
-    lines = [row("RUN", "STARTED", "COMMAND", "NODES", "CHANGES", "EXIT", "WHO")]
-    for run in runs:
-        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
-        lines.append(row(run.id, started, run.command, run.nodes, run.changes, run.exit_status, run.who))
-    output.write("".join(lines))

@@ -222,7 +222,9 @@ class History:
                 failed = frozenset(check for check, status in outcomes if status is Status.FAIL)
                 return dict(outcomes) | dict.fromkeys(failed, Status.FAIL), failed
 
-            query = f"SELECT number, id, command, started FROM runs WHERE {_BEFORE.format('number')} ORDER BY number DESC LIMIT ?"
+            query = f"""
+                SELECT number, id, command, started FROM runs WHERE {_BEFORE.format("number")}
+                ORDER BY number DESC LIMIT ?"""
             runs = database.execute(query, (before, _RUNS_REMEMBERED)).fetchall()
             for number, *header in runs:
                 for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
@@ -249,6 +251,10 @@ class History:
                 kept.update(map(int, re.findall(rb"\d+", zlib.decompress(data))))
             unused = [row for row in database.execute("SELECT id FROM blobs") if row[0] not in kept]
             database.executemany("DELETE FROM blobs WHERE id = ?", unused)
+
+    def hosts(self) -> list[str]:
+        with self._transaction() as database:
+            return [host for (host,) in database.execute("SELECT DISTINCT host FROM nodes ORDER BY host")]
 
     def summaries(self, most: int) -> list[Summary]:
         """The newest first."""

@@ -23,6 +23,11 @@ _RESERVED = (
     "rollout",
     "rollback",
     "prune",
+    "critical",
+    "checks",
+    "drain",
+    "waivers",
+    "nightly",
 )
 
 

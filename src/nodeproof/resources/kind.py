@@ -34,6 +34,8 @@ class Role:
     secret_kinds: frozenset[str] = frozenset()
     """Keys whose values depend on a secret. Their facts are not saved, and their diffs not shown."""
     may_reboot: bool = False
+    critical: tuple[str, ...] = ()
+    """Globs over the checks whose failure makes `--drain` drain the node."""
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Fleet:
     """Globs over check ids, which narrow the run."""
     job_env: Mapping[str, str] = field(default_factory=dict)
     """A job's own settings, to be judged in place of the node's defaults."""
+    recording: bool = False
+    """The run is one that later runs are compared with, so facts are wanted beyond the checks'."""
     exporting: bool = False
     """The files are wanted for a stateless node's image, so they are judged as if they lasted."""
     earlier: Callable[[str, Probe], Facts | None] = lambda host, asked: None

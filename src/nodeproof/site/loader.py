@@ -20,8 +20,10 @@ from nodeproof.site.own_kinds import load_own_kinds
 from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
 from nodeproof.site.roles import RoleLibrary, merge
 from nodeproof.site.secret_sources import DECOY, SecretSources
+from nodeproof.site.settings import Settings, load_settings
 from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
 from nodeproof.site.variables import Variables
+from nodeproof.site.waivers import Waiver, load_waivers
 from nodeproof.transport.endpoint import Endpoint
 
 
@@ -47,6 +49,8 @@ class Site:
     playbook: str
     """Its name. What one playbook added to a node is not another's to prune."""
     secrets: Secrets
+    waivers: tuple[Waiver, ...]
+    settings: Settings
 
 
 def _assignments(argument: str) -> list[str]:
@@ -235,4 +239,5 @@ def _load(
     targets = {host: everyone[host] for host in chosen if host in everyone}
     if not targets:
         raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
-    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets)
+    waivers, settings = load_waivers(directory, inventory), load_settings(directory)
+    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets, waivers, settings)

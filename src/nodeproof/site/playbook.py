@@ -34,8 +34,8 @@ def _percentage(written: Any) -> float:
     return float(found[1])
 
 
-_Size = Annotated[str, AfterValidator(_batch_size)]
-_Duration = Annotated[float, PlainValidator(_duration)]
+Share = Annotated[str, AfterValidator(_batch_size)]
+Duration = Annotated[float, PlainValidator(_duration)]
 
 
 class _PlaySchema(Schema):
@@ -44,13 +44,13 @@ class _PlaySchema(Schema):
     roles: Any
     vars: Any = None
     become: bool | None = None
-    serial: Annotated[tuple[_Size, ...], one_or_many] = ()
+    serial: Annotated[tuple[Share, ...], one_or_many] = ()
     verify: Annotated[tuple[Annotated[str, one_of(*LIVE_TESTS)], ...], one_or_many] = ()
     max_fail_percentage: Annotated[float, PlainValidator(_percentage)] | None = None
-    max_drained: _Size | None = None
-    drain_timeout: _Duration | None = None
+    max_drained: Share | None = None
+    drain_timeout: Duration | None = None
     reboot: bool | None = None
-    reboot_timeout: _Duration | None = None
+    reboot_timeout: Duration | None = None
 
 
 def share_of(size: str, total: int) -> int:

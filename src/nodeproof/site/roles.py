@@ -17,7 +17,7 @@ from nodeproof.site.validation import convert
 from nodeproof.site.variables import Variables
 
 MAX_EXTENDS_DEPTH = 32
-_GLOB_KEYS = ("check_only", "warn_only")
+_GLOB_KEYS = ("check_only", "warn_only", "critical")
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,16 @@ class RoleLibrary:
                 templates.keep_secret(text)
             specs[str(key)] = self._convert(key, tree, templates)
             secret_kinds |= {str(key)} if templates.secret_texts else set()
-        check_only, warn_only = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
+        check_only, warn_only, critical = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
         take_over = tuple(map(str, as_names(merged.find("take_over"), "take_over")))
         return Role(
-            tuple(role.name for role in lineage), specs, check_only, warn_only, take_over, frozenset(secret_kinds)
+            tuple(role.name for role in lineage),
+            specs,
+            check_only,
+            warn_only,
+            take_over,
+            frozenset(secret_kinds),
+            critical=critical,
         )
 
     def _convert(self, key: Text, tree: Tree, templates: "_Templates") -> Any:
@@ -171,7 +177,8 @@ def _globs(tree: Tree, key: str) -> tuple[str, ...]:
     for glob in globs:
         if re.search(rf"[,\s]({'|'.join(KINDS)})\b", glob):
             raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", glob.where)
-        require_check_glob(glob, key, glob.where)
+        if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
+            require_check_glob(glob, key, glob.where)
     return tuple(map(str, globs))
 
 

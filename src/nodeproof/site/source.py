@@ -236,3 +236,11 @@ class _Builder:
             else:
                 tree[key] = value
         return map_at(where, inherited | tree) if inherited else tree
+
+
+def load_site_file(directory: Path, stem: str) -> Tree:
+    """An optional file at the top of a site, under either suffix."""
+    paths = [path for suffix in (".yml", ".yaml") if (path := directory / f"{stem}{suffix}").exists()]
+    if len(paths) > 1:
+        raise InputError(f"both {display(paths[0])} and {paths[1].name} exist; keep one")
+    return load_yaml(paths[0]) if paths else None

@@ -1,0 +1,95 @@
+"""Checking a site's nodes, now or from a saved run's facts, and acting on critical failures."""
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import TYPE_CHECKING
+
+from nodeproof import probe
+from nodeproof.engine import waiving
+from nodeproof.engine.collect import Survey
+from nodeproof.engine.discretion import hide_secrets
+from nodeproof.engine.drains import Drains
+from nodeproof.engine.fleet import fleet_of
+from nodeproof.engine.hands import Hands
+from nodeproof.engine.judge import judge
+from nodeproof.engine.node_state import SLURM_DAEMONS
+from nodeproof.errors import InputError
+from nodeproof.nightly import health
+from nodeproof.resources.kind import Node
+from nodeproof.results import Run
+from nodeproof.transport.endpoint import TransportError
+
+if TYPE_CHECKING:
+    from nodeproof.operations import Cluster
+
+_DAY = 86400
+
+
+def _judge_into(run: Run, cluster: "Cluster", survey: Survey) -> None:
+    run.results, run.facts = cluster.waived(each.result for each in judge(survey)), survey.facts
+
+
+def checked(cluster: "Cluster", run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
+    daemons = [probe.processes(name) for name in SLURM_DAEMONS if drain]
+    survey = cluster.survey(hosts, also=daemons, recording=True)
+    _judge_into(run, cluster, survey)
+    return survey
+
+
+def conclude(cluster: "Cluster", run: Run, survey: Survey, drain: bool) -> None:
+    """What can be done only once all of a run's results are in."""
+    site, whole = cluster.site, not (cluster.options.only or cluster.options.skip)
+    if site.waivers:
+        moot, run.details["waivers"] = waiving.review(site.waivers, run.results, date.today(), whole)
+        run.results += moot
+    hide_secrets(run, site.secrets)
+    if drain:
+        endpoints = {name: target.endpoint for name, target in site.everyone.items()}
+        drains = Drains(
+            survey.fleet.nodes, Hands(run, endpoints, cluster.connector, 0, cluster.say).call, health.PURPOSE
+        )
+        for done in health.drain_and_resume(
+            run, survey.fleet.roles, drains, cluster.history, site.settings.max_drained, whole
+        ):
+            cluster.say(done)
+
+
+def record(cluster: "Cluster", run: Run) -> Run:
+    cluster.saved(run)
+    cluster.history.forget(time.time() - cluster.site.settings.keep_days * _DAY)
+    return run
+
+
+def check(cluster: "Cluster", drain: bool) -> Run:
+    if drain and not any(target.role.critical for target in cluster.site.targets.values()):
+        raise InputError("--drain has nothing to go by: no role marks a check as `critical`")
+    run = cluster.new_run("check")
+    conclude(cluster, run, checked(cluster, run, list(cluster.site.targets), drain), drain)
+    return record(cluster, run)
+
+
+def replay(cluster: "Cluster", name: str) -> Run:
+    """Today's roles over a saved run's facts. It says nothing of the nodes as they are, so it is not saved."""
+    saved, options = cluster.history.load(name, True, cluster.site.targets), cluster.options
+    if not saved.facts:
+        raise InputError(f"run {saved.id} has no facts of these hosts")
+    earlier = functools.partial(cluster.history.earlier, before=saved.id)
+    fleet = replace(
+        fleet_of(cluster.site), as_user=options.as_user, only=options.only, skip=options.skip, earlier=earlier
+    )
+    fleet.nodes = {
+        host: Node(host, fleet.roles[host], saved.facts[host], fleet) for host in fleet.selected if host in saved.facts
+    }
+    missing = {
+        host: TransportError(f"run {saved.id} has no facts of it") for host in fleet.selected if host not in fleet.nodes
+    }
+    run, survey = (
+        replace(saved, command="check", changes=[], refusals=[], details={"from": saved.id}),
+        Survey(fleet, missing),
+    )
+    _judge_into(run, cluster, survey)
+    conclude(cluster, run, survey, drain=False)
+    return run

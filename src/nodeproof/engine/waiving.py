@@ -1,0 +1,58 @@
+"""Waivers over results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import matches_any
+from nodeproof.results import SITE, Result, Status, kind_of
+from nodeproof.site.waivers import Waiver
+
+_WRONG = (Status.FAIL, Status.WARN, Status.UNKNOWN)
+
+
+def _covers(waiver: Waiver, result: Result) -> bool:
+    return result.host in waiver.hosts and matches_any(result.check, [waiver.check])
+
+
+def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
+    own = (waiver for waiver in waivers if result.status in _WRONG and _covers(waiver, result))
+    if not (waiver := max(own, key=lambda waiver: waiver.expires, default=None)):
+        return result
+    if waiver.expires < today:
+        return replace(result, message=f"{result.message} (its waiver expired on {waiver.expires})".strip())
+    message = f"{result.message} (waived until {waiver.expires}: {waiver.reason})".strip()
+    return replace(result, status=Status.WAIVED, message=message, manual=True)
+
+
+def _is_moot(waiver: Waiver, results: Sequence[Result], whole: bool) -> bool:
+    """Whether this run shows that the waiver covers nothing. One that left its nodes or checks out cannot."""
+    reached = {result.host for result in results} - {r.host for r in results if r.check == "connection"}
+    own = [result for result in results if _covers(waiver, result)]
+    judged_here = bool(own) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
+    blind = any(result.check in KINDS for result in results if result.host in waiver.hosts)
+    return judged_here and waiver.hosts <= reached and not blind and all(r.status is Status.PASS for r in own)
+
+
+def review(
+    waivers: Sequence[Waiver], results: Sequence[Result], today: date, whole: bool
+) -> tuple[list[Result], list[dict[str, Any]]]:
+    """Warnings of waivers that match nothing, and every waiver for the reports. `whole`: no check was left out."""
+
+    def warnings() -> Iterator[Result]:
+        for waiver in (waiver for waiver in waivers if _is_moot(waiver, results, whole)):
+            why = waiver.problem or f"no check of {waiver.pattern} that it covers is failing"
+            message = f"the waiver at {waiver.where} matches nothing: {why}"
+            yield Result(
+                SITE, f"waivers.{waiver.check}:{waiver.pattern}", Status.WARN, "", "", message, "remove it", True
+            )
+
+    wrong = [result for result in results if result.status in (*_WRONG, Status.WAIVED)]
+    listed = [
+        {"check": waiver.check, "hosts": waiver.pattern, "reason": waiver.reason, "expires": str(waiver.expires)}
+        | {"days_left": (waiver.expires - today).days, "matched": sum(_covers(waiver, result) for result in wrong)}
+        for waiver in waivers
+    ]
+    return list(warnings()), listed

@@ -1,0 +1,68 @@
+"""What changed on nodes between two saved runs."""
+
+import difflib
+from collections.abc import Iterator
+
+from nodeproof.facts import Facts
+from nodeproof.formats.lines import split_lines
+from nodeproof.history.story import statuses_by_host
+from nodeproof.resources import snapshot
+from nodeproof.results import SITE, Change, Run
+
+
+def _files(facts: Facts) -> Iterator[tuple[str, str]]:
+    for asked, answer in facts.answers.items():
+        if asked[:2] == ("one", "read") and ("text" in answer or answer.get("error") == "absent"):
+            yield asked[2], answer.get("text", "")
+        elif asked[:2] == ("glob", "read"):
+            yield from ((path, match["text"]) for path, match in answer.get("matches", {}).items() if "text" in match)
+
+
+def _paired_files(old: Facts, new: Facts) -> tuple[dict[str, str], dict[str, str]]:
+    """A file that only one run asked for has not changed; one that only one run's glob found has."""
+    shared = [asked for asked in old.answers if asked in new.answers and asked[1] == "read"]
+    readable = [
+        asked
+        for asked in shared
+        if {old.answers[asked].get("error"), new.answers[asked].get("error")} <= {None, "absent"}
+    ]
+    before, after = (
+        dict(_files(Facts({}, {asked: facts.answers[asked] for asked in readable}))) for facts in (old, new)
+    )
+    paths = [path for path in before | after if not path.startswith(("/proc/", "/sys/"))]
+    return {path: before.get(path, "") for path in paths}, {path: after.get(path, "") for path in paths}
+
+
+def _changed_lines(before: str, after: str) -> str:
+    lines = list(difflib.unified_diff(split_lines(before), split_lines(after), n=0))[2:]
+    return "".join(line.rstrip("\n") + "\n" for line in lines if not line.startswith("@@"))
+
+
+def of_facts(old: Facts, new: Facts) -> Iterator[tuple[str, str]]:
+    """Pairs of a subject and its changed lines."""
+    old_files, new_files = _paired_files(old, new)
+    before, after = snapshot.subjects(old) | old_files, snapshot.subjects(new) | new_files
+    for subject in (subject for subject in after if before.get(subject, after[subject]) != after[subject]):
+        yield subject, _changed_lines(before[subject], after[subject])
+
+
+def between(old: Run, new: Run) -> list[Change]:
+    """Both runs need their facts. Each change's `check` is a check's id or a subject, such as `packages` or a path."""
+    found = {(result.host, result.check): result for result in old.results}
+    was, now = statuses_by_host(old.results), statuses_by_host(new.results)
+    changes = []
+    for result in (result for result in new.results if result.host in was and result.host != SITE):
+        earlier = found.get((result.host, result.check))
+        if result.check == "connection" and not earlier:
+            changes.append(Change(result.host, result.check, f"-reached\n+{result.message}\n"))
+        elif earlier and earlier.status is not result.status:
+            lines = (
+                f"{sign}{each.status}: {each.actual or each.message}\n"
+                for sign, each in (("-", earlier), ("+", result))
+            )
+            changes.append(Change(result.host, result.check, "".join(lines)))
+    for host in (host for host in now if "connection" in was.get(host, ()) and "connection" not in now[host]):
+        changes.append(Change(host, "connection", f"-{found[host, 'connection'].message}\n+reached\n"))
+    for host in (host for host in new.facts if host in old.facts):
+        changes += (Change(host, subject, diff) for subject, diff in of_facts(old.facts[host], new.facts[host]))
+    return changes

@@ -1,0 +1,130 @@
+"""The nightly run."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodeproof import checking, proving, reports
+from nodeproof.errors import InputError
+from nodeproof.formats.slurm_nodes import SlurmNode
+from nodeproof.history.story import Story, passed_live, story_of
+from nodeproof.live.launch import Launch
+from nodeproof.live.outcome import Outcome
+from nodeproof.live.slurm_jobs import NoSlurm
+from nodeproof.nightly import letter
+from nodeproof.nightly.notify import Outbox
+from nodeproof.nightly.site_tests import run_site_tests
+from nodeproof.operations import Cluster
+from nodeproof.reports.files import write_atomically
+from nodeproof.results import SITE, Result, Run, Status
+
+
+def _slurm_states(cluster: Cluster) -> dict[str, SlurmNode]:
+    if any("slurm" in target.role.specs for target in cluster.site.targets.values()):
+        with contextlib.suppress(NoSlurm):
+            desk = proving.find_submit_host(cluster)
+            cluster.connector.release(desk.session)
+            return {host: node for host in cluster.site.targets if (node := desk.nodes.find([host]))}
+    return {}
+
+
+def _groups(hosts: list[str], size: int) -> list[list[str]]:
+    """A last node alone would have no partner."""
+    groups = [hosts[start : start + size] for start in range(0, len(hosts), size)]
+    return [*groups[:-2], groups[-2] + groups[-1]] if len(groups) > 1 and len(groups[-1]) == 1 else groups
+
+
+def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outcome:
+    """The longest untested first. The budget is asked before each group, so the last may run over."""
+    site, settings = cluster.site, cluster.site.settings.nightly
+    visits = cluster.history.past(hosts).visits
+
+    def last_tested(host: str) -> float:
+        failed = (
+            visit
+            for visit in visits[host]
+            if passed_live(visit.statuses) or any(c.startswith("live.") for c in visit.failed)
+        )
+        return next((visit.started for visit in failed), 0)
+
+    by_play: dict[int, list[str]] = defaultdict(list)
+    for host in sorted((host for host in hosts if site.targets[host].pace.verify), key=last_tested):
+        by_play[site.targets[host].pace.order].append(host)
+    groups = sorted(
+        (group for own in by_play.values() for group in _groups(own, settings.live_group)),
+        key=lambda group: last_tested(group[0]),
+    )
+    outcome, ends = Outcome(), time.monotonic() + settings.live_budget
+    for group in groups:
+        if time.monotonic() >= ends:
+            outcome.results += (
+                Result(host, "live", Status.SKIP, message="the night's time for live tests ran out") for host in group
+            )
+            continue
+        for test in site.targets[group[0]].pace.verify:
+            try:
+                outcome += proving.live_test(
+                    cluster, test, group, proving.default_settings(test), launch, explain=False
+                )
+            except InputError as error:  # the checks are done, and are still to be recorded
+                outcome.results += (Result(host, f"live.{test}", Status.UNKNOWN, message=str(error)) for host in group)
+    return outcome
+
+
+def _write_reports(cluster: Cluster, run: Run, story: Story) -> list[Result]:
+    wanted = cluster.site.settings.nightly.reports
+    paths = {form: cluster.site.directory / Path(path).expanduser() for form, path in wanted.items()}
+    problems = []
+    for form, path in (paths or {"html": cluster.history.path.with_name("report.html")}).items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, reports.render(form, run, story))
+            cluster.say(f"Wrote {path}")
+        except (OSError, InputError) as error:
+            problems.append(Result(SITE, f"nightly.{form}", Status.UNKNOWN, message=f"cannot write {path}: {error}"))
+    return problems
+
+
+def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str]) -> Run:
+    site, run = cluster.site, cluster.new_run("nightly")
+    states = _slurm_states(cluster)
+    resting = [host for host, node in states.items() if node.is_resting]
+    survey = checking.checked(cluster, run, [host for host in site.targets if host not in resting])
+    reached = list(survey.fleet.nodes)
+    cluster.say("Running the site's tests")
+    more = run_site_tests(site.directory, reached, pytest_arguments)
+    live = _live_tests(cluster, [host for host in reached if host not in states or states[host].is_idle], launch)
+    checked = {(result.host, result.check) for result in run.results}
+    more += (result for result in live.results if (result.host, result.check) not in checked)
+    run.results += cluster.waived(more)
+    run.results += (
+        Result(host, "connection", Status.SKIP, message="Slurm has it powered down or in maintenance")
+        for host in resting
+    )
+    run.details |= live.details
+    checking.conclude(cluster, run, survey, site.settings.nightly.drain)
+
+    story, notify = story_of(run, cluster.history), site.settings.notify
+    outbox = Outbox(cluster.history.path.with_name("outbox"), notify)
+    # Queued before the run is saved: once it is, tomorrow's run will not find this to be news.
+    if story.has_news or any(run.details.get("drains", {}).values()) or notify.when == "always":
+        subject = letter.subject(site.directory.resolve().name, story)
+        outbox.add(run.id, run.started, subject, letter.body(run, story, notify.link))
+    checking.record(cluster, run)
+    undelivered = [
+        Result(
+            SITE,
+            f"nightly.{channel}",
+            Status.UNKNOWN,
+            message=f"not delivered: {why}",
+            fix="the next nightly run tries again",
+        )
+        for channel, why in outbox.deliver().items()
+    ]
+    run.results += undelivered
+    story.not_checked += undelivered
+    if problems := _write_reports(cluster, run, story):
+        run.results += problems
+    return cluster.saved(run) if undelivered or problems else run

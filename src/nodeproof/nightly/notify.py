@@ -1,0 +1,110 @@
+"""Mail and webhooks. A message waits in the outbox until it has been delivered."""
+
+import contextlib
+import fcntl
+import http.client
+import json
+import os
+import smtplib
+import socket
+import ssl
+import urllib.request
+from collections.abc import Iterator
+from email.message import EmailMessage
+from email.utils import formatdate
+from pathlib import Path
+from typing import Any
+
+from nodeproof.agent import atomic
+from nodeproof.site.settings import Mail, Notify, Webhook
+
+_TIMEOUT_SECONDS = 30
+_PORTS = {"none": 25, "starttls": 587, "tls": 465}
+_MOST_WEBHOOK_CHARACTERS = 3500
+
+
+def _from_environment(name: str) -> str:
+    if not os.environ.get(name):
+        raise ValueError(f"the environment has no {name}")
+    return os.environ[name]
+
+
+def _mail(mail: Mail, message: dict[str, Any]) -> None:
+    letter = EmailMessage()
+    letter["From"], letter["To"] = mail.sender or f"nodeproof@{socket.gethostname()}", ", ".join(mail.to)
+    letter["Subject"], letter["Date"] = message["subject"], formatdate(message["time"], localtime=True)
+    letter["Message-ID"] = f"<{message['run']}@nodeproof.invalid>"  # the same if it has to be sent again
+    letter["Auto-Submitted"] = "auto-generated"
+    letter.set_content(message["body"])
+    port, trust = mail.port or _PORTS[mail.security], ssl.create_default_context()
+    connect: dict[str, Any] = {"local_hostname": socket.gethostname(), "timeout": _TIMEOUT_SECONDS}
+    secure = mail.security == "tls"
+    with (
+        smtplib.SMTP_SSL(mail.server, port, context=trust, **connect)
+        if secure
+        else smtplib.SMTP(mail.server, port, **connect) as server
+    ):
+        if mail.security == "starttls":
+            server.starttls(context=trust)
+        if mail.user and mail.password_env:
+            server.login(mail.user, _from_environment(mail.password_env))
+        if refused := server.send_message(letter):
+            raise ValueError(f"the server refused {', '.join(refused)}")
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirected POST turns into a GET, which would succeed and deliver nothing."""
+
+    def redirect_request(self, *arguments: Any) -> None:
+        return None
+
+
+def _post(webhook: Webhook, message: dict[str, Any]) -> None:
+    url = webhook.url or _from_environment(str(webhook.url_env))
+    if not url.startswith(("http://", "https://")) or not url.isprintable() or " " in url:
+        raise ValueError("its address is not an http or https URL")
+    text = f"{message['subject']}\n\n{message['body']}"
+    if len(text) > _MOST_WEBHOOK_CHARACTERS:
+        text = text[:_MOST_WEBHOOK_CHARACTERS].rpartition("\n")[0] + "\n(more in the report)"
+    # Slack takes <...> for links and mentions, which a node's text must not make.
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    body = json.dumps({"text": text, "mrkdwn": False, "unfurl_links": False}).encode()
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
+
+
+class Outbox:
+    def __init__(self, directory: Path, notify: Notify) -> None:
+        self._directory, self._notify = directory, notify
+        self._channels = [name for name in ("mail", "webhook") if getattr(notify, name)]
+
+    def add(self, run: str, time: float, subject: str, body: str) -> None:
+        text = json.dumps({"run": run, "time": time, "subject": subject, "body": body})
+        for channel in self._channels:
+            self._directory.mkdir(mode=0o700, exist_ok=True)
+            atomic.replace(bytes(self._directory.absolute() / f"{run}.{channel}.json"), text.encode(), 0o600)
+
+    def _send(self, channel: str, message: dict[str, Any]) -> None:
+        if channel == "mail" and self._notify.mail:
+            _mail(self._notify.mail, message)
+        elif self._notify.webhook:
+            _post(self._notify.webhook, message)
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        with (self._directory / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def deliver(self) -> dict[str, str]:
+        """The oldest first. Returns why a channel failed, by channel."""
+        problems = {}
+        for channel in self._channels if self._directory.exists() else ():
+            with self._alone():
+                try:
+                    for path in sorted(self._directory.glob(f"*.{channel}.json")):
+                        self._send(channel, json.loads(path.read_text()))
+                        path.unlink()
+                except (OSError, ValueError, http.client.HTTPException) as error:
+                    problems[channel] = str(error) or type(error).__name__
+        return problems

@@ -1,0 +1,70 @@
+"""What is installed and set on a node where no role looks. It is never judged: it is kept so that `diff` can tell."""
+
+import contextlib
+import posixpath
+from collections.abc import Iterator
+
+from nodeproof import probe
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.resources.kind import Kind, Node, Role, Rounds
+from nodeproof.resources.schema import Schema
+from nodeproof.resources.verdict import Finding
+
+# Counters, and values that are drawn anew at each boot or belong to a container's interface.
+_RESTLESS = (
+    r"random|-nr |-state |_count |\.nr_(in|dent)|fs\.quota|last_pid|pty\.nr|sched_domain|perf_event_max_sample"
+    r"|fastopen_key|rss_key|secret|kernel\.hostname|\.(veth|cali|lxc|br-|docker)"
+)
+_LISTS = {
+    "packages": probe.run(
+        "sh",
+        "-c",
+        "dpkg-query -W -f '${db:Status-Status} ${binary:Package} = ${Version}\\n' 2>/dev/null"
+        " | sed -n 's/^installed //p';"
+        "[ -e /etc/debian_version ] || rpm -qa --qf '%{NAME}.%{ARCH} = %{EVR}\\n' | sort",
+    ),
+    "kernel parameters": probe.run("sh", "-c", 'sysctl -a 2>/dev/null | grep -Ev "$0"', _RESTLESS),
+    "loaded modules": probe.run("sh", "-c", "cut -d' ' -f1 /proc/modules 2>/dev/null | sort"),
+    "enabled units": probe.run("sh", "-c", "cd /etc/systemd/system 2>/dev/null && ls -d -- *.wants/* 2>/dev/null"),
+}
+_VERSIONS = ("/proc/cmdline", "/etc/os-release", "/proc/driver/nvidia/version")
+_FIRMWARE = "/sys/class/infiniband/*/fw_ver"
+
+
+class SnapshotSpec(Schema):
+    enabled: bool = True
+
+
+class Snapshot(Kind[SnapshotSpec]):
+    key = "snapshot"
+    schema = SnapshotSpec
+
+    def implied(self, role: Role, declared: frozenset[str]) -> SnapshotSpec:
+        return SnapshotSpec()
+
+    def collect(self, spec: SnapshotSpec, node: Node) -> Rounds:
+        yield (
+            [*_LISTS.values(), *map(probe.value, _VERSIONS), probe.values(_FIRMWARE)]
+            if spec.enabled and node.fleet.recording
+            else []
+        )
+
+    def judge(self, spec: SnapshotSpec, node: Node) -> Iterator[Finding]:
+        return iter(())
+
+
+def subjects(facts: Facts) -> dict[str, str]:
+    """Each part of the snapshot as lines of text. What could not be read is left out."""
+    found = {"kernel": f"{facts.identity.get('kernel')}\n"}
+    for name, asked in _LISTS.items():
+        with contextlib.suppress(NoEvidence):
+            found[name] = output.stdout if (output := facts.output(asked)) else ""
+    for path in _VERSIONS:
+        with contextlib.suppress(NoEvidence):
+            found[path] = "".join(f"{line}\n" for line in (facts.value(path) or "").splitlines())
+    with contextlib.suppress(NoEvidence):
+        cards = (
+            (posixpath.basename(posixpath.dirname(path)), version) for path, version in facts.values(_FIRMWARE).items()
+        )
+        found["RDMA firmware"] = "".join(f"{card} = {version}\n" for card, version in cards)
+    return found

@@ -1,0 +1,81 @@
+"""waivers.yml: failures that are known, and accepted until a date."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, PlainValidator
+
+from nodeproof.errors import InputError
+from nodeproof.resources.schema import Schema, scalar, scalars
+from nodeproof.site import patterns
+from nodeproof.site.inventory import Inventory
+from nodeproof.site.source import Seq, as_map, is_empty, load_site_file
+from nodeproof.site.validation import convert
+
+_SPELLINGS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
+
+
+def _date(written: Any) -> date:
+    text = scalar(written)
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text).date()
+    words = " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|[-/.,]", " ", text).split())
+    readings = set()
+    for spelling in (*_SPELLINGS, "%d %m %Y", "%m %d %Y"):
+        with contextlib.suppress(ValueError):
+            readings.add(datetime.strptime(words, spelling).date())
+    if len(readings) > 1:
+        raise ValueError(f"'{text}' could be {' or '.join(map(str, sorted(readings)))}; write it that way")
+    if not readings:
+        raise ValueError(f"'{text}' is not a date like 2027-01-31")
+    return readings.pop()
+
+
+def _said(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is required")
+    return text.strip()
+
+
+class _WaiverSchema(Schema):
+    check: Annotated[str, AfterValidator(_said)]
+    hosts: Annotated[str, PlainValidator(lambda written: _said(",".join(scalars(written))))]
+    reason: Annotated[str, AfterValidator(_said)]
+    expires: Annotated[date, PlainValidator(_date)]
+
+
+@dataclass(frozen=True)
+class Waiver:
+    check: str
+    pattern: str
+    hosts: frozenset[str]
+    reason: str
+    expires: date
+    """The last day on which it holds."""
+    where: str
+    problem: str = ""
+    """Why the pattern names no host."""
+
+
+def load_waivers(directory: Path, inventory: Inventory) -> tuple[Waiver, ...]:
+    tree = load_site_file(directory, "waivers")
+    if tree is None or is_empty(tree):
+        return ()
+    if not isinstance(tree, Seq):
+        raise InputError("the waivers are a list, each starting with `- check:`", tree.where)
+    waivers = []
+    for item in tree:
+        body = as_map(item, "a waiver", tree.where)
+        own: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
+        try:
+            hosts, problem = patterns.select(inventory, own.hosts), ""
+        except InputError as error:  # a node that was retired must not stop the night's run
+            hosts, problem = [], error.cause
+        waivers.append(
+            Waiver(own.check, own.hosts, frozenset(hosts), own.reason, own.expires, str(body.where), problem)
+        )
+    return tuple(waivers)

@@ -1,0 +1,65 @@
+import email
+import email.policy
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from support.admin import Admin
+
+
+class Mailbox:
+    def __init__(self):
+        self.letters, self.refusing = [], False
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refusing:
+            return "451 try later"
+        self.letters.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+
+@pytest.fixture
+def mailbox():
+    """A real SMTP server on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    box = Mailbox()
+    server = Controller(box, "127.0.0.1", port, server_hostname="localhost", ready_timeout=60)
+    server.start()
+    box.setting = {"to": "ops@site.example", "server": "127.0.0.1", "port": port}
+    yield box
+    server.stop()
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            server.posts += [json.loads(body)] if server.status == 200 else []
+            self.send_response(server.status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.status = [], 200
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/private-token")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def local(tmp_path):
+    """A site of this machine alone, whose role wants the file `flag` to say ok."""
+    admin = Admin(tmp_path / "site").declare(f"files: {{{tmp_path}/site/flag: {{content: ok}}}}")
+    admin.write("flag", "ok")
+    return admin

@@ -1,0 +1,73 @@
+"""`check --drain` against a real slurmctld."""
+
+import pytest
+
+from support.admin import Admin
+
+ROLE = "{files: {/etc/health: {content: ok}, /etc/minor: {content: ok}}, critical: [files./etc/health, gpu.*]}"
+
+
+@pytest.fixture(scope="module")
+def slurm_lab(start_module_lab):
+    return start_module_lab(3, slurm=True)
+
+
+@pytest.fixture
+def admin(slurm_lab, tmp_path):
+    for node in ("cn01", "cn02", "cn03"):
+        slurm_lab.run(node, "rm -rf /etc/health; printf ok > /etc/health")
+        slurm_lab.run("head", f"scontrol update nodename={node} state=resume", check=False)
+    admin = Admin(tmp_path, slurm_lab.inventory).declare(ROLE, "compute")
+    admin.write("nodeproof.yml", "max_drained: 2")
+    return admin
+
+
+def drained(lab):
+    return dict(line.split(" ", 1) for line in lab.run("head", "sinfo -h -N -t drain -o '%N %E'").stdout.splitlines())
+
+
+def test_a_node_is_drained_with_the_reason_and_resumed_once_a_day(slurm_lab, admin):
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check()
+    assert drained(slurm_lab) == {}
+    for resumed in (True, False):
+        slurm_lab.run("cn01", "echo bad > /etc/health")
+        admin.check("--drain")
+        assert drained(slurm_lab) == {"cn01": "nodeproof check files./etc/health fails: other content"}
+        slurm_lab.run("cn01", "printf ok > /etc/health")
+        admin.check("--drain", "--only", "files./etc/minor")
+        assert "cn01" in drained(slurm_lab)
+        last = admin.check("--drain")
+        assert ("cn01" not in drained(slurm_lab)) == resumed
+    assert "once today already" in last.result("drain").message
+
+
+def test_unknown_neither_drains_nor_resumes(slurm_lab, admin):
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check("--drain")
+    for node in ("cn01", "cn02"):
+        slurm_lab.run(node, "rm /etc/health; mkdir /etc/health")
+    assert admin.check("--drain").result("files./etc/health", "cn02").status == "unknown"
+    assert list(drained(slurm_lab)) == ["cn01"]
+
+
+def test_a_persons_drain_is_theirs(slurm_lab, admin):
+    slurm_lab.run("head", "scontrol update nodename=cn01,cn02 state=drain reason=mine")
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check("--drain")
+    assert drained(slurm_lab) == {"cn01": "mine", "cn02": "mine"}
+
+
+def test_no_more_than_the_cap_is_drained(slurm_lab, admin):
+    for node in ("cn01", "cn02", "cn03"):
+        slurm_lab.run(node, "echo bad > /etc/health")
+    for _ in range(2):
+        assert admin.check("--drain").result("drain").host == "cn03"
+        assert list(drained(slurm_lab)) == ["cn01", "cn02"]
+
+
+def test_a_hardware_drain_waits_for_a_person(slurm_lab, admin):
+    admin.declare("{gpu: {count: 3}, critical: [gpu.*]}", "cn01").check("--drain")
+    assert drained(slurm_lab)["cn01"].startswith("nodeproof check hardware: gpu.bus fails")
+    assert admin.declare("{gpu: {count: 2}, critical: [gpu.*]}", "cn01").check("--drain").status == 0
+    assert "cn01" in drained(slurm_lab)
