@@ -64,8 +64,8 @@ def test_a_message_is_found_anywhere_in_a_very_long_line(ticket_of, before):
 
 def test_a_rare_line_is_found_after_a_flood_of_others(ticket_of, monkeypatch):
     monkeypatch.setattr(sieve, "_IN_FULL", 1000)
-    flood = "".join(f"NVRM: Xid (PCI:0000:3b:00): 13, pid={pid}, Graphics Exception\n" for pid in range(20_000))
-    ticket = ticket_of(flood + "NVRM: Xid (PCI:0000:3b:00): 119, pid=7, Timeout waiting for RPC\n" + flood)
+    flood = "".join(f"NVRM: Xid (PCI:0000:3b:00): 13, pid={pid}, Graphics SM Warp\n" for pid in range(20_000))
+    ticket = ticket_of(flood + "NVRM: Xid (PCI:0000:3b:00): 119, pid=7, GSP RPC\n" + flood)
     assert (ticket.causes[0].cause, ticket.causes[0].evidence[0].line) == ("gpu-hardware", 20_001)
     assert "sampled" in ticket.notes[0]
 
