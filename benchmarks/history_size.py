@@ -59,9 +59,7 @@ def main():
         started = time.process_time()
         story_of(run, history)
         size = history.path.stat().st_size
-        print(
-            f"{len(facts.answers)} facts and {len(results)} results a node; {options.nodes} nodes, {options.nights} nights"
-        )
+        print(f"{len(facts.answers)} facts and {len(results)} results a node")
         print(f"{size / 1e6:.0f} MB, {size / options.nodes / options.nights:.0f} bytes a node and night")
         print(f"the last night's story: {time.process_time() - started:.1f} s of CPU")
 

@@ -217,10 +217,14 @@ class History:
                 return fields["check"], Status(fields["status"])
 
             @functools.cache
-            def summary(number: int) -> tuple[dict[str, Status], frozenset[str]]:
-                outcomes = list(map(outcome, blobs.get_json(number)))
+            def shared(outcomes: tuple[tuple[str, Status], ...]) -> tuple[dict[str, Status], frozenset[str]]:
                 failed = frozenset(check for check, status in outcomes if status is Status.FAIL)
                 return dict(outcomes) | dict.fromkeys(failed, Status.FAIL), failed
+
+            @functools.cache
+            def summary(number: int) -> tuple[dict[str, Status], frozenset[str]]:
+                """Results differ between nodes and nights far more often than their statuses do."""
+                return shared(tuple(map(outcome, blobs.get_json(number))))
 
             query = f"""
                 SELECT number, id, command, started FROM runs WHERE {_BEFORE.format("number")}
