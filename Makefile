@@ -9,12 +9,12 @@ demo:
 	@$(BIN)/nodeproof lab demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 -m "not vm"
+	$(BIN)/pytest --numprocesses 3 -m "not vm and not slow"
 
 # One process, so that all the tests share two virtual machines.
 test-vm:
 	@scripts/setup.sh vm
-	$(BIN)/pytest -m vm tests/vm
+	$(BIN)/pytest -m "vm or slow"
 
 lint:
 	@scripts/setup.sh test

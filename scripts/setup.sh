@@ -30,13 +30,14 @@ environment() {
     echo "$wanted" >>.venv/installed
 }
 
-# NVIDIA's own libraries and headers, to test the bindings against.
+# NVIDIA's own libraries and headers, to test the bindings against, and PyTorch.
 wheel() {
-    local target=.tools/$1-$2
+    local target=.tools/$1-$2 alone=--no-deps
+    [ "${3:-}" != with-dependencies ] || alone=
     [ ! -d "$target" ] || return 0
     echo "Fetching $1 $2"
     rm -rf "$target.partial"
-    { .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --target "$target.partial" "$1==$2" &&
+    { .venv/bin/pip install --quiet --disable-pip-version-check $alone --target "$target.partial" "$1==$2" &&
         mv "$target.partial" "$target"; } || echo "Could not fetch $1 $2." >&2
 }
 
@@ -75,3 +76,4 @@ old_python
 wheel nvidia-nccl-cu12 2.18.1
 wheel nvidia-nccl-cu12 2.32.3
 wheel nvidia-cuda-runtime-cu12 12.9.79
+[ "$purpose" != vm ] || wheel torch 2.13.0 with-dependencies
