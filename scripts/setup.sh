@@ -41,6 +41,18 @@ wheel() {
         mv "$target.partial" "$target"; } || echo "Could not fetch $1 $2." >&2
 }
 
+# Installing Debian's package would start a Prometheus server, so the one program is taken out of it.
+promtool() {
+    local scratch
+    [ ! -x .tools/promtool ] || return 0
+    ! type -P promtool >/dev/null || { ln -sfn "$(type -P promtool)" .tools/promtool; return; }
+    echo "Fetching promtool"
+    scratch=$(mktemp -d)
+    (cd "$scratch" && { apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; } &&
+        dpkg -x ./*.deb .) 2>/dev/null && mv "$scratch/usr/bin/promtool" .tools/ || echo "Could not fetch promtool." >&2
+    rm -rf "$scratch"
+}
+
 # The oldest Python that the agent supports.
 old_python() {
     local candidate
@@ -68,11 +80,12 @@ if [ "$purpose" = demo ]; then
     environment .
     exit
 fi
-debian_packages gcc libc6-dev nftables
+debian_packages gcc libc6-dev nftables chromium fonts-dejavu-core
 [ "$purpose" != vm ] || debian_packages qemu-system-x86 e2fsprogs
 environment '.[dev]'
 mkdir -p .tools
 old_python
+promtool
 wheel nvidia-nccl-cu12 2.18.1
 wheel nvidia-nccl-cu12 2.32.3
 wheel nvidia-cuda-runtime-cu12 12.9.79

@@ -85,11 +85,14 @@ def test_a_crash_leaves_nothing(lab_image, tmp_path, victim):
     assert not lab.directory.exists()
 
 
-def test_where_no_lab_can_start_the_demo_only_checks_this_machine(tmp_path):
+def test_where_no_lab_can_start_the_demo_only_checks_this_machine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     before = this_machine(), sorted(Path("/etc/sysctl.d").glob("*"))
     demo = command_line("demo", PATH=str(tmp_path))
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert "No lab can start here: the lab needs" in demo.stdout
     assert [line for line in demo.stdout.splitlines() if line.startswith("$ ")] == ["$ nodeproof check"]
     assert "sysctl.net.ipv4.ip_local_reserved_ports" in demo.stdout
+    assert f"{tmp_path}/nodeproof-demo.html" in demo.stdout.splitlines()[-1]
+    assert "sysctl.net.ipv4.ip_local_reserved_ports" in (tmp_path / "nodeproof-demo.html").read_text()
     assert (this_machine(), sorted(Path("/etc/sysctl.d").glob("*"))) == before

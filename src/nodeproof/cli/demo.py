@@ -7,10 +7,15 @@ import tempfile
 from pathlib import Path
 
 from nodeproof.example_site import copy_example
+from nodeproof.history.store import history_of
+from nodeproof.history.story import story_of
 from nodeproof.lab.blueprint import FAULTS, Blueprint
 from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
 from nodeproof.lab.host import LabError
+from nodeproof.reports import render
+from nodeproof.reports.files import write_atomically
 
+_REPORT = "nodeproof-demo.html"
 _STORY = (
     ("What is wrong, and where?", "check", 1),
     ("What would mend it?", "plan", 1),
@@ -26,12 +31,26 @@ def _step(why: str, command: str, site: Path) -> int:
     return subprocess.run([sys.executable, "-m", "nodeproof", *shlex.split(command)], cwd=site).returncode
 
 
+def _write_report(site: Path) -> int:
+    """Of the run that mended the faults, or else the last."""
+    history, path = history_of(site, None), Path(_REPORT).absolute()
+    mending = (run.id for run in history.summaries(len(_STORY) * 2) if run.command == "apply" and run.changes)
+    run = history.load(next(mending, "last"))
+    try:
+        write_atomically(path, render("html", run, story_of(run, history)))
+    except OSError as error:
+        print(f"The report could not be written to {path}: {error.strerror}")
+        return 1
+    print(f"The report of the {run.command} is in {path}; open it in a browser.")
+    return 0
+
+
 def _check_this_machine(site: Path) -> int:
     (site / "inventory/hosts.ini").write_text("localhost ansible_connection=local\n")
     (site / "playbooks/site.yml").write_text("- hosts: all\n  roles: [base]\n")
     status = _step("Checking this machine against the base role instead. Nothing is changed.", "check", site)
     print("\nFindings are to be expected: this machine is not set up as a cluster node.")
-    return 2 if status == 2 else 0
+    return 2 if status == 2 else _write_report(site)
 
 
 def run_demo() -> int:
@@ -54,5 +73,5 @@ def run_demo() -> int:
                     return 1
         finally:
             lab.down()
-    print("\nThe lab is removed. `nodeproof lab up --fault all` starts one to try things in.")
-    return 0
+        print("\nThe lab is removed. `nodeproof lab up --fault all` starts one to try things in.")
+        return _write_report(site)

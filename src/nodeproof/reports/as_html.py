@@ -63,7 +63,9 @@ def _spans(numbers: Iterable[int]) -> str:
 
 
 def _shown(value: object) -> object:
-    return value if isinstance(value, Markup) or not isinstance(value, str) else printable(clipped(value, _LONGEST_TEXT))
+    return (
+        value if isinstance(value, Markup) or not isinstance(value, str) else printable(clipped(value, _LONGEST_TEXT))
+    )
 
 
 def _inline(name: str) -> tuple[Markup, str]:

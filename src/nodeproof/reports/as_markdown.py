@@ -49,6 +49,7 @@ def _sections(digest: Digest) -> dict[str, Sequence[Topic | str]]:
     return {
         "Refused": [_code(refusal) for refusal in digest.run.refusals],
         TITLES["new"]: groups["new"],
+        "Newly unknown": [f"{_code(ranges(hosts))} {_code(check)}" for check, hosts in digest.newly_unknown.items()],
         TITLES["fixed"]: groups["fixed"],
         "Checked again": [f"{_code(ranges(hosts))} {_code(check)}" for check, hosts in digest.known_again.items()],
         "Drained": [f"{_code(ranges(hosts))}: {_code(reason)}" for reason, hosts in digest.drained.items()],

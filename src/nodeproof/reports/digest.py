@@ -159,9 +159,11 @@ class Digest:
             "newly unknown": len(self.story.newly_unknown),
             "checked again": len(self.story.known_again),
         }
+        if len(self.story.trend) == 1 and not (self.story.still_failing or self.story.fixed):
+            return "There is no earlier run to compare with."
         if changed := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
             return f"Checks: {changed}."
-        return "There is no earlier run to compare with." if len(self.story.trend) == 1 else "Nothing has changed."
+        return "Nothing has changed."
 
     @property
     def waivers(self) -> list[dict[str, Any]]:
@@ -186,6 +188,11 @@ class Digest:
     def last_seen_failing(self) -> dict[str, list[str]]:
         """Hosts that were not reached, by the checks that they failed before."""
         return gathered((", ".join(checks), host) for host, checks in self.story.last_seen_failing.items())
+
+    @property
+    def newly_unknown(self) -> dict[str, list[str]]:
+        """Hosts by check."""
+        return gathered((result.check, result.host) for result in self.story.newly_unknown)
 
     @property
     def known_again(self) -> dict[str, list[str]]:
