@@ -19,10 +19,10 @@ from nodeproof.engine import fleet as fleets
 from nodeproof.engine.collect import Survey, collect, collect_more
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import Drains
-from nodeproof.engine.hands import MADE, Hands
+from nodeproof.engine.hands import Hands
 from nodeproof.engine.judge import Judged, judge
 from nodeproof.engine.plan import make_plan
-from nodeproof.engine.rollback import plan_rollback
+from nodeproof.engine.rollback import plan_rollback, read_back
 from nodeproof.engine.rollout import DRAIN_PURPOSE, Rollout
 from nodeproof.engine.seals import SavedPlan
 from nodeproof.engine.verification import Verifier
@@ -217,14 +217,15 @@ class Cluster:
             touched = rollout.go([host for host, node in nodes.items() if node.facts.is_root])
         except KeyboardInterrupt:
             self.saved(run)
-            self._say(f"\nInterrupted. Apply again to finish, or take it back with `nodeproof rollback {run.id}`.")
+            undo = f", or take it back with `nodeproof rollback {run.id}`" if verifier else ""
+            self._say(f"\nInterrupted. Run the same command again to finish{undo}.")
             raise
         return rollout.notes if touched else None
 
     def _survey_with_timers_settled(self, hosts: Sequence[str], **of_the_fleet: Any) -> Survey:
         """An apply that was cut off may have left timers running. Getting in now is the proof that they wait for."""
         survey = self.survey(hosts, also=node_state.FOR_PLANNING, **of_the_fleet)
-        if ticking := [host for host, facts in survey.facts.items() if node_state.unconfirmed_run(facts)]:
+        if ticking := [host for host, facts in survey.facts.items() if node_state.unconfirmed(facts)]:
             self.connector.each(self._hands(_new_run("apply", self.site)).settle, ticking)
             return self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING, **of_the_fleet)
         return survey
@@ -247,9 +248,10 @@ class Cluster:
             run.results += notes
         return self.saved(run)
 
-    def _check_batch(self, hosts: Sequence[str]) -> list[Result]:
+    def _check_batch(self, hosts: Sequence[str], whole: bool) -> list[Result]:
         of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
-        return [each.result for each in judge(self.survey(hosts, skip=self.options.skip + of_the_cluster))]
+        only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
+        return [each.result for each in judge(self.survey(hosts, only=only, skip=skip + of_the_cluster))]
 
     def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
         return proving.verification(self, test, hosts)
@@ -257,10 +259,10 @@ class Cluster:
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
         run = _new_run("rollback", self.site)
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
-        plan_rollback(run, name, force, survey, self._hands(run), self.connector)
+        hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
         run.results += self._roll_out(run, survey, None, confirm) or []
-        unfinished = {change.host for change in run.changes if change.state not in MADE}
-        run.results = [each for each in run.results if (each.check, each.host in unfinished) != ("rollback", True)]
+        if not run.refusals:
+            run.results += read_back(run, hosts, self._hands(run), self.connector)
         return self.saved(run)
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen

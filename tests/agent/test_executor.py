@@ -153,7 +153,8 @@ def test_the_journal_is_private_and_written_first(agent, root, file):
         0o640,
     )
     assert (second["step"], second["state"], second["before"]) == (2, "done", {"snapshot": "rules\n"})
-    assert {(path.is_dir(), mode(path)) for path in (root, *root.rglob("*"))} == {(True, 0o700), (False, 0o600)}
+    assert {(path.is_dir(), mode(path)) for path in root.rglob("*")} == {(True, 0o700), (False, 0o600)}
+    assert mode(root) == 0o711
 
 
 def test_an_entry_is_never_overwritten(agent, root):

@@ -14,6 +14,10 @@ Change = Dict[str, Any]
 _STEPS = {"file": FileStep, "value": ValueStep, "command": CommandStep, "reboot": RebootStep}
 
 
+class _NotJournalled(ValueError):
+    pass
+
+
 class _Execution:
     def __init__(self, root: str, header: Dict[str, Any]) -> None:
         self._root, self._header, self._journal = root, header, Journal(root)
@@ -51,13 +55,14 @@ class _Execution:
             origin = {"run": entry["run"], "step": entry["step"]}
             ledger.update(self._root, [dict(item, **origin) for item in change.get("adds", ())])
         except OSError as error:
-            raise ValueError("not made, because the journal cannot be written: " + reason(error)) from None
+            raise _NotJournalled("not made, because the journal cannot be written: " + reason(error)) from None
         try:
             step.make()
         except Exception:
             with contextlib.suppress(OSError, ValueError):
                 # What stopped a file from being written may be somebody's edit, which is not ours to undo.
-                self._journal.mark(dict(entry, after=step.after()) if change["type"] == "command" else entry, "failed")
+                known = {"after": step.after()} if change["type"] == "command" else {"untouched": step.left_no_trace()}
+                self._journal.mark(dict(entry, **known), "failed")
             raise
         try:
             self._keep_the_ledger(step, entry)
@@ -79,16 +84,27 @@ class _Execution:
     def undo_all(self) -> None:
         """For the timer. It goes on past failures: every step back may be the one that lets SSH in."""
         run = self._header["run"]
-        for item in undo.plan(self._root, run):
+        items = undo.plan(self._root, run)
+        if not items:
+            undo.redo(self._root, run)
+        for item in (item for item in items if item["possible"] and not item.get("stage")):
+            change = {"type": "undo", "run": run, "step": item["step"], "force": False}
             with contextlib.suppress(Exception):
-                if item["possible"] and not item.get("stage"):
-                    self.make({"type": "undo", "run": run, "step": item["step"], "force": False})
+                try:
+                    self.make(change)
+                except _NotJournalled:  # a full disk is no reason to stay locked out
+                    self._step(change).make()
 
 
-def hold(run: str, who: str, root: str) -> None:
+def hold(run: str, who: str, root: str, planned_at: Optional[float] = None) -> None:
     """Keep other applies off this node until `release`, or the end of the connection."""
     if not lock.is_held(root):
         lock.take(root, run, who)
+        # A file shows that it has moved, but a command would simply run twice.
+        others = Journal(root).written_since(planned_at) if planned_at else []
+        if others:
+            lock.release(root)
+            raise ValueError("run {} has changed this node since it was read; try again".format(others[-1]))
         timer.clear(root)
         Journal(root).tidy()
 

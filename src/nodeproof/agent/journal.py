@@ -41,7 +41,10 @@ class Journal:
         entries = []
         for name in _numbered(self._directory(run)):
             with open(os.path.join(self._directory(run), name), encoding="ascii") as file:
-                entries.append(json.load(file))
+                try:
+                    entries.append(json.load(file))
+                except ValueError:
+                    raise ValueError("{} of run {} is damaged".format(to_text(name), run)) from None
             if entries[-1]["format"] > FORMAT:
                 raise ValueError("the journal of {} was written by a newer nodeproof".format(run))
         return entries
@@ -56,17 +59,23 @@ class Journal:
         step = 1 + max((int(name[:-5]) for name in _numbered(own)), default=0)
         entry = dict(header, format=FORMAT, step=step, time=time.time(), change=change, before=before)
         self.mark(entry, "started")
+        if step == 1 and change["type"] != "undo":  # a rollback may be about to read the oldest
+            for run in (run for run in self.runs()[:-KEPT_RUNS] if run != header["run"]):
+                shutil.rmtree(os.path.join(self._root, to_bytes(run)), ignore_errors=True)
         return entry
 
     def mark(self, entry: Entry, state: str) -> None:
         path = os.path.join(self._directory(entry["run"]), "{:04d}.json".format(entry["step"]).encode())
         atomic.replace(path, json.dumps(dict(entry, state=state), indent=1).encode(), 0o600)
 
+    def written_since(self, moment: float) -> List[str]:
+        """The runs that have changed this node since then, by its own clock."""
+        times = {run: os.stat(os.path.join(self._root, to_bytes(run))).st_mtime for run in self.runs()}
+        return [run for run in sorted(times) if moment < times[run] <= time.time()]
+
     def tidy(self) -> None:
-        """Drop the oldest runs, and what a killed agent left half written."""
+        """Drop what a killed agent left half written."""
         runs = self.runs()
-        for run in runs[: 1 - KEPT_RUNS]:
-            shutil.rmtree(os.path.join(self._root, to_bytes(run)), ignore_errors=True)
         atomic.sweep(os.path.dirname(self._root))
         for run in runs[-3:]:
             with contextlib.suppress(OSError, ValueError, KeyError):
@@ -75,3 +84,4 @@ class Journal:
                     if entry["state"] == "started":
                         for state in entry["before"].get("files", [entry["before"]]):
                             atomic.sweep(os.path.dirname(to_bytes(state.get("path", "/"))))
+                os.rmdir(self._directory(run))  # if it is empty

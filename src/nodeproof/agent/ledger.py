@@ -25,6 +25,8 @@ def read(root: str) -> List[Item]:
             return items_in(file.read())
     except FileNotFoundError:
         return []
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
+        raise ValueError("{}/{} is damaged; remove it, and --prune starts afresh".format(root, NAME)) from None
 
 
 def update(root: str, add: List[Item], drop: Callable[[Item], bool] = lambda item: False) -> None:

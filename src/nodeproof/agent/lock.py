@@ -24,6 +24,7 @@ def take(root: str, run: str, who: str) -> None:
         return
     try:
         os.makedirs(to_bytes(root), 0o700, exist_ok=True)
+        os.chmod(to_bytes(root), 0o711)  # a check without root must be able to see the timer's flag
         descriptor = os.open(to_bytes(os.path.join(root, "lock")), os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise ValueError("cannot keep a journal in {}: {}".format(root, error.strerror)) from None

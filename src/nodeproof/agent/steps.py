@@ -26,16 +26,19 @@ def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def run_command(argv: List[str], timeout: float, stdin: str = "", env: Optional[Dict[str, str]] = None) -> str:
+def run_command(
+    argv: List[str], timeout: float, stdin: str = "", env: Optional[Dict[str, str]] = None, called: str = ""
+) -> str:
+    called = called or " ".join(argv)
     try:
         result = processes.run(argv, timeout, stdin, env, may_detach=True)  # a command may start a daemon
     except FileNotFoundError:
         raise ValueError("{} is not installed".format(argv[0])) from None
     except OSError as error:
-        raise ValueError("{}: {}".format(" ".join(argv), reason(error))) from None
+        raise ValueError("{}: {}".format(called, reason(error))) from None
     if result["status"]:
         said = (result["stderr"].strip() or result["stdout"].strip())[-1000:]
-        raise ValueError("{} exited with {}: {}".format(" ".join(argv), result["status"], said))
+        raise ValueError("{} exited with {}: {}".format(called, result["status"], said))
     return str(result["stdout"])
 
 
@@ -76,6 +79,7 @@ def file_state(path: bytes) -> State:
         "path": to_text(path),
         "content": to_text(content),
         "link": to_text(os.readlink(path)) if os.path.islink(path) else None,
+        "link_owner": [os.lstat(path).st_uid, os.lstat(path).st_gid],
         "mode": stat.S_IMODE(info.st_mode),
         "uid": info.st_uid,
         "gid": info.st_gid,
@@ -118,6 +122,10 @@ class Step:
     def make(self) -> None:
         raise NotImplementedError
 
+    def left_no_trace(self) -> bool:
+        """After `make` has failed: whether there is surely nothing to undo."""
+        return False
+
 
 class FileStep(Step):
     def __init__(self, change: Dict[str, Any]) -> None:
@@ -152,9 +160,13 @@ class FileStep(Step):
     def after(self) -> State:
         return {"files": {to_text(self.path): fingerprint(file_state(self.path))}}
 
+    def left_no_trace(self) -> bool:
+        return _content(self.path) != self.new
+
     def _validate(self, candidate: bytes) -> None:
         if self.change["validate"]:
-            run_command([word.replace("%s", to_text(candidate)) for word in self.change["validate"]], 60)
+            argv = [word.replace("%s", to_text(candidate)) for word in self.change["validate"]]
+            run_command(argv, 60, called="its validator" if argv[0] == "sh" else "")
         # Journalling and validating take long enough for somebody to save an edit.
         if _content(self.path) not in (self.old, self.new):
             raise Moved(self.change["path"])
@@ -191,6 +203,9 @@ class ValueStep(Step):
 
     def after(self) -> State:
         return {"value": to_text(read_bytes(self.path)).strip()}
+
+    def left_no_trace(self) -> bool:
+        return self.after() == self.before()
 
     def make(self) -> None:
         try:

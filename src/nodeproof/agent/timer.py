@@ -1,11 +1,10 @@
 """The way back in: a process that undoes a run unless a new SSH connection confirms it in time.
 
 Its state is the name of one file, so that confirming and firing cannot both win: `changing`, then `counting`, and
-then gone (confirmed) or `firing`.
+then `confirmed` or `firing`. For readers, who could miss a file as it is renamed, a flag stands throughout.
 """
 
 import contextlib
-import json
 import os
 import signal
 import time
@@ -14,11 +13,21 @@ from typing import Callable, Optional
 from . import processes
 from .text import to_bytes
 
+FLAG = "unconfirmed"
 _STATES = ("changing", "counting", "firing")
 
 
 def _path(root: str, state: str) -> bytes:
     return to_bytes(os.path.join(root, "timer." + state))
+
+
+def _flag(root: str) -> bytes:
+    return to_bytes(os.path.join(root, FLAG))
+
+
+def _remove(path: bytes) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 def _leave_the_login_session(pid: int) -> None:
@@ -39,7 +48,7 @@ def _start_counting(root: str) -> None:
 def _watch(root: str, changing: int, seconds: float, undo: Callable[[], None]) -> None:
     os.setsid()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # a daemon that an undo starts would inherit SIG_IGN
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(null, descriptor)
@@ -49,11 +58,14 @@ def _watch(root: str, changing: int, seconds: float, undo: Callable[[], None]) -
     deadline = time.monotonic() + seconds
     while os.path.exists(_path(root, "counting")) and time.monotonic() < deadline:
         time.sleep(0.05)
-    os.rename(_path(root, "counting"), _path(root, "firing"))  # raises if it was confirmed
+    try:
+        os.rename(_path(root, "counting"), _path(root, "firing"))
+    except FileNotFoundError:
+        return  # confirmed
     try:
         undo()
     finally:
-        os.unlink(_path(root, "firing"))
+        clear(root)
 
 
 class Timer:
@@ -62,8 +74,10 @@ class Timer:
     def __init__(self, root: str, run: str, seconds: float, undo: Callable[[], None]) -> None:
         self._root = root
         try:
-            with open(_path(root, "changing"), "w", encoding="ascii") as marker:
-                json.dump({"run": run, "seconds": seconds}, marker)
+            _remove(_path(root, "confirmed"))
+            for path in (_flag(root), _path(root, "changing")):
+                with open(path, "w", encoding="ascii") as marker:
+                    marker.write(run)
         except OSError as error:
             clear(root)
             raise ValueError("not made, because the timer cannot be set: {}".format(error.strerror)) from None
@@ -86,15 +100,20 @@ class Timer:
 
 def clear(root: str) -> None:
     """With the lock newly taken, no timer is alive: a marker is one that a crash or reboot left."""
-    for state in _STATES:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(_path(root, state))
+    for path in (_flag(root), *(_path(root, state) for state in _STATES)):
+        _remove(path)
 
 
 def confirm(root: str, run: Optional[str] = None) -> str:
     """Stop the timer. Only a login made after the changes shows that they leave SSH working."""
     with contextlib.suppress(FileNotFoundError), open(_path(root, "counting"), encoding="ascii") as marker:
-        if os.fstat(marker.fileno()).st_mtime <= processes.STARTED and run in (None, json.load(marker)["run"]):
-            os.unlink(_path(root, "counting"))
+        if os.fstat(marker.fileno()).st_mtime <= processes.STARTED and run in (None, marker.read()):
+            os.rename(_path(root, "counting"), _path(root, "confirmed"))
+    if any(os.path.exists(_path(root, state)) for state in _STATES):
+        return "wait"
+    # The file stays, so that asking again after a lost answer gets the same one.
+    with contextlib.suppress(FileNotFoundError), open(_path(root, "confirmed"), encoding="ascii") as marker:
+        if run in (None, marker.read()):
+            _remove(_flag(root))
             return "confirmed"
-    return "wait" if any(os.path.exists(_path(root, state)) for state in _STATES) else "none"
+    return "none"

@@ -4,21 +4,26 @@ import contextlib
 import os
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import atomic
+from . import atomic, ledger
 from .journal import Entry, Journal
 from .probes import read_bytes
 from .steps import State, Step, ValueStep, digest_of, file_state, fingerprint, run_command
 from .text import to_bytes, to_text
 
 _FILES, _RELOAD = 3, 5  # phases
+_SHOWN = ("type", "check", "diff", "undo_diff", "stage", "disruption", "cuts_access", "together", "timeout", "secret")
 
 
 def _entries(journal: Journal, run: str) -> List[Entry]:
-    """Less those by which the run took back its own changes."""
-    return [entry for entry in journal.entries(run) if entry["change"]["type"] != "undo"]
+    """Less those by which the run took back its own changes. A rollback has none, although it may have rebooted."""
+    entries = journal.entries(run)
+    is_a_rollback = entries and entries[0]["change"]["type"] == "undo"
+    return [] if is_a_rollback else [entry for entry in entries if entry["change"]["type"] != "undo"]
 
 
 def _saved_files(entry: Entry) -> List[State]:
+    if entry.get("untouched"):
+        return []
     return [entry["before"]] if "path" in entry["before"] else list(entry["before"].get("files", []))
 
 
@@ -34,6 +39,7 @@ def _restore(saved: State) -> None:
                 os.rmdir(to_bytes(directory))
     elif saved["link"]:
         os.symlink(to_bytes(saved["link"]), path)
+        os.lchown(path, *saved["link_owner"])  # root's links are trusted, and a user's must not become one
     elif file_state(path) != saved:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         attributes = {name: to_bytes(value) for name, value in saved["xattrs"].items()}
@@ -61,14 +67,23 @@ def later_edit(entry: Entry, entries: List[Entry]) -> Optional[str]:
         now, known = fingerprint(file_state(to_bytes(saved["path"]))), _known_states(entries, saved["path"])
         if known is not None and not any(now[: len(state)] == state for state in known):
             return str(saved["path"])
-    if "value" in entry["before"]:
+    if "value" in entry["before"] and not entry.get("untouched"):
         ours = [entry[part]["value"] for part in ("before", "after" if "after" in entry else "change")]
         if to_text(read_bytes(to_bytes(entry["change"]["path"]))).split() not in [value.split() for value in ours]:
             return str(entry["change"]["path"])
     return None
 
 
-def _can_be_undone(change: Dict[str, Any]) -> bool:
+def _runs_again(change: Dict[str, Any]) -> bool:
+    """A reload, a restart, or a step of the cluster's: it makes a daemon take up the files, whichever they are."""
+    return change["type"] == "command" and bool(change.get("phase", _FILES) >= _RELOAD or change.get("stage"))
+
+
+def _set_value(path: str, value: str) -> None:
+    ValueStep({"path": path, "before": to_text(read_bytes(to_bytes(path))), "value": value}).make()
+
+
+def can_be_undone(change: Dict[str, Any]) -> bool:
     return change["type"] in ("file", "value") or bool(change.get("undo") or change.get("touches"))
 
 
@@ -78,6 +93,8 @@ class UndoStep(Step):
     def __init__(self, change: Dict[str, Any], journal: Journal) -> None:
         super().__init__(change)
         entries = _entries(journal, change["run"])
+        if not entries:
+            raise ValueError("the journal of run {} is gone".format(change["run"]))
         self.entry = next(entry for entry in entries if entry["step"] == change["step"])
         self.needed = self.entry["state"] != "undone"
         edited = later_edit(self.entry, entries) if self.needed and not change["force"] else None
@@ -90,8 +107,8 @@ class UndoStep(Step):
     def make(self) -> None:
         original = self.entry["change"]
         if original["type"] == "value":
-            now = to_text(read_bytes(to_bytes(original["path"])))
-            ValueStep({"path": original["path"], "before": now, "value": self.entry["before"]["value"]}).make()
+            if not self.entry.get("untouched"):
+                _set_value(original["path"], self.entry["before"]["value"])
         elif original.get("undo"):
             try:
                 run_command(
@@ -99,7 +116,7 @@ class UndoStep(Step):
                 )
             except ValueError:
                 # What never finished may have left nothing to undo. A restart must work all the same.
-                if self.entry["state"] == "done" or original.get("phase", 0) >= _RELOAD:
+                if self.entry["state"] == "done" or _runs_again(original):
                     raise
         for saved in _saved_files(self.entry):
             _restore(saved)
@@ -116,8 +133,7 @@ def journalled(change: Dict[str, Any]) -> Dict[str, Any]:
 def _order(entry: Entry) -> Tuple[int, int, int]:
     """Files go back first, and the rest in reverse. Reloads and restarts come last, in their old order."""
     change = entry["change"]
-    phase = change.get("phase", _FILES)
-    if phase >= _RELOAD:
+    if _runs_again(change):
         return change.get("stage", 0), 2, entry["step"]
     return change.get("stage", 0), int(change["type"] != "file"), -entry["step"]
 
@@ -125,18 +141,54 @@ def _order(entry: Entry) -> Tuple[int, int, int]:
 def plan(root: str, run: str) -> List[Dict[str, Any]]:
     """Each entry of a run, in the order to undo them, and what stands in the way."""
     entries = _entries(Journal(root), run)
-    shown = ("type", "check", "diff", "undo_diff", "stage", "disruption", "cuts_access", "together", "timeout")
     planned = []
     for entry in sorted(entries, key=_order):
         change, undone = entry["change"], entry["state"] == "undone"
-        item = {name: change[name] for name in shown if name in change}
-        item.update(step=entry["step"], undone=undone, possible=_can_be_undone(change))
+        item = {name: change[name] for name in _SHOWN if name in change}
+        item.update(step=entry["step"], undone=undone, possible=can_be_undone(change))
         try:
             item["edited"] = None if undone else later_edit(entry, entries)
         except (OSError, ValueError):
             item["edited"] = change.get("path", "a file")  # into something that cannot even be read
         planned.append(item)
     return planned
+
+
+def read_back(root: str, run: str) -> Dict[str, bool]:
+    """For each file and kernel value that a run changed, whether it is as it was before."""
+    same = {}
+    for entry in reversed(_entries(Journal(root), run)):
+        for saved in _saved_files(entry):
+            now = file_state(to_bytes(saved["path"]))
+            # Others may have put a directory to use, and a link's target is not the link.
+            aspects = ["content"] if saved["content"] is None else ["link", "link_owner"] if saved["link"] else saved
+            same[saved["path"]] = all(now.get(aspect) == saved[aspect] for aspect in aspects)
+        if "value" in entry["before"]:
+            path = entry["change"]["path"]
+            same[path] = to_text(read_bytes(to_bytes(path))).split() == entry["before"]["value"].split()
+    return same
+
+
+def redo(root: str, rollback: str) -> None:
+    """For the timer, when it is a rollback that has shut SSH out. It goes on past failures."""
+    journal = Journal(root)
+    undoings = [entry for entry in journal.entries(rollback) if entry["change"]["type"] == "undo"]
+    originals = {entry["step"]: entry for entry in journal.entries(undoings[0]["change"]["run"])}
+    # What the earliest undoing found is what the apply left.
+    left = {saved["path"]: saved for undoing in reversed(undoings) for saved in _saved_files(undoing)}
+    for step in sorted(undoing["change"]["step"] for undoing in undoings):
+        entry, change = originals[step], originals[step]["change"]
+        with contextlib.suppress(Exception):
+            if change["type"] == "value":
+                _set_value(change["path"], change["value"])
+            elif change["type"] == "command" and change.get("undo"):
+                run_command(change["argv"], change["timeout"], change["stdin"], dict(change["env"]))
+            for saved in _saved_files(entry):
+                _restore(left[saved["path"]])
+            if entry["state"] == "undone":
+                journal.mark(entry, "done")
+                added = [dict(item, run=entry["run"], step=step) for item in change.get("adds", ())]
+                ledger.update(root, added, change.get("forgets", []).__contains__)
 
 
 def applies(root: str) -> List[str]:

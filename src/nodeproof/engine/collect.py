@@ -54,14 +54,22 @@ def _clock(session: Session, deadline: float) -> dict[str, float]:
 def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also: Sequence[Probe]) -> Node:
     node = Node(name, fleet.roles[name], Facts(session.identity | _clock(session, deadline)), fleet)
     active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
-    active.append(iter([[probe.value(MOUNT_TABLE), node_state.TIMERS, *also]]))
-    node.facts.private.update(also)
+    active.append(iter([[probe.value(MOUNT_TABLE), node_state.LEDGER, *also]]))
+    node.facts.private.update((node_state.LEDGER, *also))
+    ask(session, node.facts, [node_state.TIMER_BEFORE], deadline)
     for _ in range(_MAX_ROUNDS):
         batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
         if not batches:
             break
         active = [rounds for rounds, _ in batches]
         ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+    ask(session, node.facts, [node_state.TIMER_AFTER], deadline)
+    if paths := node_state.secret_paths(node.facts):
+        node.facts.private.update(
+            asked
+            for asked, answer in node.facts.answers.items()
+            if asked[0] in ("one", "glob") and not paths.isdisjoint([asked[2], *answer.get("matches", ())])
+        )
     return node
 
 

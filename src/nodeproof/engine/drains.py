@@ -34,14 +34,15 @@ class SlurmNode:
 
     @property
     def is_idle(self) -> bool:
-        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM"} and not self.busy
+        """A node that has just been resumed shows as not responding for a moment."""
+        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM", "NOT_RESPONDING", "*"} and not self.busy
 
 
-def _runs(node: Node, daemon: str) -> bool:
+def _runs(node: Node, daemon: str, in_doubt: bool = False) -> bool:
     try:
         return bool(node.facts.pids(daemon))
     except NoEvidence:
-        return False
+        return in_doubt
 
 
 class Drains:
@@ -55,7 +56,7 @@ class Drains:
         self.everyone: list[SlurmNode] = []
 
     def may_have_jobs(self, host: str) -> bool:
-        return host in self._states or any(_runs(self._nodes[host], daemon) for daemon in SLURM_DAEMONS[1:])
+        return host in self._states or any(_runs(self._nodes[host], daemon, True) for daemon in SLURM_DAEMONS[1:])
 
     def _slurm(self, *argv: str) -> str:
         problem = "no node runs Slurm"

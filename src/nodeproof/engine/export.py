@@ -15,6 +15,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.probe import Probe
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
+from nodeproof.resources.remedy import Phase
 from nodeproof.results import Change
 
 
@@ -24,13 +25,13 @@ class _Exported(NamedTuple):
     owner: str
 
 
-def probes(node: Node) -> list[Probe]:
+def _applied(node: Node) -> set[str]:
     """Files that were applied since the boot are right on the node, and still missing from its image."""
-    return [
-        probe.read(item["path"])
-        for item in node_state.added(node.facts)
-        if item["type"] == "file" and not item.get("secret")
-    ]
+    return {item["path"] for item in node_state.added(node.facts) if item["type"] == "file"}
+
+
+def probes(node: Node) -> list[Probe]:
+    return [probe.read(path) for path in sorted(_applied(node) - node_state.secret_paths(node.facts))]
 
 
 def require_empty(directory: Path) -> None:
@@ -45,6 +46,8 @@ def _per_host(directory: Path) -> Path:
 
 def _files(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]]) -> dict[str, _Exported]:
     files = {}
+    for path in _applied(node) & node_state.secret_paths(node.facts):
+        left_out[f"{path} is secret"].add(node.name)
     for asked in probes(node):
         try:
             if file := node.facts.file(asked[2]):
@@ -55,8 +58,17 @@ def _files(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]])
         action = change.action
         if action["type"] == "file" and action["content"] is not None and not action.get("secret"):
             files[action["path"]] = _Exported(action["content"], *action["becomes"])
-        elif action["type"] == "file" or action.get("touches") or action.get("phase") == 1:
-            left_out[f"{change.check} is not a plain file, or is secret"].add(node.name)
+        elif action["type"] == "file" and (action.get("secret") or action["remove"]):
+            files.pop(action["path"], None)
+            left_out[f"remove {action['path']}" if action["remove"] else f"{action['path']} is secret"].add(node.name)
+        elif action["type"] == "file":
+            mode, owner = action["becomes"]
+            if action["path"] in files:
+                files[action["path"]] = files[action["path"]]._replace(mode=mode, owner=owner)
+            else:
+                left_out[f"give {action['path']} the owner {owner} and mode {mode:04o}"].add(node.name)
+        elif action.get("touches") or action.get("phase") == Phase.PACKAGES:
+            left_out[f"{change.check} takes a command"].add(node.name)
     return files
 
 

@@ -1,11 +1,15 @@
 """Changing one node through its executor: the lock, the timer that guards SSH, reboots, and undoing."""
 
 import contextlib
+import errno
+import os
+import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from nodeproof.agent.undo import can_be_undone
 from nodeproof.engine.node_state import ROOT
 from nodeproof.results import Change, Run
 from nodeproof.transport.connector import Connector
@@ -15,6 +19,15 @@ NodeTrouble = (TransportError, AgentError)
 MADE = ("done", "already")
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
 _LOGIN_ATTEMPT_SECONDS = 15
+
+
+def _discreet(error: str) -> str:
+    """An error quotes its command, and a validator the file that it refuses. Only the agent's own words are safe."""
+    safe = re.search(
+        r"exited with -?\d+|no answer in \d+ s|is not installed|the journal cannot (be written|say so)", error
+    )
+    safe = safe or re.fullmatch("|".join(map(re.escape, map(os.strerror, errno.errorcode))), error)
+    return f"{safe[0] if safe else 'it failed'} (the rest may show a secret)"
 
 
 class Hands:
@@ -33,10 +46,10 @@ class Hands:
         with self._connector.session(self._endpoints[host], self._connector.deadline()) as session:
             return session.call(module, function, self._connector.deadline() + longer, **arguments)
 
-    def hold(self, host: str) -> str | None:
+    def hold(self, host: str, planned_at: float | None = None) -> str | None:
         """Take the node's lock, or say why not. A node that has gone away fails later, in its batch."""
         try:
-            self.call(host, "executor", "hold", run=self._run.id, who=self._run.who, root=ROOT)
+            self.call(host, "executor", "hold", run=self._run.id, who=self._run.who, root=ROOT, planned_at=planned_at)
         except NodeTrouble as error:
             return str(error) if isinstance(error, AgentError) else None
         return None
@@ -50,6 +63,8 @@ class Hands:
         actions = [change.action for change in changes]
         longer = sum(action.get("timeout", 60 * bool(action.get("validate"))) for action in actions)
         header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "root": ROOT}
+        for change in changes:
+            change.state = "unknown"  # which is what an interrupted run has to record
         try:
             outcomes = self.call(host, "executor", "apply", longer, changes=actions, **header, **options)
             states = [(str(outcome["state"]), str(outcome["error"])) for outcome in outcomes]
@@ -58,12 +73,8 @@ class Hands:
         except (TransportError, KeyError, TypeError) as error:
             states = [("unknown", str(error)), *[("unknown", "")] * (len(changes) - 1)]
         for change, (state, said) in zip(changes, states, strict=False):
-            # A validator may quote the file that it refuses.
             secret = change.action.get("secret") and state == "failed"
-            change.state, change.error = (
-                state,
-                f"{said.partition(':')[0]} (the rest may show a secret)" if secret else said,
-            )
+            change.state, change.error = state, _discreet(said) if secret else said
 
     def rehearse(self, host: str, changes: Sequence[Change]) -> bool:
         """Whether the node is still as the plan saw it."""
@@ -102,7 +113,7 @@ class Hands:
         made = [change for change in changes if change.state == "done"]
         if outcome == "confirmed" or not made:
             return
-        for change in made:
+        for change in (change for change in made if change.action["type"] == "undo" or can_be_undone(change.action)):
             change.state = "undone" if outcome == "none" else "unknown"
         culprit = next((change for change in made if change.action.get("cuts_access")), made[0])
         sequel = "so the node undid its changes" if outcome == "none" else "and the node has not come back"
@@ -161,10 +172,9 @@ class Hands:
             self._execute(host, steps)
         if problem := next((step.error for step in steps if step.error), None):
             return problem
-        lasting = {entry.get("diff") for entry in entries if not entry["possible"]}
         for change in self._run.changes:
             if change.host == host and change.stage in stages and change.state in ("done", "unknown"):
-                change.state = change.state if change.action["diff"] in lasting else "undone"
+                change.state = "undone" if can_be_undone(change.action) else change.state
         return None
 
 
@@ -172,7 +182,9 @@ def undoing(host: str, run: str, entry: Mapping[str, Any], force: bool) -> Chang
     """The change that takes back one entry of a node's journal."""
     action = {"type": "undo", "run": run, "step": entry["step"], "force": force, "timeout": entry.get("timeout", 0)}
     disruption = entry.get("disruption", "live")
-    action |= {"cuts_access": bool(entry.get("cuts_access")), "stage": int(entry.get("stage", 0))}
+    action |= {name: bool(entry.get(name)) for name in ("cuts_access", "secret")} | {
+        "stage": int(entry.get("stage", 0))
+    }
     return Change(
         host, str(entry.get("check", "")), str(entry.get("undo_diff", "")), action, "", disruption, action["stage"]
     )

@@ -15,6 +15,7 @@ from nodeproof.resources.kind import Node, matches_any
 from nodeproof.resources.remedy import Edit, Reboot, Remedy, other_tools_mark
 from nodeproof.resources.verdict import Finding, Verdict, no_evidence
 from nodeproof.results import Result, Status, kind_of, unreachable
+from nodeproof.secrecy import HIDDEN
 
 
 class Judged(NamedTuple):
@@ -64,6 +65,8 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
     if verdict.status is Status.FAIL and any(matches_any(finding.check, role.warn_only) for role in roles):
         verdict = replace(verdict, status=Status.WARN)
     said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
+    if finding.secret and not KINDS[kind_of(finding.check)].keeps_secrets:  # what was found may be yesterday's
+        said = (HIDDEN, HIDDEN, "", verdict.fix)
     return Judged(
         Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy), verdict.remedy, secret
     )
@@ -81,20 +84,36 @@ def follow_ups(node: Node, written: Collection[str]) -> list[Judged]:
     return [_judged(finding, node, False) for finding in found if node.fleet.wants(finding.check)]
 
 
+def heirs(node: Node, pruned: Collection[str]) -> list[Judged]:
+    """Whatever --only says: what stays in the role must not suffer from what is pruned."""
+    added = node_state.added(node.facts)
+    found = (each for key, spec in node.role.specs.items() for each in KINDS[key].outlive(spec, node, pruned, added))
+    return [_judged(finding, node, False) for finding in found]
+
+
 def judge(survey: Survey) -> list[Judged]:
     fleet = survey.fleet
     judged: list[Judged] = []
     done_once: set[str] = set()
+    in_doubt: set[str] = set()
     for name in fleet.selected:
         if error := survey.unreachable.get(name):
             judged.append(Judged(unreachable(name, str(error), error.fix)))
             continue
-        if run := node_state.unconfirmed_run(fleet.nodes[name].facts):
-            message = f"run {run} was never confirmed, so a timer may be about to undo it"
-            judged.append(Judged(Result(name, "rollout", Status.UNKNOWN, message=message, fix="apply again")))
+        if why := node_state.unconfirmed(fleet.nodes[name].facts):
+            in_doubt.add(name)
+            fix = "check again in a minute, or apply again"
+            judged.append(Judged(Result(name, "rollout", Status.UNKNOWN, message=why, fix=fix)))
         for key in fleet.specs_of(name):
             if key not in done_once:
                 judged += judge_kind(key, fleet.nodes[name])
             if KINDS[key].cluster_wide:
                 done_once.add(key)
-    return judged
+    return [_for_now(each) if each.result.host in in_doubt else each for each in judged]
+
+
+def _for_now(judged: Judged) -> Judged:
+    if judged.result.status is not Status.PASS:
+        return judged
+    message = "right for now, but a timer may undo it"
+    return judged._replace(result=replace(judged.result, status=Status.UNKNOWN, message=message))

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from nodeproof import probe
-from nodeproof.engine import diffs
+from nodeproof.engine import diffs, node_state, prune, way_in
 from nodeproof.engine.judge import judge_kind
 from nodeproof.facts import Facts, File
 from nodeproof.formats import hunks
@@ -15,14 +14,8 @@ from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
 from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
-from nodeproof.results import Change, Status, kind_of
+from nodeproof.results import Change, Status
 
-# What a login passes through. Kinds mark the rest themselves.
-_WAY_IN = """
-    /etc/ssh/* */.ssh/* /etc/pam.d/* /etc/security/* /etc/sudoers* /etc/passwd /etc/shadow /etc/group /etc/nologin
-    /etc/nsswitch.conf /etc/hosts.* /etc/profile* /etc/network/* /etc/netplan/* /etc/NetworkManager/*
-    /etc/systemd/network/* /etc/sysconfig/network* /proc/sys/net/* /proc/sys/fs/nr_open /sys/class/net/*
-""".split()  # noqa: SIM905
 _COMMAND_FIELDS = ("argv", "stdin", "env", "timeout", "snapshot", "undo", "undo_stdin", "touches")
 _Described = tuple[dict[str, Any], str, str]
 """An action, its diff, and the diff of undoing it."""
@@ -33,6 +26,10 @@ class Wanted(NamedTuple):
     step: Step
     remedy: Remedy
     secret: bool
+
+
+def _command(command: Command) -> dict[str, Any]:
+    return {"type": "command", "phase": command.phase} | {name: getattr(command, name) for name in _COMMAND_FIELDS}
 
 
 def _current(edit: Edit, facts: Facts, secret: bool = False) -> File | None:
@@ -56,6 +53,7 @@ def _edited(file: File | None, edit: Edit) -> File | None:
 class NodePlan:
     def __init__(self, node: Node, wanted: Sequence[Wanted]) -> None:
         self._node = node
+        self._secret_paths = node_state.secret_paths(node.facts) if wanted else set()
         self._written: dict[str, File | None] = {}
         self._writers: dict[str, list[str]] = {}
         groups: dict[object, list[Wanted]] = defaultdict(list)
@@ -83,15 +81,15 @@ class NodePlan:
         if not (described := self._described(key, group, secret)):
             return None
         action, diff, undo_diff = described
-        if secret:
+        if hidden := secret or action.get("path") in self._secret_paths:
             diff = undo_diff = diffs.hidden(action.get("path") or action.get("argv", ["reboot"])[0])
         first, *others = dict.fromkeys(each.check for each in group)
         remedy = sum((replace(each.remedy, steps=()) for each in group), Remedy())
         stage = int(max(each.step.stage for each in group))
-        on_the_way_in = any(fnmatchcase(action.get("path", ""), glob) for glob in _WAY_IN)
+        on_the_way_in = way_in.passes_through(action.get("path", ""))
         marks = {"disruption": remedy.disruption, "cuts_access": remedy.cuts_access or on_the_way_in, "secret": secret}
         action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
-        action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff}
+        action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff, "secret": hidden}
         return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)
 
     def _described(self, key: object, group: list[Wanted], secret: bool) -> _Described | None:
@@ -102,8 +100,9 @@ class NodePlan:
             action |= {"phase": Phase.RUNNING, "adds": [action | {"check": group[0].check}]}
             diff, undo_diff = diffs.of_value(key), diffs.of_value(SetValue(key.path, key.value, key.before))
         elif isinstance(key, Command):
-            action = {"type": "command", "phase": key.phase} | {name: getattr(key, name) for name in _COMMAND_FIELDS}
-            action["adds"] = [action | {"check": group[0].check}] if key.adds and key.undo else []
+            shares = [(each.check, share) for each in group for whole, share in each.remedy.shares if whole == key]
+            shares += [(group[0].check, key)] if key.adds and key.undo else []
+            action = _command(key) | {"adds": [_command(share) | {"check": check} for check, share in shares]}
             diff, undo_diff = diffs.of_command(key.argv, key.stdin), diffs.of_command(key.undo, key.undo_stdin)
             undo_diff += "".join(f"--- {path} is put back\n" for path in key.touches)
         elif isinstance(key, Reboot):
@@ -141,7 +140,7 @@ class NodePlan:
             "content": new.text if new and rewriting else None,
             "remove": new is None,
             "whole": all(edit.whole for edit in edits),
-            "validate": next((edit.validate for edit in edits if edit.validate), ()),
+            "validate": next((edit.validate for edit in edits if edit.validate), way_in.validator_of(path)),
             "becomes": (new.mode, f"{new.owner}:{new.group}") if new else None,
             "adds": adds,
         }
@@ -157,7 +156,10 @@ class NodePlan:
             return
         node = replace(self._node, facts=self._node.facts.after(self._written))
         for key in (key for key in node.fleet.specs_of(node.name) if not KINDS[key].cluster_wide):
-            others = {path: [c for c in checks if kind_of(c) != key] for path, checks in self._writers.items()}
+            own = (f"{key}.", f"{prune.PREFIX}{key}.") if KINDS[key].prunes_last else (f"{key}.",)
+            others = {
+                path: [c for c in checks if not f"{c}.".startswith(own)] for path, checks in self._writers.items()
+            }
             if not (others := {path: checks for path, checks in others.items() if checks}):
                 continue
             for result, remedy, secret in judge_kind(key, node):

@@ -1,17 +1,17 @@
 """What nodeproof itself keeps on a node, as far as a run needs to read it."""
 
 import contextlib
-import json
 
 from nodeproof import probe
-from nodeproof.agent import ledger
-from nodeproof.facts import Facts, NoEvidence
+from nodeproof.agent import ledger, timer
+from nodeproof.facts import Facts, NoEvidence, NotCollected
 
 ROOT = "/var/lib/nodeproof"
 LEDGER = probe.value(f"{ROOT}/{ledger.NAME}")
-TIMERS = probe.values(f"{ROOT}/timer.*")
+TIMER_BEFORE, TIMER_AFTER = (view(f"{ROOT}/{timer.FLAG}") for view in (probe.value, probe.read))
+"""Asked before and after all other probes, so that no timer can start or end unseen between them."""
 SLURM_DAEMONS = ("slurmctld", "slurmd", "slurmstepd")
-FOR_PLANNING = (LEDGER, *map(probe.processes, SLURM_DAEMONS))
+FOR_PLANNING = tuple(map(probe.processes, SLURM_DAEMONS))
 
 
 def added(facts: Facts) -> list[ledger.Item]:
@@ -20,8 +20,21 @@ def added(facts: Facts) -> list[ledger.Item]:
     return []
 
 
-def unconfirmed_run(facts: Facts) -> str | None:
-    """The run whose changes a timer is about to undo."""
-    with contextlib.suppress(NoEvidence, ValueError, KeyError, TypeError):
-        return next((str(json.loads(text)["run"]) for text in facts.values(TIMERS[2]).values()), None)
-    return None
+def secret_paths(facts: Facts) -> set[str]:
+    """Files that hold a secret by the last word of an apply, whatever the role says now."""
+    # Lines that were added later leave a secret where it is.
+    newest = {item["path"]: item for item in added(facts) if "path" in item and (item["secret"] or "hunks" not in item)}
+    return {path for path, item in newest.items() if item["secret"]}
+
+
+def unconfirmed(facts: Facts) -> str:
+    """Why a timer may be about to undo what the facts show, if so."""
+    try:
+        runs = [facts.value(TIMER_BEFORE[2]), file.text if (file := facts.file(TIMER_AFTER[2])) else None]
+    except NotCollected:
+        return ""
+    except NoEvidence as error:
+        return f"a timer may be about to undo the last run: {error}"
+    if (run := next((run for run in runs if run is not None), None)) is None:
+        return ""
+    return f"run {run or '?'} is not confirmed, so a timer may be about to undo it"

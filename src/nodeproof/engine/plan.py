@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from nodeproof.agent.ledger import Item
 from nodeproof.engine import prune
 from nodeproof.engine.collect import Survey
-from nodeproof.engine.judge import Judged, follow_ups
+from nodeproof.engine.judge import Judged, follow_ups, heirs
 from nodeproof.engine.node_plan import NodePlan, Wanted
 from nodeproof.facts import USE_SUDO
 from nodeproof.formats.hostlist import fold
-from nodeproof.results import Change, Status
+from nodeproof.resources import KINDS
+from nodeproof.results import Change, Status, kind_of
 
 
 @dataclass
@@ -28,6 +29,11 @@ def _for_the_ledger(changes: Sequence[Change], playbook: str, stale: Sequence[It
     for change in changes:
         adds = (item for item in change.action["adds"] if not item["check"].startswith(prune.PREFIX))
         change.action["adds"] = [item | {"playbook": playbook} for item in adds]
+
+
+def _goes_last(pruning: Judged) -> bool:
+    kind = KINDS.get(kind_of(pruning.result.check.removeprefix(prune.PREFIX)))
+    return kind is not None and kind.prunes_last
 
 
 def make_plan(
@@ -47,8 +53,18 @@ def make_plan(
                 override = f" (--allow {guard.name} goes ahead all the same)" if guard.name else ""
                 objections[guard.reason + override].append(result.host)
 
-    # Pruning goes first, so that it cannot take away what this plan adds.
-    take(sorted(judged, key=lambda each: not each.result.check.startswith(prune.PREFIX)))
+    pruning = [each for each in judged if each.result.check.startswith(prune.PREFIX) and each.remedy]
+    last: dict[str, list[Judged]] = defaultdict(list)
+    for each in filter(_goes_last, pruning):
+        last[each.result.host].append(each)
+    # Mostly pruning goes first, so that it cannot take away what this plan adds.
+    take([each for each in pruning if not _goes_last(each)])
+    take([each for each in judged if not each.result.check.startswith(prune.PREFIX)])
+    for host, going in last.items():
+        staying = heirs(survey.fleet.nodes[host], [each.result.check.removeprefix(prune.PREFIX) for each in going])
+        for result in (each.result for each in staying if not each.remedy):
+            objections[f"{result.check} may rely on what --prune removes: {result.message}"].append(host)
+        take([*staying, *going])
     plan = Plan()
     for host, node in survey.fleet.nodes.items():
         own = NodePlan(node, wanted[host])

@@ -10,7 +10,7 @@ from nodeproof.engine.judge import Judged
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import hunks
 from nodeproof.probe import Probe
-from nodeproof.resources.kind import Node
+from nodeproof.resources.kind import Node, matches_any
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy, SetValue, Step
 from nodeproof.results import Result, Status, kind_of
 
@@ -89,4 +89,8 @@ def leftovers(node: Node, items: Sequence[Item], prune: bool) -> Iterator[Judged
             remedy = sum(
                 (Remedy(disruption=item["disruption"], cuts_access=item["cuts_access"]) for item in own), Remedy(steps)
             )
-            yield Judged(result, remedy if prune else Remedy(), any(item.get("secret") for item in own))
+            yield Judged(
+                result,
+                remedy if prune and not matches_any(check, node.role.check_only) else Remedy(),
+                any(item["secret"] for item in own),
+            )

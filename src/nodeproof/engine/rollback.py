@@ -1,16 +1,21 @@
 """Planning a rollback from the nodes' own journals, so that any admin can make it from any checkout."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from nodeproof.engine.collect import Survey
-from nodeproof.engine.hands import Hands, NodeTrouble, undoing
+from nodeproof.engine.hands import MADE, Hands, NodeTrouble, undoing
 from nodeproof.engine.node_state import ROOT
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import USE_SUDO
 from nodeproof.formats.hostlist import fold
+from nodeproof.history.store import History
 from nodeproof.results import Change, Result, Run, Status, unreachable
 from nodeproof.transport.connector import Connector
+
+_RUNS_LOOKED_BACK = 50
 
 
 def _ask_everyone(
@@ -25,26 +30,38 @@ def _ask_everyone(
     return dict(zip(survey.fleet.nodes, connector.each(ask, survey.fleet.nodes), strict=True))
 
 
-def _chosen(name: str, survey: Survey, hands: Hands, connector: Connector) -> str:
-    known = sorted({run for runs in _ask_everyone(survey, hands, connector, "applies").values() for run in runs})
+def _out_of_reach(survey: Survey, history: History) -> list[str]:
+    """Applies that changed nodes which cannot be asked now. Without them, `last` could be an older one."""
+    summaries = history.summaries(_RUNS_LOOKED_BACK) if survey.unreachable else []
+    runs = (history.load(each.id) for each in summaries if each.command == "apply" and each.changes)
+    touched = ("done", "unknown", "undone")
+    return [run.id for run in runs if any(c.host in survey.unreachable and c.state in touched for c in run.changes)]
+
+
+def _chosen(name: str, survey: Survey, hands: Hands, connector: Connector, history: History) -> str:
+    journalled = _ask_everyone(survey, hands, connector, "applies").values()
+    known = sorted({*(run for runs in journalled for run in runs), *_out_of_reach(survey, history)})
     if not known or name not in (*known, "last"):
         what = "an apply" if name == "last" else f"an apply called '{name}'"
         raise InputError(f"none of {fold(survey.fleet.nodes)} has a journal of {what}{did_you_mean(name, known)}")
     return str(known[-1] if name == "last" else name)
 
 
-def plan_rollback(run: Run, name: str, force: bool, survey: Survey, hands: Hands, connector: Connector) -> None:
-    """Fill in the run's changes, refusals and results."""
+def plan_rollback(
+    run: Run, name: str, force: bool, survey: Survey, hands: Hands, connector: Connector, history: History
+) -> list[str]:
+    """Fill in the run's changes, refusals and results. Returns the nodes that the apply had changed."""
     run.results = [unreachable(host, str(error), error.fix) for host, error in survey.unreachable.items()]
     nodes = survey.fleet.nodes
     if not nodes:
-        return
+        return []
     if not_root := [host for host, node in nodes.items() if not node.facts.is_root]:
         raise InputError(f"{fold(not_root)}: only root can read a journal: {USE_SUDO}")
-    run.details["rolls_back"] = undone_run = _chosen(name, survey, hands, connector)
+    run.details["rolls_back"] = undone_run = _chosen(name, survey, hands, connector, history)
     objections: dict[str, list[str]] = defaultdict(list)
-    for host, entries in _ask_everyone(survey, hands, connector, "plan", run=undone_run).items():
-        rebooted = False
+    journals = _ask_everyone(survey, hands, connector, "plan", run=undone_run)
+    for host, entries in journals.items():
+        rebooted, changes_so_far = False, len(run.changes)
         for entry in (entry for entry in entries if not entry["undone"]):
             if entry["type"] == "reboot":
                 rebooted = True
@@ -61,12 +78,36 @@ def plan_rollback(run: Run, name: str, force: bool, survey: Survey, hands: Hands
                 objections[f"without {fold(absent)}, this would split the cluster's configuration (--force)"].append(
                     host
                 )
-        if rebooted and any(change.host == host for change in run.changes):
+        if rebooted and len(run.changes) > changes_so_far:
             if nodes[host].role.may_reboot:
                 run.changes.append(Change(host, "rollback.reboot", "$ reboot\n", {"type": "reboot"}, "", "reboot"))
             else:
                 said = ("", "the apply rebooted this node, and its undoing needs a reboot too", "reboot it")
                 run.results.append(Result(host, "rollback.reboot", Status.WARN, "", *said, manual=True))
-        if entries:
-            run.results.append(Result(host, "rollback", Status.PASS, f"as before run {undone_run}"))
     run.refusals = [f"{fold(hosts)}: {reason}" for reason, hosts in objections.items()]
+    return [host for host, entries in journals.items() if entries]
+
+
+def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector) -> list[Result]:
+    """What each node is like afterwards. Of an undo command, no more is known than that it succeeded."""
+    own: dict[str, list[Change]] = defaultdict(list)
+    for change in run.changes:
+        own[change.host].append(change)
+
+    def result(host: str) -> Result:
+        said = partial(Result, host, "rollback", expected=f"as before run {run.details['rolls_back']}")
+        if left := [change for change in own[host] if change.state not in MADE]:
+            return said(Status.FAIL, actual=f"{len(left)} of {len(own[host])} not undone", fix="roll back again")
+        try:
+            same = hands.call(host, "undo", "read_back", root=ROOT, run=run.details["rolls_back"])
+        except NodeTrouble as error:
+            return said(Status.UNKNOWN, message=f"it cannot be read back: {error}", fix="roll back again")
+        if differing := ", ".join(path for path in sorted(same) if not same[path]):
+            if own[host]:
+                return said(Status.FAIL, actual=f"{differing} not as before", fix="compare with the node's journal")
+            return said(Status.WARN, actual=f"{differing} changed since an earlier rollback", manual=True)
+        commands = sum(change.diff.startswith("$ ") for change in own[host])
+        message = f"undo commands that succeeded: {commands}; `check` judges their effect" if commands else ""
+        return said(Status.PASS, actual=f"files and kernel values read back: {len(same)}", message=message)
+
+    return connector.each(result, hosts)

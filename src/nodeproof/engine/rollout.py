@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from nodeproof.engine.drains import Drains, SlurmNode, SlurmTrouble
-from nodeproof.engine.hands import Hands
+from nodeproof.engine.hands import MADE, Hands
+from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.verification import Verifier
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources.remedy import Stage
@@ -17,12 +18,14 @@ from nodeproof.site.playbook import Pace, share_of
 from nodeproof.transport.connector import Connector
 
 DRAIN_PURPOSE = "nodeproof apply"
+_CHANGING = ", changing"
+"""Joins a drain's reason once the node may have been touched."""
 _LONGEST_POLL_SECONDS = 15
 
 
 class _Stop(Exception):
     def __init__(self, host: str, why: str, status: Status = Status.FAIL, fix: str = "") -> None:
-        self.result = Result(host, "rollout", status, "every batch succeeds", "stopped", why, fix)
+        self.result = stopped(host, why, status, fix)
 
 
 @dataclass
@@ -40,12 +43,15 @@ class Rollout:
     def __post_init__(self) -> None:
         self.notes: list[Result] = []
         self._own: dict[str, list[Change]] = defaultdict(list)
-        self._staged: dict[int, dict[str, list[Change]]] = defaultdict(lambda: defaultdict(list))
+        self._staged: list[Change] = []
         for change in (change for change in self.run.changes if change.state == "planned"):
-            (self._staged[change.stage] if change.stage else self._own)[change.host].append(change)
+            (self._staged if change.stage else self._own[change.host]).append(change)
         self._slurm_is_silent = False
         self._left_drained: set[str] = set()
+        self._suspect: set[str] = set()
+        """Those that an earlier run left drained after it had begun to change them."""
         self._only_waiting: set[str] = set()
+        self._reason = f"{self.run.id} by {self.run.who}"
 
     def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
         self.notes.append(Result(host, "rollout", status, "", actual, why, fix))
@@ -60,12 +66,14 @@ class Rollout:
 
     def go(self, reachable: Sequence[str]) -> bool:
         """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
-        self._left_drained = {host for host, node in self._slurm_view(reachable).items() if self.drains.is_ours(node)}
-        involved = {*self._own, *self._left_drained, *(host for stage in self._staged.values() for host in stage)}
+        ours = {host: node for host, node in self._slurm_view(reachable).items() if self.drains.is_ours(node)}
+        self._left_drained = {host for host in ours if self.verifier or host in self._own}
+        self._suspect = {host for host in self._left_drained if _CHANGING in ours[host].reason}
+        involved = {*self._own, *self._left_drained, *(change.host for change in self._staged)}
         hosts = [host for host in reachable if host in involved]
         try:
             with self.connector.heartbeat():
-                locks = zip(hosts, self.connector.each(self.hands.hold, hosts), strict=True)
+                locks = zip(hosts, self.connector.each(self._hold, hosts), strict=True)
                 self.run.refusals += [f"{host}: {problem}" for host, problem in locks if problem]
                 if not self.run.refusals:
                     self._roll(hosts)
@@ -74,11 +82,14 @@ class Rollout:
         finally:
             with contextlib.suppress(SlurmTrouble):
                 if self._only_waiting:
-                    self.drains.resume(self._only_waiting - self._left_drained)
+                    self.drains.resume(self._only_waiting - self._suspect)
             self.connector.each(self.hands.release, hosts)
             for change in self.run.changes if not self.run.refusals else ():
                 change.state = "skipped" if change.state == "planned" else change.state
         return bool(hosts) and not self.run.refusals
+
+    def _hold(self, host: str) -> str | None:
+        return self.hands.hold(host, self.run.facts_before[host].identity["time"])
 
     def _roll(self, hosts: list[str]) -> None:
         by_pace: dict[Pace, list[str]] = defaultdict(list)
@@ -90,12 +101,14 @@ class Rollout:
             try:
                 if unfinished := [host for host in members if host in self._left_drained and not self._own[host]]:
                     self.say(f"Finishing {fold(unfinished)}, which an earlier apply left drained")
-                    self._change(unfinished, pace)
+                    self.drains.resume(host for host in unfinished if host not in self._suspect)
+                    self._change([host for host in unfinished if host in self._suspect], pace)
                 self._play([host for host in members if self._own[host]], pace)
             except SlurmTrouble as error:
                 why = f"nodes cannot be drained or resumed: {error}"
                 raise _Stop(members[0], why, Status.UNKNOWN, "apply again once Slurm answers") from None
-        self._cluster_stages()
+        run_to_undo = self.run.id if self.verifier else None
+        self.notes += make_stages(self._staged, self.hands, self.connector, self.say, run_to_undo)
 
     def _disrupts(self, host: str) -> bool:
         return any(change.disruption != "live" for change in self._own[host]) and self.drains.may_have_jobs(host)
@@ -126,9 +139,10 @@ class Rollout:
                 batch = self._within_cap([*batch, companion], pace)
             taken = set(batch)
             queue = [host for host in queue if host not in taken]
-            failed = self._batch(batch, pace)
-            is_canary = not batches_done
-            if failed and self.verifier and (is_canary or 100 * len(failed) > pace.max_fail_percentage * len(batch)):
+            is_canary = not batches_done and pace.has_canary(len(hosts))
+            tolerated = 0 if is_canary else int(pace.max_fail_percentage * len(batch) / 100)
+            failed = self._batch(batch, pace, tolerated if self.verifier else len(batch))
+            if len(failed) > tolerated and self.verifier:
                 what = "the canary" if is_canary else f"{len(failed)} of {len(batch)} in a batch"
                 raise _Stop(failed[0], f"{what} failed ({fold(failed)}), so no further node was changed")
             batches_done += any(change.state == "done" for host in batch for change in self._own[host])
@@ -169,15 +183,18 @@ class Rollout:
                 return partner
         return None
 
-    def _batch(self, batch: list[str], pace: Pace) -> list[str]:
+    def _batch(self, batch: list[str], pace: Pace, tolerated: int) -> list[str]:
         """Change each node once it is free of jobs, if it has to be. Returns those that failed."""
         waiting = list(filter(self._disrupts, batch))
         timeout = pace.drain_timeout if self.drain_timeout is None else self.drain_timeout
         started, failed, announced = time.monotonic(), list[str](), False
         if waiting:
             self._only_waiting.update(waiting)
-            self.drains.drain(waiting, f"{self.run.id} by {self.run.who}")
+            self.drains.drain((host for host in waiting if host not in self._suspect), self._reason)
         while batch:
+            if len(failed) > tolerated:
+                self._give_up_on(batch, "the rollout stopped")
+                break
             states = self.drains.refresh(waiting) if waiting else {}
             if strangers := [host for host in waiting if host not in states]:
                 raise SlurmTrouble(f"Slurm runs on {fold(strangers)}, but has no node of that name")
@@ -187,8 +204,8 @@ class Rollout:
                 batch = waiting = [host for host in batch if host in busy]
                 self._only_waiting.difference_update(ready)
                 failed += self._change(ready, pace)
-            elif time.monotonic() - started > timeout or (failed and not pace.max_fail_percentage):
-                self._give_up_on(batch, "the rollout stopped" if failed else f"its jobs ran on for over {timeout:g} s")
+            elif time.monotonic() - started > timeout:
+                self._give_up_on(batch, f"its jobs ran on for over {timeout:g} s", ", or raise --drain-timeout")
                 break
             else:
                 if not announced:
@@ -197,17 +214,19 @@ class Rollout:
                 time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (time.monotonic() - started) / 10))
         return failed
 
-    def _give_up_on(self, hosts: list[str], why: str) -> None:
-        self.drains.resume(set(hosts) - self._left_drained)
+    def _give_up_on(self, hosts: list[str], why: str, advice: str = "") -> None:
+        self.drains.resume(set(hosts) - self._suspect)
         self._only_waiting.difference_update(hosts)
         for host in hosts:
             for change in self._own[host]:
                 change.state = "skipped"
-            self._note(host, Status.WARN, "not changed", why, "apply again later, or raise --drain-timeout")
+            self._note(host, Status.WARN, "not changed", why, f"{self.run.command} again later{advice}")
 
     def _change(self, hosts: list[str], pace: Pace) -> list[str]:
         if changing := [host for host in hosts if self._own[host]]:
             self.say(f"Changing {fold(changing)}")
+        if drained := [host for host in hosts if self._disrupts(host) or host in self._left_drained]:
+            self.drains.drain(drained, self._reason + _CHANGING)
         went_well = self.connector.each(lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts)
         moved = {host for host in hosts if any(change.state == "moved" for change in self._own[host])}
         failed = {
@@ -215,14 +234,17 @@ class Rollout:
             for host, well in zip(hosts, went_well, strict=True)
             if not well and host not in moved
         }
-        not_run, kept_out = "", set(failed)
+        # What has not been judged does not go back to work.
+        not_run, kept_out, unmended = "", {*failed, *(self._suspect & moved if self.verifier else self._suspect)}, []
         if self.verifier:
             changed = [host for host in hosts if host not in failed and host not in moved]
-            failed |= self.verifier.broken(changed, strictly=self._left_drained)
+            failed |= self.verifier.broken(changed, strictly=self._suspect)
+            unmended = [host for host in changed if host not in failed and self._is_unmended(host)]
             not_run = self._test([host for host in changed if host not in failed], pace, failed)
-            kept_out = {host for host, why in failed.items() if not self._take_back(host, why, pace)}
+            kept_out |= set(failed)
+            kept_out -= {host for host, why in failed.items() if self._take_back(host, why, pace)}
             kept_out |= set(changed) - set(failed) if not_run else set()
-        if drained := [host for host in hosts if self._disrupts(host) or host in self._left_drained]:
+        if drained:
             self.drains.resume(host for host in drained if host not in kept_out)
         for host in (host for host in drained if host in kept_out):
             self._note(
@@ -230,7 +252,20 @@ class Rollout:
             )
         if not_run:
             raise _Stop(hosts[0], not_run, Status.UNKNOWN, "apply again when it can, or take it out of `verify`")
-        return list(failed)
+        return list(dict.fromkeys([*failed, *unmended]))
+
+    def _is_unmended(self, host: str) -> bool:
+        """A change that did not help would not help the rest of the fleet. It did no harm, so it stays."""
+        assert self.verifier
+        own = self._own[host]
+        # Some take effect only with a reboot, which the play may not allow.
+        rebooted = any(change.action["type"] == "reboot" for change in own)
+        tried = (change for change in own if rebooted or change.disruption != "reboot")
+        checks = {check for change in tried for check in (change.check, *change.other_checks)}
+        if all(change.state in MADE for change in own) and (result := self.verifier.unmended(host, checks)):
+            self._note(host, Status.FAIL, "not mended", f"{result.check} fails just as it did before its change")
+            return True
+        return False
 
     def _test(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
         """Adds to `failed`, and returns why the tests could not run, if so."""
@@ -265,7 +300,7 @@ class Rollout:
         problem = self.hands.undo(host, [Stage.NODE])
         if reboots and not problem and not self.hands.make(host, again := [replace(reboots[0])], pace.reboot_timeout):
             problem = again[0].error
-        problem = problem or self.verifier.broken([host], self._left_drained).get(host)
+        problem = problem or self.verifier.broken([host], self._suspect).get(host)
         if problem:
             self._note(
                 host,
@@ -274,34 +309,9 @@ class Rollout:
                 f"{why}; then, in rolling back: {problem}",
                 f"see `nodeproof rollback {self.run.id}`",
             )
+        elif lasting := [c.check for c in own if c.state in ("done", "unknown") and c.action["type"] != "reboot"]:
+            fix = f"undo {', '.join(dict.fromkeys(lasting))} by hand, if need be"
+            self._note(host, Status.FAIL, "rolled back, but for what has no undo", why, fix)
         else:
             self._note(host, Status.FAIL, "rolled back", why)
         return not problem
-
-    def _cluster_stages(self) -> None:
-        """Everywhere or nowhere: each stage ends on every node before the next, and one failure undoes them all."""
-        stages = sorted(self._staged)
-        everything: dict[str, list[Change]] = defaultdict(list)
-        for host, changes in (item for stage in stages for item in self._staged[stage].items()):
-            everything[host] += changes
-        ready = self.connector.each(lambda item: self.hands.rehearse(*item), everything.items())
-        if unready := [host for host, is_ready in zip(everything, ready, strict=True) if not is_ready]:
-            raise _Stop(unready[0], f"{fold(unready)} cannot take the cluster's change, so no node was given it")
-        for stage in stages:
-            own = self._staged[stage]
-            self.say(f"Changing {fold(own)}")
-            went_well = self.connector.each(lambda item: self.hands.make(*item), own.items())
-            if failed := [host for host, well in zip(own, went_well, strict=True) if not well]:
-                if self.verifier:
-                    self._undo_stages([each for each in stages if each <= stage])
-                undone = ", and was undone on every node" if self.verifier else ""
-                raise _Stop(failed[0], f"the cluster's change failed on {fold(failed)}{undone}")
-
-    def _undo_stages(self, stages: list[int]) -> None:
-        for stage in stages:
-            hosts = list(self._staged[stage])
-            self.say(f"Rolling back {fold(hosts)}")
-            problems = self.connector.each(lambda host, stage=stage: self.hands.undo(host, [stage]), hosts)  # type: ignore[misc]
-            for host, problem in zip(hosts, problems, strict=True):
-                if problem:
-                    self._note(host, Status.FAIL, "not as it was", problem, f"see `nodeproof rollback {self.run.id}`")

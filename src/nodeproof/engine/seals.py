@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,15 @@ FORMAT = 1
 _SEALED = ("type", "path", "before", "content", "remove", "mode", "owner", "group", "value", "argv", "stdin", "env")
 
 
+@lru_cache(256)
+def _hash(data: bytes, salt: str, rounds: int) -> str:
+    return hashlib.pbkdf2_hmac("sha256", data, salt.encode(errors="replace"), rounds).hex()[:20]
+
+
 def seal(change: Change) -> str:
-    data = json.dumps([change.action.get(name) for name in (*_SEALED, "validate")]).encode()
+    data = json.dumps([change.action.get(name) for name in (*_SEALED, "validate", "undo", "disruption")]).encode()
     # Slow for a secret, so that the plan is no help in guessing it.
-    rounds = 50_000 if change.action.get("secret") else 1
-    return hashlib.pbkdf2_hmac("sha256", data, change.check.encode(errors="replace"), rounds).hex()[:20]
+    return _hash(data, change.check, 50_000 if change.action.get("secret") else 1)
 
 
 def sealed(

@@ -22,26 +22,49 @@ class Verifier:
     def __init__(
         self,
         before: Sequence[Result],
-        check: Callable[[Sequence[str]], list[Result]],
+        check: Callable[[Sequence[str], bool], list[Result]],
         live: Callable[[str, Sequence[str]], list[Result]],
     ) -> None:
+        """`check` is told whether to judge the whole role, whatever --only and --skip say."""
         self._check, self._live = check, live
-        self._before: dict[str, dict[str, Status]] = defaultdict(dict)
+        self._before: dict[str, dict[str, Result]] = defaultdict(dict)
+        self._after: dict[str, list[Result]] = {}
         for result in before:
-            self._before[result.host][result.check] = result.status
+            self._before[result.host][result.check] = result
 
     def fails_a_check(self, host: str) -> bool:
-        return Status.FAIL in self._before[host].values()
+        return any(result.status is Status.FAIL for result in self._before[host].values())
+
+    def _is_worse(self, result: Result, strictly: bool) -> bool:
+        was = earlier.status if (earlier := self._before[result.host].get(result.check)) else None
+        if result.status is Status.UNKNOWN:
+            # An id without a dot stands for a whole kind, or the whole node.
+            return was in _WELL or (was is None and "." not in result.check)
+        return result.status is Status.FAIL and (was is not Status.FAIL or strictly)
+
+    def _worse(self, hosts: Sequence[str], strictly: Collection[str]) -> dict[str, Result]:
+        self._after |= {host: [] for host in hosts}
+        for whole in (False, True):
+            own = dict.fromkeys(host for host in hosts if (host in strictly) == whole)
+            for result in self._check(list(own), whole) if own else ():
+                if result.host in own:
+                    self._after[result.host].append(result)
+        results = sorted((r for host in hosts for r in self._after[host]), key=lambda r: r.status is Status.FAIL)
+        return {result.host: result for result in results if self._is_worse(result, result.host in strictly)}
 
     def broken(self, hosts: Sequence[str], strictly: Collection[str] = ()) -> dict[str, str]:
-        """Nodes that fail a check which they did not fail before; `strictly`, any check."""
-        found: dict[str, str] = {}
-        for result in self._check(hosts) if hosts else ():
-            was = self._before[result.host].get(result.check)
-            worse = result.status is Status.FAIL and (was is not Status.FAIL or result.host in strictly)
-            if result.host in hosts and (worse or result.check == "connection"):
-                found.setdefault(result.host, f"{result.check} fails now: {result.message or result.actual}")
-        return found
+        """Nodes with a check that has stopped passing; `strictly`, that fail any."""
+        worse = self._worse(hosts, strictly)
+        # One slow answer is no reason to roll a node back.
+        unsure = [host for host, result in worse.items() if result.status is Status.UNKNOWN]
+        worse = {host: result for host, result in worse.items() if host not in unsure} | self._worse(unsure, strictly)
+        verbs = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown"}
+        return {host: f"{r.check} {verbs[r.status]} now: {r.message or r.actual}" for host, r in worse.items()}
+
+    def unmended(self, host: str, checks: Collection[str]) -> Result | None:
+        """Of the checks that `broken` last saw, one that fails just as it did before its change."""
+        still = (r for r in self._after[host] if r.check in checks and r.status is Status.FAIL and not r.manual)
+        return next((result for result in still if result == self._before[host].get(result.check)), None)
 
     def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> Soundness:
         outcome = Soundness()

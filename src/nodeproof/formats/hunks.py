@@ -16,13 +16,13 @@ def between(old: str, new: str) -> list[tuple[str, str]]:
 
 
 def _is_remark(line: str) -> bool:
-    return not line.strip() or line.startswith("#")
+    return not line.strip() or line.startswith("# ")  # ufw keeps its rules in lines that start with ###
 
 
 def undone(text: str, hunks: Sequence[Sequence[str]]) -> str:
     """Lines that are no longer as they were written are somebody's own now, and stay."""
     for old, new in reversed(hunks):
-        if old:
+        if old or (f"\n{new}" in f"\n{text}" and "\n# " not in f"\n{new}"):
             start = f"\n{text}".rfind(f"\n{new}") if new else -1
             text = text if start < 0 else text[:start] + old + text[start + len(new) :]
             continue

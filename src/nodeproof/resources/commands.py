@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
@@ -65,6 +73,18 @@ class CommandSpec(Schema):
     disruption: Annotated[str, one_of("live", "restart", "reboot")] = "live"
     """What the fix costs: `restart` drains the node first, and `reboot` also reboots it afterwards."""
 
+    _secret: bool = PrivateAttr(False)
+
+    @model_validator(mode="after")
+    def _secret_if_it_holds_one(self, info: ValidationInfo) -> Self:
+        texts = (*self.check, *(self.fix or ()), *(self.undo or ()), self.output, self.matches)
+        self._secret = info.context is not None and any(map(info.context.is_secret, filter(None, texts)))
+        return self
+
+    @property
+    def is_secret(self) -> bool:
+        return self._secret
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.fix and (self.undo or self.disruption != "live"):
@@ -86,7 +106,9 @@ def _remedy(spec: CommandSpec) -> Remedy | None:
         return None
     as_user = ("runuser", "-u", spec.user, "--") if spec.user else ()
     fix = Command((*as_user, *spec.fix), timeout=spec.fix_timeout, undo=(*as_user, *spec.undo) if spec.undo else ())
-    return Remedy((fix, Reboot()) if spec.disruption == "reboot" else (fix,), disruption=spec.disruption)
+    steps = (fix, Reboot()) if spec.disruption == "reboot" else (fix,)
+    # A fix can do anything, so the timer guards each that it could take back.
+    return Remedy(steps, disruption=spec.disruption, cuts_access=bool(spec.undo))
 
 
 def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
@@ -121,4 +143,6 @@ class Commands(Kind[dict[str, CommandSpec]]):
 
     def judge(self, spec: dict[str, CommandSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():
-            yield Finding(f"commands.{name}", str(wanted), attempt(_judge, wanted, node.facts))
+            yield Finding(
+                f"commands.{name}", str(wanted), attempt(_judge, wanted, node.facts), secret=wanted.is_secret or None
+            )

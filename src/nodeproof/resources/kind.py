@@ -1,10 +1,11 @@
 """The contract between the engine and a kind of resource."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Generic, TypeVar
 
+from nodeproof.agent.ledger import Item
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.resources.verdict import Finding
@@ -96,6 +97,8 @@ class Kind(Generic[Spec]):
     """Collected on every node, and judged once, with any one node."""
     keeps_secrets: ClassVar[bool] = False
     """It marks its own private facts, so the others can be saved although the role has secrets."""
+    prunes_last: ClassVar[bool] = False
+    """What it adds is in place before `--prune` takes the old away. Such a kind defines `outlive`."""
 
     def collect(self, spec: Spec, node: Node) -> Rounds:
         """Yield batches of probes. Each is answered, in `node.facts`, before the generator resumes."""
@@ -114,4 +117,8 @@ class Kind(Generic[Spec]):
 
     def follow(self, spec: Spec, node: Node, written: Collection[str]) -> Iterable[Finding]:
         """Remedies that become necessary because the plan writes these paths, such as a restart."""
+        return ()
+
+    def outlive(self, spec: Spec, node: Node, pruned: Collection[str], added: Sequence[Item]) -> Iterable[Finding]:
+        """Remedies that become necessary because the plan takes away what these checks added, of all that was."""
         return ()

@@ -124,6 +124,8 @@ class Remedy:
     guards: tuple[Guard, ...] = ()
     cuts_access: bool = False
     """It could shut SSH out, so the node undoes it unless a new connection confirms it."""
+    shares: tuple[tuple[Command, Command], ...] = ()
+    """A step that serves several checks, and what it adds for this one alone, whose `undo` is for `--prune`."""
 
     def __bool__(self) -> bool:
         return bool(self.steps)
@@ -135,4 +137,5 @@ class Remedy:
             max(self.disruption, other.disruption, key=("live", "restart", "reboot").index),
             tuple(dict.fromkeys(self.guards + other.guards)),
             self.cuts_access or other.cuts_access,
+            self.shares + other.shares,
         )

@@ -72,6 +72,10 @@ class Pace:
     reboot: bool = False
     reboot_timeout: float = 1200
 
+    def has_canary(self, hosts: int) -> bool:
+        """Whether the first batch is a trial, and not merely the first of its size."""
+        return len(self.serial) > 1 or self.batch_size(0, hosts) == 1
+
     def batch_size(self, batches_done: int, hosts: int) -> int:
         """The last size repeats."""
         return share_of(self.serial[min(batches_done, len(self.serial) - 1)], hosts)

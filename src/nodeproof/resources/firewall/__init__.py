@@ -1,7 +1,9 @@
 """The verdict of the whole firewall on new inbound connections."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
+from nodeproof.agent.ledger import Item
+from nodeproof.resources.firewall import heirs
 from nodeproof.resources.firewall.spec import FirewallSpec
 from nodeproof.resources.firewall.verdicts import judge_allowed, judge_denied
 from nodeproof.resources.firewall.view import FirewallView
@@ -13,6 +15,7 @@ class Firewall(Kind[FirewallSpec]):
     key = "firewall"
     schema = FirewallSpec
     accumulating = (("allow",), ("deny",), ("manage",))
+    prunes_last = True
 
     def collect(self, spec: FirewallSpec, node: Node) -> Rounds:
         return FirewallView(node.facts, spec.manage).rounds()
@@ -23,3 +26,8 @@ class Firewall(Kind[FirewallSpec]):
             yield Finding(f"firewall.allow.{entry.name}", "open", attempt(judge_allowed, entry, view))
         for entry in dict.fromkeys(spec.deny):
             yield Finding(f"firewall.deny.{entry.name}", "blocked", attempt(judge_denied, entry, spec, view))
+
+    def outlive(
+        self, spec: FirewallSpec, node: Node, pruned: Collection[str], added: Sequence[Item]
+    ) -> Iterator[Finding]:
+        return heirs.findings(spec, node, pruned, added)

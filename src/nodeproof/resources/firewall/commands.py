@@ -34,7 +34,9 @@ def nft_rule(verb: str, chain: str, rule: str) -> Command:
     text, tag = tagged(rule)
     # Of equal rules, the new one is the first if it was inserted, and the last if it was added.
     undo = ("sh", "-c", _DELETE_RULE, "sh", "head" if verb == "insert" else "tail", tag, *chain.split())
-    return Command(("nft", "-f", "-"), f"{verb} rule {chain} {text}\n", snapshot=kernel.NFT_TEXT[1], undo=undo)
+    return Command(
+        ("nft", "-f", "-"), f"{verb} rule {chain} {text}\n", snapshot=kernel.NFT_TEXT[1], undo=undo, adds=True
+    )
 
 
 def nft_input_chain(family: str, table: str, chain: str, facts: Facts) -> Iterator[Command]:
@@ -42,10 +44,10 @@ def nft_input_chain(family: str, table: str, chain: str, facts: Facts) -> Iterat
     listing = facts.stdout(kernel.NFT_TEXT)
     if f"{family} {table}" not in nft.tables(listing):
         undo: tuple[str, ...] = ("sh", "-c", _DELETE_TABLE_IF_EMPTY, "sh", family, table)
-        yield Command(("nft", "add", "table", family, table), undo=undo)
+        yield Command(("nft", "add", "table", family, table), undo=undo, adds=True)
     if not re.search(rf"^table {family} {table} \{{.*\n(?:(?!\}}).*\n)*?\tchain {chain} \{{", listing, re.MULTILINE):
         undo = ("sh", "-c", _DELETE_CHAIN_IF_EMPTY, "sh", family, table, chain)
-        yield Command(("nft", "add", "chain", family, table, chain, INPUT_HOOK), undo=undo)
+        yield Command(("nft", "add", "chain", family, table, chain, INPUT_HOOK), undo=undo, adds=True)
 
 
 def iptables_rule(chain: Chain, index: int | None, rule: str, facts: Facts) -> Command:
@@ -59,4 +61,5 @@ def iptables_rule(chain: Chain, index: int | None, rule: str, facts: Facts) -> C
         (program, "-w", *table, *place, *rule.split()),
         snapshot=(f"{program}-save", "-t", chain.table),
         undo=("sh", "-c", _DELETE_IPTABLES_RULE, "sh", program, chain.table, chain.name, *rule.split()),
+        adds=True,
     )

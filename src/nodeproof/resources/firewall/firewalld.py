@@ -196,7 +196,11 @@ class Firewalld(Owner):
             if not jumps or (rank := self._rank(zone, wish)) < _FIRST_PRIORITY:
                 continue
             region = wish.sparing(jumps[0].base) if rank else wish.region
-            if rules := list(_written(wish, region, Region.union(hit.region for hit in jumps), rank)):
+            needed = Region.union(hit.region for hit in jumps)
+            # firewalld keeps one of two equal rules, so pruning the old would take the new. The next rank does as well.
+            while any(text in wish.taken for text, _ in _written(wish, region, needed, rank)):
+                rank += 1 if wish.allow and rank >= 0 else -1
+            if rules := list(_written(wish, region, needed, rank)):
                 yield self._step(zone, file, rules, wish)
 
     def _step(self, zone: str, file: File, rules: list[tuple[str, str]], wish: Wish) -> Step:
@@ -207,4 +211,4 @@ class Firewalld(Owner):
         start = ("firewall-cmd", *["--permanent"] * wish.saved, f"--zone={zone}")
         add, remove = ((*start, *(f"--{verb}-rich-rule={text}" for text, _ in rules)) for verb in ("add", "remove"))
         touches = (path, f"{path}.old") if wish.saved else ()
-        return Command(add, snapshot=(*start, "--list-all"), undo=remove, touches=touches)
+        return Command(add, snapshot=(*start, "--list-all"), undo=remove, touches=touches, adds=True)

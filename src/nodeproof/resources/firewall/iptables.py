@@ -112,6 +112,9 @@ class Iptables(Owner):
     def owns(self, hit: Hit) -> bool:
         return hit.base.tool.startswith("iptables") and (self.named(hit.base) if self.manage else is_input(hit.base))
 
+    def to_replace(self, hit: Hit) -> Hit | None:
+        return hit if hit.rule and "nodeproof" in hit.rule.text else None
+
     def leads(self, version: int) -> bool:
         if not kernel.default_tool(self.facts) or not self.may_change(self._empty_input(version)):
             return False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from nodeproof import probe
@@ -113,6 +114,11 @@ class Nftables(Owner):
         views = (self.running, self._saved.chains if self._saved else [])
         main = (chain for chains in views for version in VERSIONS for chain in self._main_chains(chains, version))
         return base.tool == "nft" and str(base) in {_OWN_CHAIN, *map(str, main)}
+
+    def to_replace(self, hit: Hit) -> Hit | None:
+        ours = [' comment "nodeproof ' in rule.text for rule in hit.base.rules[hit.path[0] :]]
+        # One that was behind all of the admin's rules stands for the policy, and its heir goes there too.
+        return (replace(hit, rule=None) if all(ours) else hit) if ours[0] else None
 
     def leads(self, version: int) -> bool:
         return kernel.has_nft(self.facts)

@@ -45,6 +45,8 @@ class Wish:
     """Blocks that must go on blocking, such as bans."""
     as_files: bool = False
     """The saved rules are wanted for an image, where no command can run."""
+    taken: str = ""
+    """The commands by which earlier applies added rules."""
 
     def sparing(self, base: Chain, place: tuple[int, ...] = ()) -> Region:
         """The region for a rule at this place, which must not overrule a kept block further on."""
@@ -78,6 +80,10 @@ class Owner:
     def is_ban(self, hit: Hit) -> bool:
         """Whether an intrusion blocker added the rule through this tool."""
         return False
+
+    def to_replace(self, hit: Hit) -> Hit | None:
+        """The obstacle that puts a new rule in this one's place. None if no apply can have added it."""
+        return hit
 
     def leads(self, version: int) -> bool:
         """Whether this tool is the running firewall, and so the one to add a deny through."""

@@ -17,7 +17,7 @@ from nodeproof.resources.packages.apt import Apt
 from nodeproof.resources.packages.dnf import Dnf
 from nodeproof.resources.packages.manager import Manager, Unsolvable
 from nodeproof.resources.packages.spec import DISRUPTIONS, PackageSpec, PackagesSchema, usual_disruption
-from nodeproof.resources.remedy import Guard, Reboot, Remedy
+from nodeproof.resources.remedy import Command, Guard, Reboot, Remedy
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 _OS_RELEASE = "/etc/os-release"
@@ -142,6 +142,11 @@ class _Packages:
             has = f"the repositories have only {offered}" if offered else f"no repository has {name}"
             return f"{has}: add one that has what the role wants, or correct the role", None
         target, remedy = self.targets[name], self.transaction
+        # A kernel, a driver or the way in is removed only by a role that says so.
+        if target and not manager.installed[name] and name not in _WAY_IN and usual_disruption(name) != "reboot":
+            whole = next(step for step in reversed(remedy.steps) if isinstance(step, Command))
+            own = replace(whole, argv=manager.installation(name, target), undo=manager.removal(name))
+            remedy += Remedy(shares=((whole, own),))
         hold = manager.holds_back(name) if wanted.hold is None else wanted.hold
         if target and hold and not manager.cannot_hold():
             remedy += Remedy((manager.hold(name, target),))

@@ -112,6 +112,12 @@ class Apt(Manager):
         steps += [self.hold(name, None) for name in targets if self.is_held(name)]
         return (*steps, Command(argv, phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo))
 
+    def removal(self, name: str) -> tuple[str, ...]:
+        return ("env", "DEBIAN_FRONTEND=noninteractive", "dpkg", "--remove", name)
+
+    def installation(self, name: str, version: str) -> tuple[str, ...]:
+        return (*_UNATTENDED, *_UNATTENDED_OPTIONS, "--no-remove", *_INSTALL, f"{name}={version}")
+
     def hold(self, name: str, version: str | None) -> Command:
         verb, opposite = ("hold", "unhold") if version else ("unhold", "hold")
         return Command(("apt-mark", verb, name), phase=Phase.PACKAGES, undo=("apt-mark", opposite, name))

@@ -126,6 +126,12 @@ class Dnf(Manager):
             for request in self._requests(targets)
         )
 
+    def removal(self, name: str) -> tuple[str, ...]:
+        return ("sh", "-c", '! rpm --quiet --query "$1" || rpm --erase "$1"', "rpm", name)
+
+    def installation(self, name: str, version: str) -> tuple[str, ...]:
+        return ("dnf", "-y", *_INSTALL, f"{name}-{version}")
+
     def hold(self, name: str, version: str | None) -> Step:
         def locks_it(line: str) -> bool:
             return (version_lock(line) or ("",))[0] == name

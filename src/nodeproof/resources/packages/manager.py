@@ -66,6 +66,13 @@ class Manager:
     def transaction(self, targets: Targets, moves: Sequence[Move], fresh: bool) -> tuple[Step, ...]:
         raise NotImplementedError
 
+    def removal(self, name: str) -> tuple[str, ...]:
+        """Removes that package and no other, and so fails while another needs it."""
+        raise NotImplementedError
+
+    def installation(self, name: str, version: str) -> tuple[str, ...]:
+        raise NotImplementedError
+
     def hold(self, name: str, version: str | None) -> Step:
         """None releases it."""
         raise NotImplementedError

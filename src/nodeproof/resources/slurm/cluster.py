@@ -1,8 +1,9 @@
 """Slurm across the fleet: each node's slurm.conf, the running controller, and changing them all together."""
 
 import posixpath
+import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nodeproof import probe
@@ -276,7 +277,7 @@ class Cluster:
                     writers.offer(member.node, path, member.conf.files)
             chosen = writers.chosen()
             for member in (member for member in self.members if member.node.name in chosen):
-                stage = Stage.CONTROLLER_FILES if member.is_controller else Stage.CLUSTER_FILES
+                stage = Stage.CONTROLLER_FILES if member is self.leader else Stage.CLUSTER_FILES
                 for edit in (edit for edit in edits if edit.file == file):
                     yield Edit(paths[member], edit.change, host=member.node.name, stage=stage)
 
@@ -302,7 +303,10 @@ class Cluster:
             for word in (f"PartitionName={name}", f"State={_state(running)}")
         ]
         argv = ("sh", "-c", _RECONFIGURE_AND_SET_STATES, "sh", *states) if states else ("scontrol", "reconfigure")
-        yield self._on_controller(Phase.RELOAD, *argv)
+        # A file that has killed slurmctld leaves nothing to reconfigure when it is put back.
+        revive = shlex.join(self.leader.restart("slurmctld", Stage.CONTROLLER).argv)
+        undo = ("sh", "-c", f'"$@" || {{ {revive} && {{ {_AWAIT_CONTROLLER}; }} && "$@"; }}', "sh", *argv)
+        yield replace(self._on_controller(Phase.RELOAD, *argv), undo=undo)
         yield self._on_controller(Phase.RESTART, "sh", "-c", _AWAIT_CONTROLLER)
 
     def _split_guards(self, edits: Sequence[ConfEdit]) -> Iterator[Guard]:
