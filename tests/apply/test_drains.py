@@ -1,0 +1,173 @@
+"""Disruptive changes, and verification, under a real Slurm with real jobs."""
+
+import json
+import signal
+
+import pytest
+
+from support.changes import await_words, batches, content, in_background, notes, report, slurm_node, states
+from support.proofs import eventually, job_state, submit
+
+NODES = ["cn01", "cn02", "cn03", "cn04"]
+# It kills every job on the node, and notes how many nodes Slurm has out.
+FIX = "pkill -9 -u alice || true; sinfo -h -N -t drain | wc -l >/tmp/fixed"
+DISRUPTIVE = f"commands:\n  a: {{check: test -e /tmp/fixed, fix: '{FIX}', undo: rm /tmp/fixed, disruption: restart}}\n"
+MOTD = "files: {/etc/motd: {content: new}}\n"
+
+
+@pytest.fixture(scope="module")
+def cluster(start_module_lab):
+    return start_module_lab(compute_nodes=len(NODES), slurm=True)
+
+
+@pytest.fixture
+def lab(cluster):
+    cluster.run("head", "scancel -u alice; scontrol update NodeName=ALL State=RESUME", check=False)
+    for node in NODES:
+        cluster.run(node, "rm -rf /tmp/* /var/lib/nodeproof; printf old >/etc/motd; nft -f /etc/nftables.conf")
+    eventually(lambda: all_idle(cluster) and not cluster.run("head", "squeue -h").stdout)
+    return cluster
+
+
+def all_idle(lab):
+    return lab.run("head", "sinfo -h -o %t").stdout == "idle\n"
+
+
+def job_on(lab, node):
+    """It ends well once /tmp/finish is there."""
+    job = submit(lab, f"-n1 -w {node} --no-requeue", "until [ -e /tmp/finish ]; do sleep 0.1; done")
+    eventually(lambda: job_state(lab, job).startswith("RUNNING"))
+    return job
+
+
+def fixed(lab):
+    return {node: int(text) for node in NODES if (text := content(lab, node, "/tmp/fixed"))}
+
+
+def test_a_running_job_survives_and_no_more_than_the_cap_are_out(lab, admin):
+    job = job_on(lab, "cn01")
+    admin.declare(DISRUPTIVE, "compute", serial="100%", max_drained="50%")
+    assert {change.disruption for change in admin.plan().changes} == {"restart"}
+    with in_background(admin, "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn01")
+        assert slurm_node(lab).startswith("draining nodeproof apply ")
+        eventually(lambda: len(fixed(lab)) == 3)
+        assert job_state(lab, job).startswith("RUNNING")
+        lab.run("cn01", "touch /tmp/finish")
+        assert applying.wait() == 0
+    assert job_state(lab, job).startswith("COMPLETED")
+    assert (list(fixed(lab)), max(fixed(lab).values())) == (NODES, 2)
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_live_change_drains_nothing(lab, admin):
+    job = job_on(lab, "cn01")
+    admin.declare(DISRUPTIVE.replace("restart", "live").replace("pkill", "true"), "cn01").mend()
+    assert (fixed(lab), job_state(lab, job).split()[0]) == ({"cn01": 0}, "RUNNING")
+
+
+@pytest.mark.parametrize("suspended", [False, True])
+def test_at_the_deadline_the_node_is_left_as_it_was_and_back_in_service(lab, admin, suspended):
+    job = job_on(lab, "cn01")
+    if suspended:
+        lab.run("head", f"scontrol suspend {job}")
+    applied = admin.declare(DISRUPTIVE, "cn0[1-2]").apply("--drain-timeout", "1")
+    assert (applied.status, states(applied)) == (1, {"cn01": "skipped", "cn02": "done"})
+    assert (notes(applied), slurm_node(lab).split()[1:]) == ([("cn01", "not changed")], ["none"])
+    assert job_state(lab, job).startswith("SUSPENDED" if suspended else "RUNNING")
+
+
+def test_a_persons_drain_keeps_its_reason_whether_it_came_before_or_during(lab, admin):
+    lab.run("head", "scontrol update NodeName=cn02 State=DRAIN Reason='bad fan'")
+    job_on(lab, "cn01")
+    with in_background(admin.declare(DISRUPTIVE, "cn0[1-2]"), "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn01")
+        lab.run("cn01", "scontrol update NodeName=cn01 State=DRAIN Reason='bad cable'; touch /tmp/finish")
+        assert applying.wait() == 0
+    assert (slurm_node(lab, "cn01"), slurm_node(lab, "cn02")) == ("drained bad cable", "drained bad fan")
+
+
+def test_ctrl_c_gives_a_waiting_node_back(lab, admin):
+    job_on(lab, "cn01")
+    with in_background(admin.declare(DISRUPTIVE, "cn01"), "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn01")
+        applying.send_signal(signal.SIGINT)
+        assert applying.wait() == 130
+    assert (slurm_node(lab), states(report(admin))) == ("mixed none", {"cn01": "skipped"})
+
+
+@pytest.mark.parametrize("still_wanted", [True, False])
+def test_a_drain_that_a_killed_controller_left_is_finished(lab, admin, still_wanted):
+    unrelated = "  b: 'false'\n"
+    job_on(lab, "cn01")
+    with in_background(admin.declare(DISRUPTIVE + unrelated, "cn01"), "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn01")
+    lab.run("cn01", "touch /tmp/finish")
+    eventually(lambda: slurm_node(lab).startswith("drained nodeproof"))
+    applied = admin.declare((DISRUPTIVE if still_wanted else "commands:\n") + unrelated, "cn01").apply()
+    assert (notes(applied), bool(fixed(lab))) == ([], still_wanted)
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_node_left_unsound_stays_out_until_its_whole_role_passes(lab, admin):
+    breaking = "  a: {check: test -e /tmp/fixed, fix: touch /tmp/fixed /tmp/broken, disruption: restart}\n"
+    admin.declare(f"{MOTD}commands:\n{breaking}  sound: test ! -e /tmp/broken", "compute")
+    applied = admin.apply()
+    assert [note for _, note in notes(applied)] == ["not as it was", "left drained", "stopped"]
+    for command in ("apply --yes --only files -l cn01", "rollback --yes"):
+        admin.run(command)
+        assert slurm_node(lab).startswith("drained nodeproof apply"), command
+    assert "max_drained is 25%" in admin.apply("-l", "cn02").result("rollout").message
+    lab.run("cn01", "rm /tmp/broken")
+    assert admin.apply("-l", "cn01").status == 0
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_rollback_drains_too(lab, admin):
+    admin.declare(DISRUPTIVE, "cn01").mend()
+    job_on(lab, "cn01")
+    undone = admin.run("rollback --yes --drain-timeout 0")
+    assert (undone.status, undone.result("rollback").status, list(fixed(lab))) == (1, "fail", ["cn01"])
+    lab.run("cn01", "touch /tmp/finish")
+    assert (admin.run("rollback --yes").status, fixed(lab)) == (0, {})
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_lone_canary_borrows_an_idle_partner_and_gives_it_back(lab, admin):
+    job_on(lab, "cn02")
+    admin.declare(DISRUPTIVE, "compute", verify=["collective"])
+    applied = admin.apply("-l", "cn01")
+    assert (applied.status, applied.result("live.collective").status) == (0, "pass")
+    assert "Verifying cn01 with cn03" in applied.stderr
+    assert "node cn03 state set to DRAINED" in content(lab, "head", "/var/log/slurm/slurmctld.log")
+    assert not lab.run("head", "sinfo -h -R").stdout
+
+
+def test_a_canary_that_fails_its_live_test_is_rolled_back_and_resumed(lab, admin):
+    shut = (
+        "nft insert rule inet filter input tcp dport != 22 tcp dport != 6818 tcp flags == syn reject; touch /tmp/fixed"
+    )
+    undo = "nft -f /etc/nftables.conf; rm /tmp/fixed"
+    role = {"commands": {"a": {"check": "test -e /tmp/fixed", "fix": shut, "undo": undo, "disruption": "restart"}}}
+    applied = admin.declare(json.dumps(role), "compute", verify=["collective"]).apply("-l", "cn01")
+    assert notes(applied) == [("cn01", "rolled back"), ("cn01", "stopped")]
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_verification_that_cannot_run_stops_the_rollout(lab, admin):
+    for node in NODES[1:]:
+        job_on(lab, node)
+    applied = admin.declare(DISRUPTIVE, "compute", verify=["collective"]).apply()
+    assert (batches(applied), notes(applied)) == (["cn01"], [("cn01", "left drained"), ("cn01", "stopped")])
+    assert "no idle node can partner cn01" in applied.stdout
+    lab.run("cn02", "touch /tmp/finish")
+    eventually(lambda: slurm_node(lab, "cn02") == "idle none")
+    finished = admin.apply("-l", "cn01")
+    assert (finished.status, "Verifying cn01 with cn02" in finished.stderr) == (0, True)
+    assert not lab.run("head", "sinfo -h -R").stdout
+
+
+def test_a_test_that_cannot_start_is_no_pass(admin):
+    applied = admin.declare(MOTD, "compute", serial=2, verify=["collective"]).apply("--as-user", "nobody-at-all")
+    assert (applied.status, batches(applied), notes(applied)) == (1, ["cn[01-02]"], [("cn01", "stopped")])
+    assert applied.result("rollout").status == "unknown"
