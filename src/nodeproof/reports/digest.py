@@ -132,7 +132,7 @@ class Digest:
         site = list(self.statuses.get(SITE, {}).values())
         parts = [f"{self.run.command} was refused"] if self.run.refusals else []
         if failing:
-            parts.append(f"{failing:,} of {counted(total, 'node')} failing")
+            parts.append(f"{failing} of {counted(total, 'node')} failing")
         for status, word in ((Status.FAIL, "failing"), (Status.UNKNOWN, "unknown")):
             if status in site:
                 parts.append(f"{counted(site.count(status), 'site-wide check')} {word}")
@@ -141,10 +141,10 @@ class Digest:
         if self.run.command == "lint":
             return ", ".join(parts) or "The site is valid"
         if not failing and (compliant := self.nodes["compliant"]):
-            share = f"{compliant:,} of " if unchecked else "all " if total > 1 else ""
+            share = f"{compliant} of " if unchecked else "all " if total > 1 else ""
             parts.append(f"{share}{counted(total, 'node')} compliant")
         if unchecked:
-            parts.append(f"{unchecked:,} not checked" if total > unchecked else f"{counted(total, 'node')} not checked")
+            parts.append(f"{unchecked} not checked" if total > unchecked else f"{counted(total, 'node')} not checked")
         sentence = ", ".join(parts) or "no node was checked"
         return sentence[0].upper() + sentence[1:]
 
