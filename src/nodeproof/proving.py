@@ -1,6 +1,7 @@
 """Live tests on a site's nodes: launching them, and following a failure with the role checks that could explain it."""
 
 import importlib
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ _EXPLAINING = {
     "rdma": ("limits", "rdma", "nccl", "network"),
     "collective": ("gpu", "nccl", "firewall", "ports", "network", "rdma", "limits"),
 }
+_NAMES_ITS_CAUSE = re.compile(" by (rule `|the drop policy of )")
 _MOST_EXPLAINED = 64
 _HOSTS_TRIED = 3
 
@@ -69,6 +71,8 @@ def _explained(cluster: "Cluster", test: str, outcome: Outcome, env: dict[str, s
 
     def with_cause(result: Result) -> Result:
         if result.status is not Status.FAIL or not (cause := likeliest.get(result.host)):
+            return result
+        if _NAMES_ITS_CAUSE.search(result.message) or result.check == "live.ports.names":
             return result
         return replace(result, message=f"{result.message}; likely because {cause.message}", fix=result.fix or cause.fix)
 

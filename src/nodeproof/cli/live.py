@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
+from nodeproof.cli import live_ports, live_rdma
 from nodeproof.cli.launching import Launching
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
 from nodeproof.errors import InputError, did_you_mean
 
 app = typer.Typer(help="Test with real traffic between the nodes.", no_args_is_help=True)
+app.command()(live_ports.ports)
+app.command()(live_rdma.rdma)
 _BACKENDS = ("nccl", "tcp")
 _MOST_GIB = 4
 """Each rank holds a few copies in the node's own memory."""

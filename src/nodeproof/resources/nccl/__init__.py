@@ -148,6 +148,13 @@ class _Judgement:
             yield self.rdma_finding("nccl.traffic_class", wanted, hcas.judge_traffic_class)
 
 
+def prediction(spec: NcclSpec, node: Node) -> Prediction:
+    """Needs the facts that `Nccl.collect` asks for."""
+    judgement = _Judgement(spec, node)
+    given = (judgement.version, judgement.settings)
+    return replace(judgement.over_rdma(*given), addresses=judgement.over_ip(*given).addresses)
+
+
 class Nccl(Kind[NcclSpec]):
     key = "nccl"
     schema = NcclSpec
