@@ -32,6 +32,11 @@ def four(start_module_lab):
     return start_module_lab(compute_nodes=3)
 
 
+@pytest.fixture(scope="module")
+def sixteen(start_module_lab):
+    return start_module_lab(compute_nodes=16)
+
+
 @pytest.fixture
 def site(four, tmp_path):
     for node in NODES:
@@ -95,6 +100,27 @@ def test_a_blocked_head_is_dialled_by_every_compute_node_and_blamed_alone(site):
     assert outcome.json["blamed"]["nodes"] == ["head"]
     assert "Round 1: 4 pairs" in outcome.stderr
     assert outcome.result(CHECK, "head").message.startswith("ports 2048-65000 dropped by the drop policy of")
+
+
+def test_a_node_that_admits_the_head_alone_is_a_bad_node_and_not_a_bad_link(sixteen, tmp_path):
+    admin = Admin(tmp_path / "site", sixteen.inventory).declare(ROLE)
+    admin.write("roles/gpu.yml", ROLE + "gpu: {count: 2}")
+    admin.write("playbooks/site.yml", "[{hosts: head, roles: [tested]}, {hosts: compute, roles: [gpu]}]")
+    sixteen.run("cn02", "nft insert rule inet filter input ip saddr 10.20.1.0/24 ct state new reject with tcp reset")
+    try:
+        outcome = admin.run("live ports", "-l", "head,cn0[1-5]")
+    finally:
+        sixteen.run("cn02", "nft -f /etc/nftables.conf")
+    assert (outcome.json["blamed"]["nodes"], outcome.json["blamed"]["links"]) == (["cn02"], [])
+
+
+def test_in_a_users_slurm_job_the_daemons_ports_are_dialled(start_lab, tmp_path):
+    lab = start_lab(compute_nodes=2, slurm=True)
+    lab.run("cn02", "nft insert rule inet filter input iifname ib0 tcp dport 6818 reject with tcp reset")
+    admin = Admin(tmp_path / "site", lab.inventory).declare(ROLE + "slurm: {sharing: shared}")
+    outcome = admin.run("live ports", "-u", "alice")
+    assert (outcome.json["launcher"], outcome.json["blamed"]["nodes"]) == ("slurm", ["cn02"])
+    assert outcome.result(CHECK, "cn02").message.startswith("port 6818 rejected (")
 
 
 def test_an_mtu_black_hole_is_measured(site):
@@ -186,12 +212,10 @@ def test_a_rollout_that_shuts_the_canarys_ports_is_rolled_back(site):
     assert connects(site.lab, "cn02", "cn01", 29500)
 
 
-def test_one_firewalled_node_of_sixteen_is_named_with_its_rule_in_three_rounds(start_lab, tmp_path):
-    lab = start_lab(compute_nodes=16)
-    lab.run("cn07", "nft insert rule inet filter input tcp dport 40000-65000 drop")
-    outcome = (
-        Admin(tmp_path / "site", lab.inventory).declare(ROLE, "compute").run("live ports", "--timeout", 300, *QUICK)
-    )
+def test_one_firewalled_node_of_sixteen_is_named_with_its_rule_in_three_rounds(sixteen, tmp_path):
+    sixteen.run("cn07", "nft insert rule inet filter input tcp dport 40000-65000 drop")
+    admin = Admin(tmp_path / "site", sixteen.inventory).declare(ROLE, "compute")
+    outcome = admin.run("live ports", "--timeout", 300, *QUICK)
     assert (outcome.json["blamed"]["nodes"], outcome.json["blamed"]["links"]) == (["cn07"], [])
     assert outcome.json["rounds"][0]["count"] <= 3
     assert {each.host for each in outcome.wrong} == {"cn07"}
