@@ -22,6 +22,10 @@ def here(tmp_path):
         ("{check: echo none, matches: '^on$'}", "fail", "something else"),
         ("[no-such-program]", "fail", "not installed"),
         ("{check: sleep 60, timeout: 0.2, fix: 'true'}", "unknown", "no answer"),
+        ("'! no-such-program'", "unknown", "no-such-program"),
+        ("'no-such-program | cat'", "unknown", "no-such-program"),
+        ("{check: no-such-program, status: 127}", "pass", ""),
+        ("'no-such-program 2>/dev/null || true'", "pass", ""),
         ("'kill -9 $$'", "unknown", "signal 9"),
     ],
 )
@@ -50,3 +54,10 @@ def test_bad_input_is_explained(here, spec, cause):
     outcome = here.declare(f"commands: {{it: {spec}}}").text("lint")
     assert outcome.status == 2
     assert cause in outcome.stderr
+
+
+def test_a_denied_read_does_not_pass_as_no_match(lab, admin):
+    admin.declare("commands: {it: '! grep -q root /etc/shadow'}", "cn01")
+    assert admin.check().result("commands.it").status == "fail"
+    result = admin.check("-u", "alice").result("commands.it")
+    assert (result.status, "-b" in result.fix) == ("unknown", True)

@@ -22,7 +22,9 @@ from nodeproof.resources.remedy import Command, Reboot, Remedy
 from nodeproof.resources.schema import Schema, one_of, scalar
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
-_REFUSED = re.compile(r"permission denied|not permitted|be root", re.IGNORECASE)
+_REFUSED = re.compile(r"^.*(permission denied|not permitted|be root).*", re.IGNORECASE | re.MULTILINE)
+_MISSING = re.compile(r"^sh: .*: (command )?not found$", re.MULTILINE)
+_NOT_FOUND = 127
 
 
 def _argv(written: Any) -> tuple[str, ...]:
@@ -117,8 +119,11 @@ def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
         return failed("not installed", f"{spec.check[0]} is not installed", advice, _remedy(spec))
     if output.status < 0:
         raise NoEvidence(f"the check was killed by signal {-output.status}")
-    if output.status and not facts.is_root and _REFUSED.search(output.stderr):
-        raise NoEvidence(f"the check was refused: {output.complaint}", USE_SUDO)
+    # Whatever the status: `!`, a pipe or $(...) turns a command that could not run into a success.
+    if not facts.is_root and (refused := _REFUSED.search(output.stderr)):
+        raise NoEvidence(f"the check was refused: {refused[0][:300]}", USE_SUDO)
+    if output.status == spec.status != _NOT_FOUND and (missing := _MISSING.search(output.stderr)):
+        raise NoEvidence(f"part of the check did not run: {missing[0][:300]}", "install that, or correct the check")
     if output.status != spec.status:
         said = output.complaint if (output.stderr + output.stdout).strip() else f"it exited with {output.status}"
         return failed(f"exit status {output.status}", said, advice, _remedy(spec))
