@@ -56,3 +56,19 @@ def test_a_directory_in_a_files_place_is_unknown(admin):
     applied = admin.declare("files: {/etc/ssh: {content: x}}", "cn01").apply()
     assert (applied.status, applied.changes) == (3, [])
     assert "is a directory" in applied.result("files").message
+
+
+def test_a_dangling_link_is_not_absent(lab, admin):
+    lab.run("cn01", "ln -s /nowhere /etc/stale")
+    result = admin.declare("files: {/etc/stale: {state: absent}}", "cn01").check().result("files")
+    assert (result.status, result.actual) == ("fail", "a dangling symlink")
+    lab.run("cn01", result.fix)
+    assert admin.check().status == 0
+
+
+def test_two_names_for_one_file_must_agree(lab, admin):
+    lab.run("cn01", "printf old >/etc/one; ln -s one /etc/two")
+    planned = admin.declare("files: {/etc/one: {content: old}, /etc/two: {content: new}}", "cn01").plan()
+    assert (planned.status, planned.changes) == (1, [])
+    assert "/etc/two and /etc/one one file" in planned.result("files./etc/two").message
+    admin.declare("files: {/etc/one: {content: new}, /etc/two: {content: new}}", "cn01").mend()

@@ -73,3 +73,14 @@ def test_a_value_that_the_kernel_refuses_is_not_left_for_the_next_boot(lab, admi
     assert applied.status == 1
     assert any("the kernel refused 'soon'" in change.error for change in applied.changes)
     assert not lab.run("cn01", "grep -r soon /etc/sysctl.d", check=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "says"),
+    [("net.ipv4.tcp_rmem: 8192", "takes 3 numbers"), ("net.ipv4.tcp_syn_retries: 4 5", "takes 1 number,")],
+)
+def test_the_wrong_count_of_numbers_is_not_written(lab, admin, setting, says):
+    planned = admin.declare(f"sysctl: {{{setting}}}", "cn01").plan()
+    result = planned.result("sysctl")
+    assert (result.status, result.manual, planned.changes) == ("fail", True, [])
+    assert says in result.message

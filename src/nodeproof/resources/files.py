@@ -1,8 +1,11 @@
 """Whole files: content, mode and owner."""
 
+import itertools
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
@@ -78,6 +81,10 @@ class FileSpec(Schema):
     def text(self) -> str | None:
         return self.rendered if self.content is None else self.content
 
+    def contradicts(self, other: "FileSpec") -> bool:
+        pairs = ((getattr(self, key), getattr(other, key)) for key in ("text", "mode", "owner", "group"))
+        return any(None not in pair and pair[0] != pair[1] for pair in pairs)
+
     def __str__(self) -> str:
         parts = ["the role's content"] if self.text is not None else []
         parts += [f"mode {self.mode:04o}"] if self.mode is not None else []
@@ -104,6 +111,21 @@ def _is_wrong(path: str, spec: FileSpec, facts: Facts) -> bool:
         return False
 
 
+def _link(path: str) -> probe.Probe:
+    return probe.run("readlink", path)
+
+
+def _rivals(spec: dict[str, FileSpec], facts: Facts) -> dict[str, str]:
+    """Paths that symlinks make one file, and whose settings disagree: each apply would undo the last."""
+    by_target = defaultdict(list)
+    for path, wanted in spec.items():
+        with suppress(NoEvidence):
+            if wanted.state == "present" and (file := facts.file(path, probe.digest)):
+                by_target[file.target].append(path)
+    pairs = (pair for paths in by_target.values() for pair in itertools.permutations(paths, 2))
+    return {path: other for path, other in pairs if spec[path].contradicts(spec[other])}
+
+
 class Files(Kind[dict[str, FileSpec]]):
     key = "files"
     keeps_secrets = True
@@ -111,21 +133,29 @@ class Files(Kind[dict[str, FileSpec]]):
 
     def collect(self, spec: dict[str, FileSpec], node: Node) -> Rounds:
         node.facts.private.update(probe.digest(path) for path, wanted in spec.items() if wanted.secret)
-        yield map(probe.digest, spec)
+        yield [*map(probe.digest, spec), *(_link(path) for path, wanted in spec.items() if wanted.state == "absent")]
         # Text leaves the node only where a diff needs it.
         wrong = (path for path, wanted in spec.items() if not wanted.secret and _is_wrong(path, wanted, node.facts))
         yield [probe.read(path) for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
+        rivals = _rivals(spec, node.facts)
         for path, wanted in spec.items():
-            yield Finding(f"files.{path}", str(wanted), attempt(_judge, path, wanted, node.facts), secret=wanted.secret)
+            verdict = attempt(_judge, path, wanted, rivals.get(path), node.facts)
+            yield Finding(f"files.{path}", str(wanted), verdict, secret=wanted.secret)
 
 
-def _judge(path: str, spec: FileSpec, facts: Facts) -> Verdict:
+def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdict:
     file = facts.file(path, probe.digest)
+    if file is None and spec.state == "absent" and (link := facts.output(_link(path))) and link.status == 0:
+        message = f"{path} is a symlink to {link.stdout.strip()}, which does not exist"
+        return failed("a dangling symlink", message, f"rm {shlex.quote(path)}")
     if not (differences := _differences(spec, file)):
         return passed(spec)
     actual, text = ", ".join(differences), spec.text
+    if rival:
+        message = f"a symlink makes {path} and {rival} one file, and the role has different settings for them"
+        return failed(actual, message, "make them agree, or keep one")
     if spec.state == "absent":
         return failed(actual, f"{path} exists", "remove it", Remedy((Edit(path, None, remove=True, whole=True),)))
     if file is None and text is None:

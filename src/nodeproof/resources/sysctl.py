@@ -79,6 +79,12 @@ def _same(key: str, one: str, other: str) -> bool:
     return list(map(_number, one.split())) == list(map(_number, other.split()))
 
 
+def _miscounted(running: str, wanted: str) -> bool:
+    """The kernel takes too few numbers, or too many, without complaint, and then never shows what was written."""
+    has, gets = running.split(), wanted.split()
+    return bool(has) and len(has) != len(gets) and all(isinstance(_number(word), int) for word in has + gets)
+
+
 def proc_path(key: str) -> str:
     return f"/proc/sys/{sysctl_conf.key_to_path(key)}"
 
@@ -120,6 +126,10 @@ def _judge(key: str, wanted: str, node: Node, saved: _Saved) -> Verdict:
     if running is None:
         return failed("absent", "this kernel has no such parameter", "correct its name, or load the module that has it")
     shown = " ".join(running.split()) or "empty"
+    if key != RESERVED_PORTS and wanted and _miscounted(running, wanted):
+        count = len(running.split())
+        message = f"it takes {count} number{'s' * (count != 1)}, and the role gives {len(wanted.split())}"
+        return failed(shown, message, "correct the role")
     now = passed(shown)
     if not _same(key, running, wanted):
         change = Remedy((SetValue(proc_path(key), running, wanted),), _effect(key, running, wanted))
