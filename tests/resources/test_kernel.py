@@ -136,3 +136,10 @@ def test_releases_are_compared_at_the_precision_written(written, release, admitt
 def test_unsafe_and_contradictory_arguments_are_refused(spec):
     with pytest.raises(ValueError, match=r"refused|boots at all|contradict|in both"):
         KernelSpec(**spec)
+
+
+def test_without_a_boot_loader_the_fix_is_more_than_a_reboot(lab, admin):
+    boot_with(lab, "nosmt")
+    found = admin.declare("kernel: {arguments: iommu=pt, without: nosmt}", "cn01").check()
+    assert found.result("kernel.arguments").fix == "add it to the boot arguments, then reboot"
+    assert found.result("kernel.without").fix == "remove it from the boot arguments, then reboot"

@@ -258,3 +258,12 @@ def test_confinement_needs_the_setting_the_plugin_and_device_files(lab, admin):
     stop(lab, "cn01", "slurmd")  # a namespace node has no cgroups to give it
     configure(lab, ("task/none", "task/affinity,task/cgroup"))
     assert found().status == "pass"
+
+
+def test_a_dead_slurmd_and_the_setting_that_differs_are_named(lab, admin):
+    assert admin.declare(SHARED).check().result("slurm.slurmd").status == "pass"
+    stop(lab, "cn01", "slurmd")
+    lab.run("cn01", f"sed -i s/DefMemPerCPU=4096/DefMemPerCPU=1/ {CONF}")
+    found = admin.check()
+    assert (found.result("slurm.slurmd").host, found.result("slurm.slurmd").status) == ("cn01", "warn")
+    assert found.result("slurm.conf").message.endswith("cn01's differs in defmempercpu")

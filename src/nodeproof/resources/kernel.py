@@ -168,7 +168,10 @@ class _Boot:
         saved = attempt(self.argument_at_boot, word, wanted)
         ready = saved.status is Status.PASS or saved.remedy
         message = f"the kernel was booted {'without' if wanted else 'with'} {word}"
-        return failed(_shown(word, line), message, "reboot", self._reboot if ready else None)
+        # With the boot loader unread, a reboot alone may well change nothing.
+        unread = saved.status is Status.UNKNOWN
+        fix = f"{'add it to' if wanted else 'remove it from'} the boot arguments, then reboot" if unread else "reboot"
+        return failed(_shown(word, line), message, fix, self._reboot if ready else None)
 
     def _grubby_change(self, word: str) -> Command:
         """grubby replaces every argument of one name at once, so the role's words of that name share a command."""
@@ -201,6 +204,7 @@ class _Boot:
 
 class Kernel(Kind[KernelSpec]):
     key = "kernel"
+    subjects = ("arguments", "version", "without")
     schema = KernelSpec
 
     def collect(self, spec: KernelSpec, node: Node) -> Rounds:

@@ -93,6 +93,8 @@ class Kind(Generic[Spec]):
     """A type that pydantic turns the role's text into a Spec by."""
     accumulating: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Paths below the key whose values add up over roles instead of replacing each other."""
+    subjects: ClassVar[tuple[str, ...]] = ()
+    """The second parts of its checks' ids, if no role adds to them. A role's glob must then match one."""
     cluster_wide: ClassVar[bool] = False
     """Collected on every node, and judged once, with any one node."""
     keeps_secrets: ClassVar[bool] = False

@@ -179,7 +179,17 @@ def _globs(tree: Tree, key: str) -> tuple[str, ...]:
             raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", glob.where)
         if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
             require_check_glob(glob, key, glob.where)
+            _require_subject(glob, key)
     return tuple(map(str, globs))
+
+
+def _require_subject(glob: Text, key: str) -> None:
+    kind, _, rest = glob.partition(".")
+    known = KINDS[kind].subjects if kind in KINDS else ()
+    # A * may span dots, so only what comes before the first wildcard can be held against the glob.
+    start, wildcard, *_ = *re.split(r"([*?\[])", rest.partition(".")[0]), ""
+    if rest and known and not any(each.startswith(start) if wildcard else each == start for each in known):
+        raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)
 
 
 def _follows_on_its_line(key: Text, tree: Map) -> bool:

@@ -13,6 +13,7 @@ from nodeproof.resources.verdict import Finding, attempt
 
 class Firewall(Kind[FirewallSpec]):
     key = "firewall"
+    subjects = ("allow", "deny")
     schema = FirewallSpec
     accumulating = (("allow",), ("deny",), ("manage",))
     prunes_last = True

@@ -92,6 +92,27 @@ def _judges_links(spec: GpuSpec, view: GpuView) -> bool:
 
 class Gpu(Kind[GpuSpec]):
     key = "gpu"
+    subjects = (
+        "bus",
+        "count",
+        "cuda",
+        "driver",
+        "ecc",
+        "ecc_mode",
+        "environments",
+        "fabric",
+        "fabric_manager",
+        "libcuda",
+        "mig",
+        "model",
+        "nvlink",
+        "pcie",
+        "persistence_mode",
+        "recovery",
+        "remapped_rows",
+        "throttling",
+        "xid",
+    )
     schema = GpuSpec
 
     def collect(self, spec: GpuSpec, node: Node) -> Rounds:

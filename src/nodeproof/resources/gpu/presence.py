@@ -40,7 +40,8 @@ def judge_bus(wanted: int | None, view: GpuView) -> Verdict:
     found = len(view.on_bus)
     if wanted and found < wanted:
         addresses = ", ".join(gpu.address for gpu in view.on_bus) or "none"
-        return failed(f"{found} on the bus", f"the PCI bus has {found} of {wanted} GPUs ({addresses})", _RESEAT)
+        fix = f"{_RESEAT}; or, if the node was built with {found}, correct gpu.count"
+        return failed(f"{found} on the bus", f"the PCI bus has {found} of {wanted} GPUs ({addresses})", fix)
     if lost := [remark for remark in view.remarks if _LOST.search(remark)]:
         return failed("a GPU is lost", f"nvidia-smi says: {lost[0]}", _RESEAT)
     if not (missing := [gpu for gpu in view.on_bus if gpu.address not in view.usable]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 
-from nodeproof.formats.limits_conf import show
+from nodeproof.formats.limits_conf import RESOURCES, show
 from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
 from nodeproof.resources.limits import ceilings, logins, slurmd
 from nodeproof.resources.limits.propagation import Propagation
@@ -14,6 +14,7 @@ from nodeproof.resources.verdict import Finding, attempt, failed, worst
 
 class Limits(Kind[dict[str, float]]):
     key = "limits"
+    subjects = tuple(RESOURCES)
     schema = LimitsSpec
 
     def implied(self, role: Role, declared: frozenset[str]) -> dict[str, float] | None:

@@ -157,6 +157,7 @@ def prediction(spec: NcclSpec, node: Node) -> Prediction:
 
 class Nccl(Kind[NcclSpec]):
     key = "nccl"
+    subjects = ("conf", "gid", "hcas", "interface", "sockets", "traffic_class", "version")
     schema = NcclSpec
 
     def collect(self, spec: NcclSpec, node: Node) -> Rounds:
@@ -168,7 +169,7 @@ class Nccl(Kind[NcclSpec]):
         if spec.version:
             yield Finding("nccl.version", str(spec.version), attempt(_judge_version, spec, node))
         for name, verdict in judgement.declared.items():
-            yield Finding(f"nccl.conf.{name}", spec.conf[name], verdict)
+            yield Finding(f"nccl.conf.{name}", spec.conf[name], worst(verdict, conf.judge_name(name, spec.conf[name])))
         yield judgement.interface_finding("nccl.interface", interface.judge_bootstrap)
         yield from judgement.transport_findings()
 
@@ -176,3 +177,5 @@ class Nccl(Kind[NcclSpec]):
         for name, value in spec.conf.items():
             if verdict := conf.misreading(name, value):
                 yield Finding(f"nccl.conf.{name}", "a list that NCCL reads as it is meant", verdict)
+            elif (verdict := conf.judge_name(name, value)).status is Status.WARN:
+                yield Finding(f"nccl.conf.{name}", "a name that NCCL knows", verdict)

@@ -4,6 +4,7 @@ from nodeproof.agent.nccl_settings import conf_entries, list_entries
 from nodeproof.facts import Facts
 from nodeproof.formats.environment import etc_environment
 from nodeproof.formats.lines import append_line, comment_out, split_lines
+from nodeproof.resources.nccl.names import meant_by
 from nodeproof.resources.nccl.settings import CONF, ETC_ENVIRONMENT, Origin, Settings
 from nodeproof.resources.remedy import Edit, Remedy
 from nodeproof.resources.verdict import Verdict, failed, passed, warned
@@ -55,6 +56,12 @@ def judge_override(name: str, value: str, settings: Settings) -> Verdict:
 
     edit = Edit(ETC_ENVIRONMENT, lambda text: comment_out(text, sets_it))
     return failed(settings[name], message, fix, Remedy((edit,), f"New logins no longer export {name}."))
+
+
+def judge_name(name: str, value: str) -> Verdict:
+    if meant := meant_by(name):
+        return warned(value, f"NCCL ignores a name that it does not know; did you mean {meant}?", "correct the role")
+    return passed(value)
 
 
 def misreading(name: str, value: str) -> Verdict | None:

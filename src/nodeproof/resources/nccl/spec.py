@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from nodeproof.resources.schema import AbsolutePath, Line, Schema, Versions
+from nodeproof.resources.nccl.names import NUMBER_SETTINGS
+from nodeproof.resources.schema import AbsolutePath, BadKey, Line, Schema, Versions
 
 
 def _setting_name(name: str) -> str:
@@ -14,10 +15,17 @@ def _setting_name(name: str) -> str:
     return name
 
 
+def _numbers(conf: dict[str, str]) -> dict[str, str]:
+    for name, value in conf.items():
+        if name in NUMBER_SETTINGS and not re.fullmatch(r"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+)", value):
+            raise BadKey(name, f"NCCL reads {name} as a number, and would not understand '{value}'; 1 is on, and 0 off")
+    return conf
+
+
 class NcclSpec(Schema):
     version: Versions | None = None
     """A version or a range."""
     library: AbsolutePath | None = None
     """Left out, the one that the loader finds, or else the one in NVIDIA's wheel for the node's Python."""
-    conf: dict[Annotated[str, AfterValidator(_setting_name)], Line] = {}
+    conf: Annotated[dict[Annotated[str, AfterValidator(_setting_name)], Line], AfterValidator(_numbers)] = {}
     """Lines of /etc/nccl.conf. Other lines are left alone."""

@@ -13,6 +13,7 @@ __all__ = ["Network", "NetworkSpec"]
 
 class Network(Kind[NetworkSpec]):
     key = "network"
+    subjects = ("cluster_subnet", "hostname", "interfaces", "max_clock_skew_s", "min_shm_mb", "mtu", "peer_names")
     schema = NetworkSpec
 
     def collect(self, spec: NetworkSpec, node: Node) -> Rounds:

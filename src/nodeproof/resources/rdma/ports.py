@@ -38,7 +38,7 @@ def judge_presence(selection: Selection, spec: DeviceSpec, every: list[Port], no
             verdict = worst(*verdicts) if verdicts else passed("")
             return passed(f"{found} {verdict.actual}".strip()) if verdict.status is Status.PASS else verdict
         rest = [f"{port} is {port.state}, {port.layer}" for port in selection.matching if port not in selection.meant]
-        message = "; ".join([f"{names(selection.meant) or 'none'} fit", *(rest or [others])])
+        message = "; ".join([f"counted: {names(selection.meant) or 'none'}", *(rest or [others])])
         too_few = len(selection.meant) < spec.count
         fix = "check the cables, and that each card is seated" if too_few else "correct the count or the pattern"
         verdicts.insert(0, failed(found, message, fix))

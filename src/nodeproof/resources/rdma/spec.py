@@ -1,9 +1,9 @@
 """The `rdma` key of a role."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from nodeproof.errors import did_you_mean
 from nodeproof.formats.hostlist import expand
@@ -69,6 +69,14 @@ class DeviceSpec(Schema):
     """How many SR-IOV functions each device has enabled."""
     min_pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
     """Left out, a link below what the card and its slot can do is a warning."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.link_layer == "infiniband" and (self.roce_version or self.traffic_class is not None):
+            raise ValueError(
+                "roce_version and traffic_class are for link_layer: ethernet; `null` drops an inherited one"
+            )
+        return self
 
 
 class RdmaSpec(Schema):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.slurm_conf import SlurmConf
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -13,6 +15,17 @@ from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passe
 
 class Slurm(Kind[SlurmSpec]):
     key = "slurm"
+    subjects = (
+        "conf",
+        "constrain_devices",
+        "default_mem_per_cpu_mb",
+        "gres",
+        "partitions",
+        "running",
+        "sharing",
+        "slurmd",
+        "srun_port_range",
+    )
     schema = SlurmSpec
     cluster_wide = True
 
@@ -36,7 +49,18 @@ class Slurm(Kind[SlurmSpec]):
             yield Finding("slurm.srun_port_range", str(ports), attempt(_judge_srun_ports, ports, cluster), controller)
         yield Finding("slurm.conf", "the same on every node", attempt(drift.judge_copies, cluster), controller)
         yield Finding("slurm.running", "as in slurm.conf", attempt(drift.judge_running, cluster), controller)
+        yield from _slurmd_findings(cluster)
         yield from gpus.findings(spec, cluster)
+
+
+def _slurmd_findings(cluster: Cluster) -> Iterator[Finding]:
+    try:
+        nodes = gpus.Nodes(cluster)
+        listed = [member for member in cluster.members if nodes.find(member)]
+    except (NoEvidence, FormatError):
+        return  # slurm.conf's own check says why
+    for member in listed:
+        yield Finding("slurm.slurmd", "running", attempt(drift.judge_slurmd, member), member.node.name)
 
 
 def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | None:

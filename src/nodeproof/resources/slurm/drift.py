@@ -25,6 +25,10 @@ _COMPARED = (
 )
 
 
+def _pairs(texts: Iterable[str]) -> set[tuple[str, str]]:
+    return {pair for text in texts for _, line in slurm_conf.meaning(text) for pair in line}
+
+
 def judge_copies(cluster: Cluster) -> Verdict:
     def texts(member: Member) -> tuple[str, ...]:
         return tuple(member.read(file) or "" for file in (member.conf.files if member.conf else ()))
@@ -40,7 +44,11 @@ def judge_copies(cluster: Cluster) -> Verdict:
     verdicts = [passed(f"the same on {len(copies)} node{'s' * (len(copies) != 1)}")]
     fix = "compare them, and copy the right one over"
     if names := fold(different - cosmetic):
-        verdicts.append(failed(f"differs on {names}", f"slurm.conf on {names} is not the one on {leader}", fix))
+        odd = min(different - cosmetic)
+        message = f"slurm.conf on {names} is not the one on {leader}"
+        if keys := sorted({key for key, _ in _pairs(copies[odd]) ^ _pairs(reference)}):
+            message += f"; {odd}'s differs in {', '.join(keys[:5])}{' and more' * (len(keys) > 5)}"
+        verdicts.append(failed(f"differs on {names}", message, fix))
     if names := fold(cosmetic):
         message = f"slurm.conf on {names} differs from that on {leader} in comments or spacing alone"
         verdicts.append(warned(f"differs on {names}", message, fix))
@@ -48,6 +56,14 @@ def judge_copies(cluster: Cluster) -> Verdict:
         error = next(iter(cluster.unreadable.values()))
         verdicts.append(Verdict(Status.UNKNOWN, "", f"{fold(cluster.unreadable)}: {error}", getattr(error, "fix", "")))
     return worst(*verdicts)
+
+
+def judge_slurmd(member: Member) -> Verdict:
+    """Without it, the limits and the port that are read from slurmd go unjudged, and the node would look sound."""
+    if member.node.facts.pids("slurmd"):
+        return passed("running")
+    message = "slurm.conf lists this node, but no slurmd runs here, so it gets no jobs"
+    return warned("not running", message, "start slurmd; if it does not stay up, see its log")
 
 
 def _memory(settings: Settings) -> str:

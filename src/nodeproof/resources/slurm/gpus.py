@@ -68,7 +68,7 @@ def _names(pattern: str) -> frozenset[str]:
     return frozenset(hostlist.expand(pattern))
 
 
-class _Nodes:
+class Nodes:
     """Slurm's view of its nodes, worked out once."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -127,7 +127,7 @@ def _judge_files(name: str, declared: int, member: Member) -> Verdict:
     return passed("")
 
 
-def _judge_gres(name: str, record: Settings, member: Member, nodes: _Nodes, demanded: bool) -> Verdict:
+def _judge_gres(name: str, record: Settings, member: Member, nodes: Nodes, demanded: bool) -> Verdict:
     gres = record.get("gres", Setting(""))
     views = {gres.where or "slurm.conf": gres.value} if record else {}
     # sinfo knows only nodes that are in a partition.
@@ -153,7 +153,7 @@ def _judge_gres(name: str, record: Settings, member: Member, nodes: _Nodes, dema
     return worst(*verdicts, _judge_files(name, max(map(gpu_count, views.values())), member))
 
 
-def _judge_confinement(wanted: bool, name: str, record: Settings, member: Member, nodes: _Nodes) -> Verdict:
+def _judge_confinement(wanted: bool, name: str, record: Settings, member: Member, nodes: Nodes) -> Verdict:
     cluster = nodes.cluster
     declared = gpu_count(record["gres"].value if "gres" in record else nodes.running_gres.get(name, ""))
     if not declared and _real_gpus(member.node.facts) == (0, "the PCI bus has"):
@@ -180,7 +180,7 @@ def findings(spec: SlurmSpec, cluster: Cluster) -> Iterator[Finding]:
     """Reported on each compute node, and never mended: a changed GRES or task plugin can end running jobs."""
     if not cluster.members or not ((gres := _judges_gres(spec, cluster.conf)) or spec.constrain_devices is not None):
         return
-    nodes = _Nodes(cluster)
+    nodes = Nodes(cluster)
     for member in cluster.members:
         if (found := nodes.find(member)) is None:
             continue

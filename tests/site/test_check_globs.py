@@ -1,0 +1,26 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from nodeproof.resources import KINDS
+from support.admin import Admin
+
+PAGES = Path(__file__).parents[2] / "docs/kinds"
+
+
+def lint(tmp_path, globs):
+    return Admin(tmp_path).declare(f"warn_only: {globs}").text("lint")
+
+
+@pytest.mark.parametrize("key", ["firewall", "gpu", "kernel", "nccl", "network", "slurm"])
+def test_every_documented_check_can_be_named(tmp_path, key):
+    cells = re.findall(r"^\| (`.*?) \|", (PAGES / f"{key}.md").read_text(), re.MULTILINE)
+    ids = re.findall(rf"`({key}\.[^`]+)`", " ".join(cells))
+    assert {check.split(".")[1] for check in ids} == set(KINDS[key].subjects)
+    assert lint(tmp_path, ids).status == 0
+
+
+def test_wildcards_and_names_of_the_roles_own_are_accepted(tmp_path):
+    globs = ["gpu", "gpu.*", "gpu.*width", "gpu.e[c]c", "slurm.s*", "firewall.allow.tcp:*", "*.mtu", "files./etc/x"]
+    assert lint(tmp_path, globs).status == 0
