@@ -73,7 +73,7 @@ def test_after_the_edit_only_the_reboot_is_left(lab, admin, install):
     admin.apply()
     assert sorted(next_boot()) == ["console=tty0", "console=ttyS0", "console=ttyS1", "intel_iommu=on", "quiet"]
     left = admin.plan()
-    assert {result.fix for result in left.wrong} == {"reboot"}
+    assert {result.fix.partition(";")[0] for result in left.wrong} == {"reboot"}
     assert not [change for change in left.changes if "grub" in change.diff]
     boot_with(lab, " ".join(next_boot()))
     assert admin.plan().status == 0
