@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodeproof.engine.judge import judge
 from nodeproof.errors import InputError, did_you_mean
+from nodeproof.history.figures import earlier_figures
 from nodeproof.live.launch import Launch, Launched, launched, submit_host
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.participants import participant
@@ -83,6 +84,8 @@ def live_test(
     cluster: "Cluster", test: str, hosts: Sequence[str], settings: Any, launch: Launch, explain: bool = True
 ) -> Outcome:
     site = cluster.site
+    if test == "collective":
+        settings = replace(settings, earlier=earlier_figures(cluster.history))
     nodes = [participant(site.everyone[host], cluster.options.as_user) for host in hosts]
     has_slurm = any("slurm" in site.everyone[host].role.specs for host in hosts)
     asks_slurm = launch.launcher == "slurm" or (has_slurm and not (launch.launcher == "ssh" and launch.force))

@@ -48,7 +48,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--node-timeout", type=float, default=60, help="Seconds for each node.")
     add("--state", type=Path, help="Where runs are kept.")
     add("--own-results", type=Path, help="Run only the site's own tests, and write their results here as JSON lines.")
-    add("--backend", choices=("nccl", "tcp"), help="For the collective.")
+    add("--backend", choices=("nccl", "nccl-tests", "tcp"), help="For the collective.")
 
 
 class _OwnResults:

@@ -32,6 +32,12 @@ class Nodes(Admin):
         return any(self.ranks(node) for node in self.names)
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """For tests of many failing rounds: a crew does not wait to hear from the peers of a rank that has failed."""
+    monkeypatch.setattr("nodeproof.live.crew._GRACE_SECONDS", 0)
+
+
 @pytest.fixture(scope="module")
 def module_lab(start_module_lab):
     return start_module_lab(compute_nodes=2)

@@ -50,9 +50,10 @@ class Headers:
     def __init__(self, version, directory):
         # The runtime's headers need nvcc's, which no wheel here has. nccl.h takes two types from them.
         types = "#include <cuda.h>\ntypedef CUstream cudaStream_t;\ntypedef CUevent cudaEvent_t;\n"
-        (directory / "cuda_runtime.h").write_text(types)
-        for name in ("fp16", "bf16", "fp8"):
+        (directory / "cuda_runtime.h").write_text(f"{types}#define CUDART_VERSION 12090\n")
+        for name in ("fp16", "fp8"):
             (directory / f"cuda_{name}.h").touch()
+        (directory / "cuda_bf16.h").write_text("#define __CUDA_BF16_TYPES_EXIST__\n")
         nccl = needs.tool(f"nvidia-nccl-cu12-{version}/nvidia/nccl/include")
         driver = needs.tool("nvidia-cuda-runtime-cu12-12.9.79/nvidia/cuda_runtime/include")
         self._command = [needs.program("gcc"), "-xc", f"-I{directory}", f"-I{nccl}", f"-I{driver}"]
@@ -110,7 +111,7 @@ def test_the_comparison_finds_a_wrong_type(headers, name, position, wrong):
 
 def test_constants_are_the_headers(headers):
     constants = {
-        "ncclFloat32": cuda.NCCL_FLOAT32,
+        **{f"nccl{name.capitalize()}": number for name, number in cuda.NCCL_TYPES.items()},
         "ncclSum": cuda.NCCL_SUM,
         "ncclInProgress": cuda.NCCL_IN_PROGRESS,
         "CUDA_ERROR_NOT_READY": cuda.CUDA_NOT_READY,

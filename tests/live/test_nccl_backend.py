@@ -11,7 +11,7 @@ import pytest
 from support.proofs import eventually
 
 CHECK = "live.collective.nccl"
-SMALL = ("--size", "64k")
+SMALL = ("--size", "64k", "--scope", "all")
 HANG = (*SMALL, "--env", "STAND_IN_FAULT=hang:1")
 
 
@@ -31,7 +31,8 @@ def smi_says(gpus, node, /, **state):
 def test_one_rank_per_gpu_and_bandwidth_as_nccl_tests_defines_it(gpus):
     outcome = gpus.collective("--size", "1M", "-f", "1")
     assert (outcome.status, statuses(outcome)) == (0, {"cn01": "pass", "cn02": "pass"})
-    [measured] = outcome.json["collectives"]
+    assert [each["scope"] for each in outcome.json["collectives"]] == ["all", "pairs", "node", "node"]
+    measured = outcome.json["collectives"][0]
     assert (measured["nodes"], measured["ranks"], measured["bytes"]) == (2, 4, 1048576)
     assert measured["bus_bandwidth_gbs"] == pytest.approx(1.5 * 1048576 / measured["seconds"] / 1e9)
     assert outcome.result(CHECK, "cn01").message == "1 MiB all-reduce over NCCL 2.21.5 on Stand-in GPU (no hardware)"
@@ -128,10 +129,11 @@ def test_a_node_lost_midway_is_named_and_its_ranks_end_by_themselves(gpus):
 
     with ThreadPoolExecutor() as pool:
         killed = pool.submit(kill_the_agent)
-        outcome = gpus.collective(*HANG)
+        outcome = gpus.collective(*SMALL, "--env", "STAND_IN_FAULT=hang:3")
         killed.result()
-    assert outcome.status == 1
-    assert re.match(r"ranks? [23].* \(cn02\) failed in \S+: the connection was lost", outcome.results[0].message)
+    lost = outcome.result(CHECK, "cn02")
+    assert (outcome.status, outcome.json["blamed"]["nodes"], lost.actual) == (1, ["cn02"], "lost during the test")
+    assert re.match(r"ranks? [23].* \(cn02\) failed in \S+: the connection was lost", lost.message)
     eventually(lambda: not gpus.any_rank_lives)
 
 

@@ -1,18 +1,18 @@
 """Ranks and their crew on this machine, over loopback."""
 
-import array
 import contextlib
 import os
 import socket
+import struct
 import threading
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeproof.agent import workers
-from nodeproof.agent.rank import Rank
+from nodeproof.agent.patterns import COLLECTIVES, DTYPES, Pattern
 from nodeproof.agent.tcp_rank import TcpRank
 from nodeproof.live import collective
 from nodeproof.live.readiness import Participant
@@ -25,12 +25,28 @@ from support.proofs import eventually
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "=lo", "NCCL_SOCKET_FAMILY": "AF_INET", "NCCL_COMM_ID": ""}
 
 
-def job(rank, ranks, count):
-    return {"rank": rank, "ranks": ranks, "bytes": 4 * count, "token": "t" * 32}
+CODES = {"int8": "b", "int32": "i", "int64": "q", "float16": "e", "float32": "f", "float64": "d"}
+EXACT_UP_TO = {"int8": 127, "float16": 2048, "bfloat16": 256}
 
 
-def summed(ranks):
-    return [sum(column) for column in zip(*(array.array(r.typecode, r.contribution()) for r in ranks), strict=True)]
+def case(count, collective="all-reduce", dtype="int32"):
+    return {"collective": collective, "size": 4 * count, "dtype": dtype}
+
+
+def numbers(data, dtype):
+    if dtype == "bfloat16":
+        return numbers(b"".join(b"\0\0" + data[at : at + 2] for at in range(0, len(data), 2)), "float32")
+    return [number for (number,) in struct.iter_unpack(f"<{CODES[dtype]}", data)]
+
+
+def by_definition(case, ranks):
+    """What each rank must receive."""
+    sent = [numbers(Pattern(case, rank, ranks).sent(), case["dtype"]) for rank in range(ranks)]
+    sums, share = [sum(column) for column in zip(*sent, strict=True)], len(sent[0]) // ranks
+    if case["collective"] == "reduce-scatter":
+        return [sums[rank * share : (rank + 1) * share] for rank in range(ranks)]
+    gathered = [number for part in sent for number in part]
+    return [{"all-reduce": sums, "all-gather": gathered, "broadcast": sent[0]}[case["collective"]]] * ranks
 
 
 @pytest.fixture
@@ -40,8 +56,9 @@ def ring(monkeypatch):
         monkeypatch.setenv(name, value)
     made = []
 
-    def make(size, count):
-        made.extend(TcpRank(job(rank, size, count), lambda what: None) for rank in range(size))
+    def make(size):
+        job = {"ranks": size, "token": "t" * 32, "cases": []}
+        made.extend(TcpRank(job | {"rank": rank}, lambda what: None) for rank in range(size))
         answers = [rank.prepare() for rank in made]
         return made, answers[0]["meeting"]
 
@@ -50,29 +67,36 @@ def ring(monkeypatch):
         held.close()
 
 
-def reduce_together(ranks, meeting):
-    sums = []
+def run_together(ranks, meeting, *cases):
+    """What each rank received in each case."""
+    received = {}
 
     def take_part(rank):
         rank.join(meeting)
-        rank.all_reduce(2)
-        sums.append(list(array.array("I", rank.result())))
+        own = []
+        for each in cases:
+            rank.checked(each, 2)
+            own.append(numbers(rank.result(), each["dtype"]))
+        received[rank.rank] = own
 
     for rank in ranks:  # not a pool, which would wait for ever on a ring that hangs
         threading.Thread(target=take_part, args=(rank,), daemon=True).start()
-    eventually(lambda: len(sums) == len(ranks))
-    return sums
+    eventually(lambda: len(received) == len(ranks))
+    return [[received[rank.rank][number] for rank in ranks] for number in range(len(cases))]
 
 
-@pytest.mark.parametrize(("size", "count"), [(1, 1), (2, 1), (3, 2), (5, 3), (7, 1000), (3, 300_001), (16, 253)])
-def test_any_number_of_ranks_sums_any_number_of_elements(ring, size, count):
-    ranks, meeting = ring(size, count)
-    assert reduce_together(ranks, meeting) == [summed(ranks)] * size
-    assert [rank.wrong_sum(rank.result()) for rank in ranks] == [None] * size
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (2, 1), (3, 2), (5, 3), (7, 1000), (3, 50_001), (19, 253)])
+def test_any_number_of_ranks_runs_every_collective_on_any_number_of_elements(ring, size, count):
+    cases = [case(count, name, dtype) for name in COLLECTIVES for dtype in ("int8", "int32", "int64")]
+    assert run_together(*ring(size), *cases) == [by_definition(each, size) for each in cases]
+
+
+def test_buffers_larger_than_a_sockets_do_not_block_the_ring(ring):
+    assert run_together(*ring(3), case(300_001)) == [by_definition(case(300_001), 3)]
 
 
 def test_strangers_are_ignored_whether_they_talk_or_not(ring):
-    ranks, meeting = ring(3, 100)
+    ranks, meeting = ring(3)
     listeners = [ranks[0].root, *(listener for rank in ranks for listener in (rank.callback, rank.ring))]
     another_run = (b"x" * 32 + b'[1, ["127.0.0.1", 0], ["127.0.0.1", 0]]').ljust(256)
     with contextlib.ExitStack() as strangers:
@@ -80,40 +104,67 @@ def test_strangers_are_ignored_whether_they_talk_or_not(ring):
             socket.create_connection(listener.getsockname()).close()
             for words in (b"", b"GET / HTTP/1.0\r\n\r\n", b"\xff" * 4096, another_run):
                 strangers.enter_context(socket.create_connection(listener.getsockname())).sendall(words)
-        assert reduce_together(ranks, meeting) == [summed(ranks)] * 3
+        assert run_together(ranks, meeting, case(100)) == [by_definition(case(100), 3)]
 
 
 def test_a_peer_that_goes_away_is_named(ring):
-    ranks, meeting = ring(3, 100)
-    reduce_together(ranks, meeting)
+    ranks, meeting = ring(3)
+    run_together(ranks, meeting, case(100))
     ranks[1].next.close()
     with pytest.raises(RuntimeError, match="connection with rank 1: "):
-        ranks[2].all_reduce(1)
+        ranks[2].run(1)
 
 
-@given(st.integers(1, 70), st.integers(1, 600), st.data())
-def test_any_one_wrong_element_is_found(size, count, data):
-    ranks = [Rank(job(rank, size, count), print) for rank in range(size)]
-    sums = array.array("f", summed(ranks))
-    assert ranks[0].wrong_sum(sums.tobytes()) is None
-    assert ranks[0].wrong_sum(sums[:-1].tobytes())
-    position = data.draw(st.integers(0, count - 1))
-    right = int(sums[position])
-    sums[position] += 1
-    assert ranks[0].wrong_sum(sums.tobytes()) == f"wrong sum: element {position} is {right + 1}, not {right}"
+@settings(max_examples=50)
+@given(
+    st.sampled_from([1, 2, 3, 19, 63]),
+    st.integers(1, 300),
+    st.sampled_from(COLLECTIVES),
+    st.sampled_from(DTYPES),
+    st.data(),
+)
+def test_the_right_result_passes_and_any_one_wrong_element_is_found(size, count, name, dtype, data):
+    rank = data.draw(st.integers(0, size - 1))
+    pattern, right = Pattern(case(count, name, dtype), rank, size), by_definition(case(count, name, dtype), size)[rank]
+    received = bytearray(pattern.expected())
+    assert numbers(received, dtype) == right
+    assert pattern.mistake(bytes(received)) is None
+    assert pattern.mistake(bytes(received[: -pattern.width]))
+    position = data.draw(st.integers(0, len(right) - 1))
+    received[position * pattern.width] ^= 1
+    told = pattern.mistake(bytes(received))
+    assert f": element {position} is " in told
+    assert told.endswith(f", not {int(right[position])}")
 
 
-@pytest.mark.parametrize(("ranks", "expected"), [(1, None), (2, 4.0), (4, 6.0), (8, 7.0)])
-def test_bus_bandwidth(ranks, expected):
-    assert collective.bus_bandwidth(2_000_000_000, 0.5, ranks) == expected
+@pytest.mark.parametrize("dtype", EXACT_UP_TO)
+@pytest.mark.parametrize("ranks", [18, 19, 300])
+def test_narrow_types_hold_their_sums_exactly_and_every_rank_has_a_part_in_them(dtype, ranks):
+    assert max(by_definition(case(251, dtype=dtype), ranks)[0]) <= EXACT_UP_TO[dtype]
+    assert all(any(Pattern(case(251, dtype=dtype), rank, ranks).sent()) for rank in range(ranks))
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks", "expected"),
+    [
+        ("all-reduce", 1, None),
+        ("all-reduce", 2, 4.0),
+        ("all-reduce", 8, 7.0),
+        ("all-gather", 8, 3.5),
+        ("reduce-scatter", 4, 3.0),
+        ("broadcast", 8, 4.0),
+    ],
+)
+def test_bus_bandwidth(name, ranks, expected):
+    assert collective.bus_bandwidth(2_000_000_000, 0.5, ranks, name) == expected
 
 
 def test_ranks_run_on_python_3_6():
     python = str(needs.tool("python3.6"))
     nodes = [Participant(Endpoint(f"n{number}", local=True, python=python)) for number in range(3)]
-    outcome = collective.run(nodes, collective.Settings(size=1003, env=LOOPBACK), Connector())
+    outcome = collective.run(nodes, collective.Settings(size=1003, env=LOOPBACK, collectives=COLLECTIVES), Connector())
     assert [result.status for result in outcome.results] == ["pass"] * 3, outcome.results[0]
-    assert outcome.results[0].message.startswith("1000 bytes all-reduce over TCP on lo")
+    assert outcome.results[0].message.startswith("1000 bytes all-reduce and 3 more cases over TCP on lo")
 
 
 def test_a_worker_is_reported_dead_though_its_child_holds_its_pipes():
@@ -139,6 +190,11 @@ def test_a_worker_is_reported_dead_though_its_child_holds_its_pipes():
         ("--size", "500G", "at most 4G"),
         ("--env", "NCCL_DEBUG", "NAME=VALUE"),
         ("--backend", "ncl", "nccl"),
+        ("--backend", "torch", "needs --python"),
+        ("--python", "/usr/bin/python3", "is for --backend torch"),
+        ("--collective", "all-reduce,allgather", "all-gather"),
+        ("--dtype", "float", "--dtype cannot be 'float'"),
+        ("--scope", "pair", "pairs"),
         ("--deadline", "nan", "--deadline"),
         ("--iterations", "0", "--iterations"),
     ],

@@ -128,3 +128,12 @@ def test_nccls_own_reason_reaches_the_report(isolated, stand_in_driver):
     assert status == "fail"
     assert message.startswith("rank 0 (here) failed in set-up: ncclGetUniqueId returned")
     assert "no socket interface found" in message
+
+
+@pytest.mark.parametrize("version", ["2.32.3"])  # the older one has no NCCL_CONF_FILE
+def test_a_log_file_in_nccl_conf_does_not_take_the_log_away(isolated, stand_in_driver, tmp_path):
+    (tmp_path / "nccl.conf").write_text(f"NCCL_DEBUG=INFO\nNCCL_DEBUG_FILE={tmp_path}/log\n")
+    isolated(_COLLECTIVE, **stand_in_driver, NCCL_CONF_FILE=tmp_path / "nccl.conf")
+    assert "NCCL WARN" not in "".join(path.read_text() for path in tmp_path.glob("log"))
+    isolated(_BINDINGS, NCCL_CONF_FILE=tmp_path / "nccl.conf")
+    assert "NCCL WARN" in (tmp_path / "log").read_text()

@@ -5,7 +5,7 @@ import re
 import pytest
 
 CHECK = "live.collective.tcp"
-SMALL = ("--size", "64k")
+SMALL = ("--size", "64k", "--scope", "all")
 
 
 @pytest.fixture
@@ -19,8 +19,8 @@ def test_nodes_without_gpus_get_tcp_and_it_is_never_shown_as_a_gpu_result(plain)
     assert [(result.check, result.message) for result in outcome.results] == [
         (CHECK, "4 MiB all-reduce over TCP on ib0; no GPU or RDMA card was tested")
     ] * 3
-    [measured] = outcome.json["collectives"]
-    assert (measured["backend"], measured["ranks"], measured["devices"], measured["nccl"]) == ("tcp", 3, [], [])
+    measured = outcome.json["collectives"][0]
+    assert (measured["backend"], measured["ranks"], measured["devices"], measured["networks"]) == ("tcp", 3, [], [])
     assert measured["bus_bandwidth_gbs"] == pytest.approx(4 / 3 * 4194304 / measured["seconds"] / 1e9)
     assert not plain.any_rank_lives
 
@@ -102,3 +102,8 @@ def test_a_dropping_firewall_ends_at_the_deadline_with_rank_and_port(plain, node
     assert named, outcome.stdout
     assert outcome.status == 1
     assert not plain.any_rank_lives
+
+
+def test_it_has_no_floating_point_types(plain):
+    outcome = plain.collective("--dtype", "float16")
+    assert (outcome.status, "only int8, int32 and int64" in outcome.stderr) == (2, True)

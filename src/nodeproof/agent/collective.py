@@ -1,26 +1,10 @@
 """One rank of a live collective, as a program. It says what stage it is in, and waits for an order between phases."""
 
-import time
-from typing import Any, Dict
-
 from .nccl_rank import NcclRank
-from .rank import Line, Rank
+from .rank import Line
 from .tcp_rank import TcpRank
 
 _BACKENDS = {"nccl": NcclRank, "tcp": TcpRank}
-
-
-def _checked(rank: Rank, line: Line, stage: str, times: int) -> Dict[str, Any]:
-    line.send(stage=stage)
-    rank.all_reduce(1)  # brings the ranks into step
-    rank.clear()
-    started = time.perf_counter()
-    rank.all_reduce(times)
-    seconds = (time.perf_counter() - started) / times
-    wrong = rank.wrong_sum(rank.result())
-    if wrong:
-        raise RuntimeError(wrong)
-    return {"seconds": seconds}
 
 
 def main() -> None:
@@ -33,9 +17,14 @@ def main() -> None:
         meeting = line.receive()
         line.send(stage="init")
         rank.join(meeting)
-        line.send(done=_checked(rank, line, "warm-up", 1))
+        line.send(stage="warm-up")
+        line.send(done=rank.checked(job["cases"][0], 1))
         line.receive()
-        line.send(done=_checked(rank, line, "all-reduce", job["iterations"]))
+        seconds = []
+        for case in job["cases"]:
+            line.send(stage=case["collective"])
+            seconds.append(rank.checked(case, job["iterations"]))
+        line.send(done=seconds)
         line.receive()
         line.send(stage="clean-up")
         rank.leave()

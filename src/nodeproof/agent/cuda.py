@@ -26,6 +26,7 @@ CUDA_SIGNATURES: Dict[str, List[Any]] = {
     "cuCtxSetCurrent": [c_void_p],
     "cuCtxSynchronize": [],
     "cuMemAlloc_v2": [POINTER(c_ulonglong), c_size_t],
+    "cuMemFree_v2": [c_ulonglong],
     "cuMemsetD32_v2": [c_ulonglong, c_uint, c_size_t],
     "cuMemcpyHtoD_v2": [c_ulonglong, c_void_p, c_size_t],
     "cuMemcpyDtoH_v2": [c_void_p, c_ulonglong, c_size_t],
@@ -37,13 +38,17 @@ NCCL_SIGNATURES: Dict[str, List[Any]] = {
     "ncclGetUniqueId": [POINTER(UniqueId)],
     "ncclCommInitRank": [POINTER(c_void_p), c_int, UniqueId, c_int],
     "ncclAllReduce": [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p],
+    "ncclAllGather": [c_void_p, c_void_p, c_size_t, c_int, c_void_p, c_void_p],
+    "ncclReduceScatter": [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p],
+    "ncclBroadcast": [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p],
     "ncclCommGetAsyncError": [c_void_p, POINTER(c_int)],
     "ncclCommDestroy": [c_void_p],
     "ncclGetErrorString": [c_int],
     "ncclGetLastError": [c_void_p],
 }
 RETURNS_TEXT = ("ncclGetErrorString", "ncclGetLastError")
-NCCL_FLOAT32, NCCL_SUM, NCCL_IN_PROGRESS = 7, 0, 7
+NCCL_TYPES = {"int8": 0, "int32": 2, "int64": 4, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}
+NCCL_SUM, NCCL_IN_PROGRESS = 0, 7
 CUDA_NOT_READY = 600
 CUDA_ERRORS = {
     2: "out of GPU memory",
@@ -107,7 +112,7 @@ class Cuda(Library):
         return name.value.decode(errors="replace")
 
 
-def _trusted(path: str) -> str:
+def trusted(path: str) -> str:
     """The path to load. Loading a library runs its code, and root runs only root's."""
     if os.geteuid() or not os.path.exists(path):
         return path
@@ -133,7 +138,7 @@ class Nccl(Library):
         problems = []
         for candidate in [path] if path else ["libnccl.so.2", *wheels]:
             if "/" in candidate:
-                candidate = _trusted(candidate)
+                candidate = trusted(candidate)
             try:
                 super().__init__(candidate, NCCL_SIGNATURES)
                 return

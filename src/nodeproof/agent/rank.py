@@ -1,16 +1,18 @@
-"""What every backend's rank has in common: its job, its line to the controller, and the numbers that it sums."""
+"""What every backend's rank has in common: its job, its line to the controller, and how it is timed and checked."""
 
-import array
 import ctypes
 import json
 import os
 import queue
 import sys
 import threading
-from typing import Any, Callable, Dict, Optional
+import time
+from typing import Any, Callable, Dict
 
-# Primes, so that data landing at a wrong offset, or coming from a wrong rank, changes the sum.
-_POSITIONS, _RANKS = 251, 61
+from .patterns import Pattern
+
+MARK = "nodeproof-rank "
+"""Starts the lines that a rank has for the controller, where another program carries its output."""
 _UNBUFFERED = 2  # _IONBF
 
 
@@ -28,6 +30,9 @@ class Line:
     def _listen(self) -> None:
         for line in sys.stdin.buffer:
             self._orders.put(line)
+        self._abandoned()
+
+    def _abandoned(self) -> None:
         os._exit(1)
 
     def receive(self) -> Any:
@@ -37,36 +42,12 @@ class Line:
         print(json.dumps(message), file=self._out, flush=True)
 
 
-def _tiled(typecode: str, count: int, value: Callable[[int], int]) -> bytes:
-    period = array.array(typecode, map(value, range(_POSITIONS)))
-    return (period.tobytes() * (count // _POSITIONS + 1))[: count * period.itemsize]
-
-
 class Rank:
-    typecode = "f"
-    """Of the four-byte numbers that are summed. All are whole and small, so that float sums are exact."""
+    on_cpu = False
 
     def __init__(self, job: Dict[str, Any], doing: Callable[[str], None]) -> None:
         self.job, self.doing = job, doing
-        self.rank, self.ranks, self.count = int(job["rank"]), int(job["ranks"]), int(job["bytes"]) // 4
-
-    def contribution(self) -> bytes:
-        return _tiled(self.typecode, self.count, lambda position: position + 1 + self.rank % _RANKS)
-
-    def wrong_sum(self, received: bytes) -> Optional[str]:
-        offset = sum(rank % _RANKS for rank in range(self.ranks))
-        expected = _tiled(self.typecode, self.count, lambda position: self.ranks * (position + 1) + offset)
-        if received == expected:
-            return None
-        if len(received) != len(expected):
-            return "wrong sum: {} bytes, not {}".format(len(received), len(expected))
-        low, high = 0, self.count
-        while high - low > 1:
-            middle = (low + high) // 2
-            same = received[4 * low : 4 * middle] == expected[4 * low : 4 * middle]
-            low, high = (middle, high) if same else (low, middle)
-        found, wanted = (array.array(self.typecode, data[4 * low : 4 * high])[0] for data in (received, expected))
-        return "wrong sum: element {} is {:.10g}, not {:.10g}".format(low, found, wanted)
+        self.rank, self.ranks = int(job["rank"]), int(job["ranks"])
 
     def prepare(self) -> Dict[str, Any]:
         """All that needs no other rank. Rank 0's answer has `meeting`, which the others are given to join."""
@@ -75,11 +56,15 @@ class Rank:
     def join(self, meeting: Any) -> None:
         raise NotImplementedError
 
+    def load(self, pattern: Pattern) -> None:
+        """Make the buffers for the collectives that follow."""
+        raise NotImplementedError
+
     def clear(self) -> None:
         """Spoil the last result, so that a collective that does nothing cannot pass."""
         raise NotImplementedError
 
-    def all_reduce(self, times: int) -> None:
+    def run(self, times: int) -> None:
         raise NotImplementedError
 
     def result(self) -> bytes:
@@ -87,3 +72,22 @@ class Rank:
 
     def leave(self) -> None:
         pass
+
+    def _seconds(self, times: int) -> float:
+        started = time.perf_counter()
+        self.run(times)
+        return (time.perf_counter() - started) / times
+
+    def checked(self, case: Dict[str, Any], times: int) -> float:
+        """The seconds that one collective takes. A wrong result is an error."""
+        pattern = Pattern(case, self.rank, self.ranks)
+        self.load(pattern)
+        self.run(1)  # brings the ranks into step
+        self.clear()
+        # Other processes can hold up a CPU at any moment, so there the fastest counts.
+        seconds = min(self._seconds(1) for _ in range(times)) if self.on_cpu else self._seconds(times)
+        wrong = pattern.mistake(self.result())
+        if wrong:
+            which = " ({size} bytes of {dtype})".format(**case) if len(self.job["cases"]) > 1 else ""
+            raise RuntimeError(wrong + which)
+        return seconds

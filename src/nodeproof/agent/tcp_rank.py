@@ -1,4 +1,4 @@
-"""A rank with no GPU: a ring all-reduce over TCP, connected the way NCCL's bootstrap connects.
+"""A rank with no GPU: ring collectives of whole numbers over TCP, connected the way NCCL's bootstrap connects.
 
 Every rank listens on an ephemeral port of the interface that NCCL would pick, and checks in with rank 0. Rank 0 then
 calls each one back with the address of the next, and the ring closes.
@@ -12,10 +12,13 @@ import socket
 from typing import Any, Dict, Iterator, Tuple
 
 from .addresses import nccl_address
+from .patterns import Pattern
 from .rank import Rank
 
 _GREETING_BYTES = 256
 _MOST_CALLERS = 512
+_RELAYED_BYTES = 1 << 16
+_NOTHING = memoryview(b"")
 
 
 def _added(one: memoryview, other: memoryview) -> bytes:
@@ -24,11 +27,10 @@ def _added(one: memoryview, other: memoryview) -> bytes:
 
 
 class TcpRank(Rank):
-    typecode = "I"
+    on_cpu = True
 
     def prepare(self) -> Dict[str, Any]:
         self.own = nccl_address()
-        self.data, self.sum = self.contribution(), bytearray()
         self.callback, self.ring = self._listen(), self._listen()
         answer: Dict[str, Any] = {"interface": self.own.interface, "address": self.own.address}
         if self.rank == 0:
@@ -136,23 +138,50 @@ class TcpRank(Rank):
 
     def _part(self, index: int) -> memoryview:
         index %= self.ranks
-        return memoryview(self.sum)[
-            4 * (self.count * index // self.ranks) : 4 * (self.count * (index + 1) // self.ranks)
-        ]
+        start, end = (self.pattern.width * (self.pattern.count * at // self.ranks) for at in (index, index + 1))
+        return memoryview(self.whole)[start:end]
+
+    def load(self, pattern: Pattern) -> None:
+        self.pattern, self.data = pattern, pattern.sent()
 
     def clear(self) -> None:
-        self.sum = bytearray()
+        self.whole = bytearray(b"\xff") * (self.pattern.count * self.pattern.width)
 
-    def all_reduce(self, times: int) -> None:
+    def _scatter_sums(self) -> None:
+        """Afterwards, this rank's own part holds the sum."""
+        self.whole = bytearray(self.data)
+        for step in range(1, self.ranks):
+            own = self._part(self.rank - step - 1)
+            theirs = memoryview(bytearray(len(own)))
+            self._pass_on(self._part(self.rank - step), theirs)
+            own[:] = _added(own, theirs)
+
+    def _gather(self) -> None:
+        for step in range(self.ranks - 1):
+            self._pass_on(self._part(self.rank - step), self._part(self.rank - step - 1))
+
+    def _broadcast(self) -> None:
+        self.whole = bytearray(len(self.data) if self.rank else self.data)
+        for start in range(0, len(self.whole), _RELAYED_BYTES):
+            piece = memoryview(self.whole)[start : start + _RELAYED_BYTES]
+            self._pass_on(_NOTHING, piece if self.rank else _NOTHING)
+            self._pass_on(piece if self.rank < self.ranks - 1 else _NOTHING, _NOTHING)
+        # Or else a rank would be timed on filling its socket's buffer.
+        for _ in range(self.ranks - 1):
+            self._pass_on(memoryview(b"."), memoryview(bytearray(1)))
+
+    def run(self, times: int) -> None:
+        collective = self.pattern.collective
         for _ in range(times):
-            self.sum = bytearray(self.data)
-            for step in range(self.ranks - 1):
-                own = self._part(self.rank - step - 1)
-                theirs = memoryview(bytearray(len(own)))
-                self._pass_on(self._part(self.rank - step), theirs)
-                own[:] = _added(own, theirs)
-            for step in range(self.ranks - 1):
-                self._pass_on(self._part(self.rank - step + 1), self._part(self.rank - step))
+            if collective == "broadcast":
+                self._broadcast()
+            elif collective == "all-gather":
+                self.clear()
+                self._part(self.rank)[:] = self.data
+            else:
+                self._scatter_sums()
+            if collective in ("all-reduce", "all-gather"):
+                self._gather()
 
     def result(self) -> bytes:
-        return bytes(self.sum)
+        return bytes(self._part(self.rank) if self.pattern.collective == "reduce-scatter" else self.whole)

@@ -10,7 +10,7 @@ from typing import Any, Dict, List, Optional
 from . import processes
 from .text import to_bytes, to_text
 
-LOG_TAIL = 1 << 16
+LOG_HEAD, LOG_TAIL = 1 << 14, 1 << 16  # NCCL names its network at the start
 _DYING_SECONDS = 10
 _LOADER = "import sys;exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 
@@ -35,7 +35,8 @@ class _Worker:
         if not chunk:
             self.open_pipes.remove(pipe)
         if pipe is self.stderr:
-            self.log = (self.log + chunk)[-LOG_TAIL:]
+            log = self.log + chunk
+            self.log = log[:LOG_HEAD] + log[LOG_HEAD:][-LOG_TAIL:]
             return []
         *lines, self.partial_line = (self.partial_line + chunk).split(b"\n")
         return [to_text(line) for line in lines]
@@ -79,7 +80,7 @@ def exchange(send: Dict[str, str], wait: float) -> List[Dict[str, Any]]:
 
 
 def stop() -> Dict[str, str]:
-    """Kill every worker, and return the end of each one's standard error."""
+    """Kill every worker, and return the start and end of each one's standard error."""
     dying = [worker.process for worker in _workers.values()]
     logs = {name: _workers.pop(name).stop() for name in list(_workers)}
     # The driver takes a while to free a GPU, and until then the next test would find it busy.

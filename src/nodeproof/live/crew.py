@@ -16,6 +16,7 @@ from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
 _SIGNALS = {number.value: number.name for number in signal.Signals}
+_User = str | None
 _POLL_SECONDS = 0.25
 _GRACE_SECONDS = 1.5
 """After one worker fails, the others get this long to say how it looked to them."""
@@ -53,7 +54,8 @@ class Worker:
             how = (
                 f"was killed by {_SIGNALS.get(-status, f'signal {-status}')}" if status < 0 else f"exited with {status}"
             )
-            self.fail(": ".join([f"its process {how}", *self.log.strip().splitlines()[-1:]]), died=True)
+            said = [line for line in self.log.splitlines() if line.strip() and " NCCL INFO " not in line]
+            self.fail(": ".join([f"its process {how}", *said[-1:]]), died=True)
             return
         message = json.loads(event["line"])
         self.stage, self.doing = str(message.get("stage", self.stage)), str(message.get("doing", ""))
@@ -65,7 +67,9 @@ class Worker:
 class Crew:
     """As a context, it starts the agent module's `main()` once per worker, and leaves none running."""
 
-    def __init__(self, module: str, workers: Sequence[Worker], user: str | None, connector: Connector) -> None:
+    def __init__(
+        self, module: str, workers: Sequence[Worker], user: _User | dict[Session, _User], connector: Connector
+    ) -> None:
         self.workers = workers
         self._module, self._user, self._connector = module, user, connector
         self._by_session: dict[Session, dict[str, Worker]] = defaultdict(dict)
@@ -86,7 +90,8 @@ class Crew:
     def __enter__(self) -> "Crew":
         def spawn(session: Session, own: dict[str, Worker]) -> None:
             environments = {name: worker.env for name, worker in own.items()}
-            arguments = {"program": bundle.program(self._module), "environments": environments, "user": self._user}
+            user = self._user[session] if isinstance(self._user, dict) else self._user
+            arguments = {"program": bundle.program(self._module), "environments": environments, "user": user}
             session.call("workers", "spawn", self._connector.deadline(), **arguments)
 
         self._everywhere(spawn)

@@ -69,13 +69,18 @@ def require_user(node: Participant, session: Session, deadline: float) -> None:
             raise NotReady(Status.UNKNOWN, why, error.fix or "name a user of this node with --as-user") from None
 
 
-def idle_gpus(node: Participant, session: Session, env: dict[str, str], force: bool, deadline: float) -> int:
+def idle_gpus(
+    node: Participant, session: Session, env: dict[str, str], force: bool, deadline: float, with_nccl: bool = True
+) -> list[str]:
+    """Their names. PyTorch and nccl-tests bring their own NCCL."""
     facts = Facts(session.identity)
     devices = probe.script("cuda", "devices", user=node.user, env=env)
     library = probe.script("cuda", "nccl", *filter(None, [node.library]), user=node.user, env=env)
-    ask(session, facts, [devices, library, *(() if force else (_PROCESSES, _MEMORY))], deadline)
+    loads = [library, devices] if with_nccl else [devices]
+    ask(session, facts, [*loads, *(() if force else (_PROCESSES, _MEMORY))], deadline)
     try:
-        answers = facts.json(library) | facts.json(devices)  # of two problems, the driver's comes first
+        # Of two problems, the driver's comes first.
+        answers = {key: value for each in loads for key, value in facts.json(each).items()}
     except NoEvidence as error:
         raise NotReady(Status.UNKNOWN, str(error), error.fix) from None
     if "problem" in answers:
@@ -85,4 +90,4 @@ def idle_gpus(node: Participant, session: Session, env: dict[str, str], force: b
     found, wanted = len(answers["devices"]), node.gpu_count or 1
     if not found or (found < wanted and "CUDA_VISIBLE_DEVICES" not in env):
         raise NotReady(Status.FAIL, f"CUDA sees {found} of its {wanted} GPUs", "see `nodeproof check --only gpu`")
-    return found
+    return list(map(str, answers["devices"]))

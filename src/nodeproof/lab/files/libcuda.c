@@ -48,6 +48,8 @@ int cuMemAlloc_v2(device_pointer *pointer, size_t bytes) {
     return memory ? OK : NO_MEMORY;
 }
 
+int cuMemFree_v2(device_pointer pointer) { free(HOST_POINTER(pointer)); return OK; }
+
 int cuMemsetD32_v2(device_pointer pointer, unsigned value, size_t count) {
     for (size_t i = 0; i < count; i++) ((unsigned *)HOST_POINTER(pointer))[i] = value;
     return OK;

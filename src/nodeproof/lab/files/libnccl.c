@@ -1,15 +1,21 @@
-/* A stand-in for NCCL that really sums float32 across processes, over TCP through rank 0.
+/* A stand-in for NCCL that really runs its collectives across processes, over TCP through rank 0.
  * Settings: STAND_IN_ADDRESS (where rank 0 listens), STAND_IN_NCCL_VERSION, and STAND_IN_FAULT=KIND:RANK, where KIND
- * is wrong, wrong-later (from the second call), wrong-timed (from the fourth), nothing, error, async-error, crash,
- * hang-init, hang or hang-destroy. Of NCCL's own settings, it heeds NCCL_COMM_BLOCKING=0 and NCCL_DEBUG. */
+ * is wrong, wrong-later (from the second call), wrong-timed (from the fourth), wrong-unless-ring, nothing, slow, error,
+ * async-error, crash, hang-init, hang or hang-destroy, and RANK may be `any`. Of NCCL's own settings, it heeds
+ * NCCL_COMM_BLOCKING=0, NCCL_DEBUG, NCCL_NET and NCCL_IB_DISABLE. It claims to use RDMA if a card's port is active. */
 #include <arpa/inet.h>
+#include <glob.h>
 #include <signal.h>
+#include <stdint.h>
 #include <unistd.h>
 
 #include "stand_in.h"
 
 enum { OK = 0, SYSTEM_ERROR = 2, INTERNAL_ERROR = 3, INVALID_ARGUMENT = 4, REMOTE_ERROR = 6, IN_PROGRESS = 7 };
-enum { FLOAT32 = 7, SUM = 0, ID_TAIL = 0x5a };
+enum { INT8 = 0, INT32 = 2, INT64 = 4, FLOAT16 = 6, FLOAT32 = 7, FLOAT64 = 8, BFLOAT16 = 9, SUM = 0, ID_TAIL = 0x5a };
+enum collective { ALL_REDUCE, ALL_GATHER, REDUCE_SCATTER, BROADCAST };
+static const size_t widths[] = {[INT8] = 1, [INT32] = 4, [INT64] = 8, [FLOAT16] = 2, [FLOAT32] = 4, [FLOAT64] = 8,
+                                [BFLOAT16] = 2};
 
 /* Zero bytes and a marked last byte catch a binding that truncates the id or passes it by reference. */
 typedef struct {
@@ -25,9 +31,11 @@ static int listener = -1;
 static const char *last_error = "";
 
 static int fault(const char *kind, int rank) {
-    char wanted[64];
+    char wanted[64], everywhere[64];
     snprintf(wanted, sizeof wanted, "%s:%d", kind, rank);
-    return !strcmp(setting("STAND_IN_FAULT", ""), wanted);
+    snprintf(everywhere, sizeof everywhere, "%s:any", kind);
+    const char *given = setting("STAND_IN_FAULT", "");
+    return !strcmp(given, wanted) || !strcmp(given, everywhere);
 }
 
 static int blocking(void) { return strcmp(setting("NCCL_COMM_BLOCKING", "1"), "0"); }
@@ -36,6 +44,30 @@ static int blocking(void) { return strcmp(setting("NCCL_COMM_BLOCKING", "1"), "0
 static void warn(const char *text) {
     if (getenv("NCCL_DEBUG")) printf("\nstand-in NCCL WARN %s\n", text);
     last_error = text;
+}
+
+static void inform(const char *text) {
+    char host[65] = "";
+    gethostname(host, sizeof host - 1);
+    if (!strcmp(setting("NCCL_DEBUG", ""), "INFO")) printf("%s:%d:%d [0] NCCL INFO %s\n", host, getpid(), getpid(), text);
+}
+
+static int has_active_port(void) {
+    glob_t states;
+    int active = 0;
+    if (glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &states)) return 0;
+    for (size_t i = 0; i < states.gl_pathc; i++) {
+        FILE *file = fopen(states.gl_pathv[i], "r");
+        if (file) active |= fgetc(file) == '4', fclose(file);
+    }
+    globfree(&states);
+    return active;
+}
+
+static void choose_network(void) {
+    int wanted = strcmp(setting("NCCL_IB_DISABLE", "0"), "1") && strcmp(setting("NCCL_NET", ""), "Socket");
+    if (wanted && !has_active_port()) inform("NET/IB : No device found."), wanted = 0;
+    inform(wanted ? "Using network IB" : "Using network Socket");
 }
 
 static int transfer(int peer, void *data, size_t bytes, int sending) {
@@ -74,6 +106,7 @@ int ncclGetUniqueId(unique_id *id) {
 
 int ncclCommInitRank(struct communicator **out, int ranks, unique_id id, int rank) {
     if (id.tail != ID_TAIL || rank < 0 || rank >= ranks) return INVALID_ARGUMENT;
+    choose_network();
     while (fault("hang-init", rank)) warn("injected stall"), pause();
     struct communicator *comm = *out = calloc(1, sizeof *comm);
     *comm = (struct communicator){.rank = rank, .ranks = ranks, .peers = calloc(ranks, sizeof(int))};
@@ -93,36 +126,72 @@ int ncclCommInitRank(struct communicator **out, int ranks, unique_id id, int ran
     return OK;
 }
 
-static int sum_at_root(struct communicator *comm, float *sum, size_t count) {
-    float *part = malloc(count * sizeof *part);
+static float from_bfloat16(uint16_t half) { return (union { uint32_t bits; float number; }){(uint32_t)half << 16}.number; }
+static uint16_t to_bfloat16(float number) { return (union { float number; uint32_t bits; }){number}.bits >> 16; }
+
+static void add(void *sum, const void *part, size_t count, int type) {
+#define ADD(code, c_type) \
+    if (type == code) for (size_t i = 0; i < count; i++) ((c_type *)sum)[i] += ((const c_type *)part)[i]
+    ADD(INT8, int8_t); ADD(INT32, int32_t); ADD(INT64, int64_t);
+    ADD(FLOAT16, _Float16); ADD(FLOAT32, float); ADD(FLOAT64, double);
+    for (size_t i = 0; type == BFLOAT16 && i < count; i++)
+        ((uint16_t *)sum)[i] = to_bfloat16(from_bfloat16(((uint16_t *)sum)[i]) + from_bfloat16(((uint16_t *)part)[i]));
+}
+
+static int combine_at_root(struct communicator *comm, enum collective kind, char *whole, size_t sent, int type) {
+    char *part = malloc(sent);
     int result = OK;
     for (int rank = 1; rank < comm->ranks && !result; rank++) {
-        result = transfer(comm->peers[rank], part, count * sizeof *part, 0);
-        for (size_t i = 0; i < count; i++) sum[i] += part[i];
+        result = transfer(comm->peers[rank], kind == ALL_GATHER ? whole + rank * sent : part, sent, 0);
+        if (kind == ALL_REDUCE || kind == REDUCE_SCATTER) add(whole, part, sent / widths[type], type);
     }
     for (int rank = 1; rank < comm->ranks && !result; rank++)
-        result = transfer(comm->peers[rank], sum, count * sizeof *sum, 1);
+        result = transfer(comm->peers[rank], whole, kind == ALL_GATHER ? comm->ranks * sent : sent, 1);
     free(part);
     return result;
 }
 
-int ncclAllReduce(const void *from, void *to, size_t count, int type, int operation, struct communicator *comm,
-                  struct stream *stream) {
+static int is_wrong(struct communicator *comm) {
+    int rank = comm->rank, ring = !strcmp(setting("NCCL_ALGO", ""), "Ring");
+    return fault("wrong", rank) || (comm->calls && fault("wrong-later", rank)) ||
+           (comm->calls > 2 && fault("wrong-timed", rank)) || (!ring && fault("wrong-unless-ring", rank));
+}
+
+static int collective(enum collective kind, const void *from, void *to, size_t count, int type, int sum_or_root,
+                      struct communicator *comm, struct stream *stream) {
     int rank = comm->rank, result;
-    size_t bytes = count * sizeof(float);
-    if (type != FLOAT32 || operation != SUM || !stream) return INVALID_ARGUMENT;
+    if (type < 0 || type > BFLOAT16 || !widths[type] || sum_or_root || !stream) return INVALID_ARGUMENT;
     if (comm->polls_until_ready) return warn("the previous call has not ended"), INVALID_ARGUMENT;
     if (fault("error", rank)) return warn("injected cause"), warn("injected failure"), INTERNAL_ERROR;
     if (fault("crash", rank)) raise(SIGKILL);
     if (fault("async-error", rank)) last_error = "injected failure", comm->polls_until_error = 10;
     if (comm->polls_until_error || fault("hang", rank)) return stream->stuck = 1, OK;
-    float *sum = memcpy(malloc(bytes), HOST_POINTER(from), bytes);
-    if (!rank) result = sum_at_root(comm, sum, count);
-    else if (!(result = transfer(comm->peers[0], sum, bytes, 1))) result = transfer(comm->peers[0], sum, bytes, 0);
-    if (fault("wrong", rank) || (comm->calls && fault("wrong-later", rank))) sum[count - 1] += 1;
-    if (comm->calls > 2 && fault("wrong-timed", rank)) sum[count - 1] += 1;
-    if (!(comm->calls++ && fault("nothing", rank))) memcpy(HOST_POINTER(to), sum, bytes);
-    free(sum);
+    if (fault("slow", rank)) usleep(500000);
+    size_t share = count * widths[type], all = kind == ALL_GATHER || kind == REDUCE_SCATTER ? comm->ranks * share : share;
+    size_t sent = kind == ALL_GATHER ? share : all, received = kind == REDUCE_SCATTER ? share : all;
+    char *whole = memcpy(malloc(all), HOST_POINTER(from), sent), *own = whole + (kind == REDUCE_SCATTER) * rank * share;
+    if (!rank) result = combine_at_root(comm, kind, whole, sent, type);
+    else if (!(result = transfer(comm->peers[0], whole, sent, 1))) result = transfer(comm->peers[0], whole, all, 0);
+    if (is_wrong(comm) && type == FLOAT32) ((float *)(own + received))[-1] += 1;
+    else if (is_wrong(comm)) own[received - 1] ^= 1;
+    if (!(comm->calls++ && fault("nothing", rank))) memcpy(HOST_POINTER(to), own, received);
+    free(whole);
     if (!result && !blocking()) return comm->polls_until_ready = 3, IN_PROGRESS;
     return result;
+}
+
+int ncclAllReduce(const void *from, void *to, size_t count, int type, int operation, void *comm, void *stream) {
+    return collective(ALL_REDUCE, from, to, count, type, operation, comm, stream);
+}
+
+int ncclAllGather(const void *from, void *to, size_t count, int type, void *comm, void *stream) {
+    return collective(ALL_GATHER, from, to, count, type, SUM, comm, stream);
+}
+
+int ncclReduceScatter(const void *from, void *to, size_t count, int type, int operation, void *comm, void *stream) {
+    return collective(REDUCE_SCATTER, from, to, count, type, operation, comm, stream);
+}
+
+int ncclBroadcast(const void *from, void *to, size_t count, int type, int root, void *comm, void *stream) {
+    return collective(BROADCAST, from, to, count, type, root, comm, stream);
 }

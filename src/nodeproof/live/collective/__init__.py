@@ -1,0 +1,56 @@
+"""Collectives inside nodes, in pairs and over all of them, with every result checked."""
+
+from collections.abc import Callable, Sequence
+
+from nodeproof.live.collective.heats import Track, bus_bandwidth
+from nodeproof.live.collective.narrowing import EXPECTED, Narrowing
+from nodeproof.live.collective.seats import Seat, take_seat
+from nodeproof.live.collective.settings import BACKENDS, Plan, Settings
+from nodeproof.live.collective.verdicts import outcome_of
+from nodeproof.live.outcome import Outcome
+from nodeproof.live.readiness import NotReady, Participant
+from nodeproof.live.slurm_jobs import JobConnector
+from nodeproof.results import Result, Status, unreachable
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import AgentError, TransportError
+from nodeproof.transport.session import Session
+
+__all__ = ["BACKENDS", "Settings", "bus_bandwidth", "run"]
+
+
+def run(
+    nodes: Sequence[Participant],
+    settings: Settings,
+    connector: Connector,
+    say: Callable[[str], None] = lambda progress: None,
+) -> Outcome:
+    some_have_gpus = any(node.has_gpus for node in nodes)
+    plan = Plan.of(settings, some_have_gpus)
+    sessions: list[Session] = []
+
+    def seat(node: Participant) -> Seat | Result:
+        if plan.on_gpus and some_have_gpus and not node.has_gpus:
+            return Result(node.name, plan.check, Status.SKIP, message="its role has no GPUs")
+        deadline, in_job = connector.deadline(), isinstance(connector, JobConnector) and node.name in connector.jobs
+        try:
+            sessions.append(session := connector.acquire(node.endpoint, deadline))
+            return take_seat(node, session, plan, in_job, deadline)
+        except (TransportError, AgentError) as error:
+            return unreachable(node.name, str(error), getattr(error, "fix", ""))
+        except NotReady as error:
+            return Result(node.name, plan.check, error.status, EXPECTED, "not tested", str(error), error.fix)
+
+    try:
+        found = connector.each(seat, nodes)
+        narrowing = Narrowing(Track(plan, [each for each in found if isinstance(each, Seat)], connector, say))
+        narrowing.run()
+        tested = outcome_of(narrowing)
+    finally:
+        for session in sessions:
+            connector.release(session)
+    left_out = [each for each in found if isinstance(each, Result)]
+    outcome = tested + Outcome(left_out, {"blamed": {"nodes": [r.host for r in left_out if r.status is Status.FAIL]}})
+    order = {node.name: place for place, node in enumerate(nodes)}
+    outcome.results.sort(key=lambda result: order[result.host])
+    outcome.details["blamed"]["nodes"] = sorted(set(outcome.details["blamed"]["nodes"]))
+    return outcome

@@ -1,0 +1,194 @@
+"""Each backend's way to run some cases, all of one algorithm, on a group of nodes."""
+
+import json
+import secrets
+import shlex
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from nodeproof.agent.patterns import whole_bytes
+from nodeproof.formats import FormatError, nccl_log, nccl_tests, nvidia
+from nodeproof.live.collective.failures import what_went_wrong
+from nodeproof.live.collective.seats import Seat
+from nodeproof.live.collective.settings import Case, Plan
+from nodeproof.live.crew import Crew, Worker
+from nodeproof.transport import bundle
+from nodeproof.transport.connector import Connector
+
+_LEAVING_SECONDS = 30
+# An empty file name overrides one in nccl.conf, which would take the log elsewhere.
+LOGGING = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,ENV", "NCCL_DEBUG_FILE": ""}
+_ALGORITHMS = {"ring": "Ring", "tree": "Tree", "nvls": "NVLS"}
+_NCCL_TESTS_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
+_RUNS_THE_RANK = "import os; exec(os.environ['NODEPROOF_RANK'])"
+
+
+@dataclass
+class Attempt:
+    timings: dict[Case, tuple[int, float]] = field(default_factory=dict)
+    """The bytes that were really used, and the seconds for one collective."""
+    error: str = ""
+    warning: str = ""
+    networks: dict[str, nccl_log.Network] = field(default_factory=dict)
+    software: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
+class Job:
+    plan: Plan
+    seats: Sequence[Seat]
+    cases: Sequence[Case]
+    connector: Connector
+
+    def __post_init__(self) -> None:
+        self.settings = self.plan.settings
+        self.ranks = sum(seat.ranks for seat in self.seats)
+        self.deadline = time.monotonic() + self.settings.deadline
+        self.order = {"cases": [asdict(case) for case in self.cases], "iterations": self.settings.iterations}
+
+    def env(self, seat: Seat) -> dict[str, str]:
+        given, algorithm = seat.node.env | self.settings.env, _ALGORITHMS.get(self.cases[0].algorithm)
+        return LOGGING | given | ({"NCCL_ALGO": algorithm} if algorithm else {}) if self.plan.on_gpus else given
+
+    def crew(self, module: str, workers: Sequence[Worker]) -> Crew:
+        # Each node has its own user: a node in a Slurm job is the job's, and the head node beside it is not.
+        return Crew(module, workers, {seat.session: seat.node.user for seat in self.seats}, self.connector)
+
+    def timing(self, case: Case, seconds: Sequence[float]) -> tuple[int, float]:
+        return whole_bytes(case.collective, case.size, case.dtype, self.ranks), statistics.fmean(seconds)
+
+
+def _found(answers: Sequence[dict[str, Any]], key: str) -> list[str]:
+    return sorted({str(answer[key]) for answer in answers if key in answer})
+
+
+def _networks(workers: Sequence[Worker]) -> dict[str, nccl_log.Network]:
+    found = [(worker.host, each) for worker in workers for each in nccl_log.networks(worker.log).values()]
+    return dict(sorted(found, key=lambda item: item[1].is_sockets))
+
+
+def _own_ranks(job: Job) -> Attempt:
+    places = [(seat, device) for seat in job.seats for device in range(seat.ranks)]
+    common = job.order | {"backend": job.plan.backend, "ranks": job.ranks, "token": secrets.token_hex(16)}
+    orders = {
+        Worker(seat.session, str(rank), job.env(seat)): common
+        | {"rank": rank, "device": device, "library": seat.node.library}
+        for rank, (seat, device) in enumerate(places)
+    }
+    workers, attempt, left = list(orders), Attempt(), False
+    leaving = min(_LEAVING_SECONDS, job.settings.deadline)
+    with job.crew("collective", workers) as crew:
+        ready = crew.phase(orders.get, job.deadline)
+        prepared = [worker.answer for worker in workers]
+        joined = ready and crew.phase(lambda _: prepared[0]["meeting"], job.deadline)
+        if joined and crew.phase(lambda _: "go", job.deadline):
+            for number, case in enumerate(job.cases):
+                attempt.timings[case] = job.timing(case, [worker.answer[number] for worker in workers])
+            versions = [nvidia.nccl_version(int(code)) for code in _found(prepared, "nccl")]
+            attempt.software = {"nccl": versions, "interfaces": _found(prepared, "interface")}
+            left = crew.phase(lambda _: "leave", time.monotonic() + leaving)
+    if not attempt.timings:
+        attempt.error = what_went_wrong(workers, job.settings.deadline)
+    elif not left:
+        attempt.warning = what_went_wrong(workers, leaving)
+    attempt.networks = _networks(workers)
+    return attempt
+
+
+def _torchrun(job: Job) -> Attempt:
+    workers, python = [Worker(seat.session, "torchrun", job.env(seat)) for seat in job.seats], job.settings.python
+    env = {"NODEPROOF_RANK": bundle.program("torch_rank")}
+    env["NODEPROOF_JOB"] = json.dumps(job.order | {"over": job.plan.over})
+
+    def start(worker: Worker) -> dict[str, Any]:
+        number = workers.index(worker)
+        shape = [f"--nnodes={len(workers)}", f"--node_rank={number}", f"--nproc_per_node={job.seats[number].ranks}"]
+        meeting = [f"--master_addr={job.seats[0].hostname}", f"--master_port={port}"]
+        argv = [python, "-m", "torch.distributed.run", *shape, *meeting, "--no_python", python, "-c", _RUNS_THE_RANK]
+        return {"name": "torchrun", "stage": "rendezvous", "argv": argv, "env": env}
+
+    with job.crew("launcher", workers) as crew:
+        if done := crew.phase(lambda _: {}, job.deadline):
+            port = workers[0].answer["port"]
+            done = crew.phase(start, job.deadline)
+    if not done:
+        return Attempt(error=what_went_wrong(workers, job.settings.deadline), networks=_networks(workers))
+    results = [result for worker in workers for result in worker.answer["results"]]
+    attempt = Attempt(networks=_networks(workers), software={"torch": _found(results, "torch")})
+    for number, case in enumerate(job.cases):
+        seconds = [result["seconds"] for result in results if result.get("case") == number]
+        if len(seconds) != job.ranks:
+            return Attempt(error=f"torchrun ended well, but {len(seconds)} of {job.ranks} ranks reported a result")
+        attempt.timings[case] = job.timing(case, seconds)
+    return attempt
+
+
+def _nccl_tests_command(job: Job, case: Case) -> list[str]:
+    seats, first = job.seats, job.seats[0]
+    size = str(whole_bytes(case.collective, case.size, case.dtype, job.ranks))
+    program = [first.programs[case.collective], "-b", size, "-e", size, "-c", "1", "-n", str(job.settings.iterations)]
+    program += ["-d", _NCCL_TESTS_TYPES.get(case.dtype, case.dtype)]
+    if len(seats) == 1:
+        return [*program, "-g", str(first.ranks)]
+    fields = {
+        "ranks": job.ranks,
+        "nodes": len(seats),
+        "per_node": max(seat.ranks for seat in seats),
+        "hosts": ",".join(seat.hostname for seat in seats),
+        "slots": ",".join(f"{seat.hostname}:{seat.ranks}" for seat in seats),
+    }
+    launcher = [word.format(**fields) for word in shlex.split(job.settings.mpi_command or "")]
+    # Through env, since every MPI has its own way to pass settings on.
+    return [*launcher, "env", *map("=".join, job.env(first).items()), *program, "-g", "1"]
+
+
+def _checked_row(output: str, job: Job) -> nccl_tests.Row:
+    report = nccl_tests.parse(output)
+    row = max(report.rows, key=lambda row: row.size)
+    hosts = {host for host, _ in report.ranks.values()}
+    if report.wrong:
+        raise FormatError(f"nccl-tests found {report.wrong} wrong values")
+    if report.wrong is None or not row.checked:
+        raise FormatError("nccl-tests did not check its results")
+    if (len(report.ranks), len(hosts)) != (job.ranks, len(job.seats)):
+        ran = f"{len(report.ranks)} ranks on {len(hosts)} nodes, not {job.ranks} on {len(job.seats)}"
+        raise FormatError(f"nccl-tests ran {ran}; is it built with MPI=1, for the MPI that starts it?")
+    if not row.size or not row.seconds:
+        raise FormatError("nccl-tests moved no data; --size is too small for it")
+    return row
+
+
+def _nccl_tests(job: Job) -> Attempt:
+    attempt, outputs = Attempt(), []
+    worker = Worker(job.seats[0].session, "nccl-tests", job.env(job.seats[0]))
+    with job.crew("launcher", [worker]) as crew:
+        for case in job.cases:
+            argv = _nccl_tests_command(job, case)
+            order = {"name": argv[0], "stage": case.collective, "argv": argv, "env": {}}
+            if not crew.phase(lambda _, order=order: order, job.deadline):  # type: ignore[misc]
+                break
+            outputs.append(str(worker.answer["output"]))
+    by_hostname = {seat.hostname.partition(".")[0]: seat.name for seat in job.seats}
+    for host, network in nccl_log.networks("\n".join([*outputs, worker.log])).items():
+        if name := by_hostname.get(host.partition(".")[0]):
+            attempt.networks[name] = network
+    if len(outputs) < len(job.cases):
+        attempt.error = what_went_wrong([worker], job.settings.deadline)
+    for case, output in zip(job.cases, outputs, strict=False):
+        try:
+            row = _checked_row(output, job)
+            attempt.timings[case] = (row.size, row.seconds)
+        except FormatError as error:
+            attempt.error = attempt.error or f"in {case.collective}, {error}"
+    return attempt
+
+
+RUNNERS: dict[str, Callable[[Job], Attempt]] = {
+    "nccl": _own_ranks,
+    "tcp": _own_ranks,
+    "torch": _torchrun,
+    "nccl-tests": _nccl_tests,
+}

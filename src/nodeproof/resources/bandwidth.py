@@ -1,0 +1,50 @@
+"""The least bandwidth that `live collective` accepts. `check` sends no traffic, so it has nothing to judge here."""
+
+from collections.abc import Iterable
+from typing import Annotated, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from nodeproof.agent.patterns import COLLECTIVES
+from nodeproof.formats.sizes import parse_size
+from nodeproof.resources.kind import Kind, Node, Rounds
+from nodeproof.resources.schema import BadKey, Schema, one_of, one_or_many, scalar
+from nodeproof.resources.verdict import Finding
+
+
+class Threshold(Schema):
+    scope: Annotated[str, one_of("node", "pairs", "all", pair="pairs")]
+    """Inside each node, between two nodes, or over all the nodes in the test."""
+    collective: Annotated[str, one_of(*COLLECTIVES)]
+    """all-reduce, all-gather, reduce-scatter or broadcast."""
+    size: Annotated[int, PlainValidator(lambda value: parse_size(scalar(value)))]
+    """Of the whole buffer, as in nccl-tests: 4096, 64M or 1G."""
+    algorithm: Annotated[str, one_of("ring", "tree", "nvls", "auto")]
+    """NCCL_ALGO for the test; with `auto`, NCCL chooses. Pairs take only `ring`, whose figure is the wire's."""
+    min_bus_gbs: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    """The least bus bandwidth, in gigabytes (not gigabits) a second."""
+    over: Annotated[str, one_of("nccl", "gloo", "tcp")] = "nccl"
+    """What carries the data. `nccl` covers the backends nccl and nccl-tests, and torch on GPUs."""
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        if self.algorithm != "ring" and (self.scope == "pairs" or self.over != "nccl"):
+            raise BadKey("algorithm", f"{'pairs take' if self.over == 'nccl' else f'{self.over} takes'} only 'ring'")
+        if self.algorithm == "tree" and self.collective != "all-reduce":
+            raise BadKey("algorithm", "NCCL has a tree only for all-reduce")
+        if self.algorithm == "nvls" and self.collective == "broadcast":
+            raise BadKey("algorithm", "NCCL broadcasts only on a ring")
+        if self.scope == "node" and self.over != "nccl":
+            raise BadKey("scope", f"{self.over} has one rank on a node, and so no bandwidth inside it")
+        return self
+
+
+class Bandwidth(Kind[tuple[Threshold, ...]]):
+    key = "bandwidth"
+    schema = Annotated[tuple[Threshold, ...], one_or_many]
+
+    def collect(self, spec: tuple[Threshold, ...], node: Node) -> Rounds:
+        return iter(())
+
+    def judge(self, spec: tuple[Threshold, ...], node: Node) -> Iterable[Finding]:
+        return ()
