@@ -25,7 +25,9 @@ def statuses(outcome):
 
 
 def smi_says(gpus, node, /, **state):
-    gpus.lab.run(node, "cat > /lab/gpus.json", json.dumps({"gpus": [{"memory.used": 1}], "processes": []} | state))
+    state = {"gpus": [{"memory.used": 1}], "processes": []} | state
+    state["gpus"] = [gpu | {"index": index} for index, gpu in enumerate(state["gpus"])]
+    gpus.lab.run(node, "cat > /lab/gpus.json", json.dumps(state))
 
 
 def test_one_rank_per_gpu_and_bandwidth_as_nccl_tests_defines_it(gpus):

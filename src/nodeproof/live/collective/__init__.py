@@ -9,7 +9,6 @@ from nodeproof.live.collective.settings import BACKENDS, Plan, Settings
 from nodeproof.live.collective.verdicts import outcome_of
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.readiness import NotReady, Participant
-from nodeproof.live.slurm_jobs import JobConnector
 from nodeproof.results import Result, Status, unreachable
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
@@ -31,7 +30,8 @@ def run(
     def seat(node: Participant) -> Seat | Result:
         if plan.on_gpus and some_have_gpus and not node.has_gpus:
             return Result(node.name, plan.check, Status.SKIP, message="its role has no GPUs")
-        deadline, in_job = connector.deadline(), isinstance(connector, JobConnector) and node.name in connector.jobs
+        # Only the Slurm launcher's connector has jobs. Importing it would take more than the standard library.
+        deadline, in_job = connector.deadline(), node.name in getattr(connector, "jobs", ())
         try:
             sessions.append(session := connector.acquire(node.endpoint, deadline))
             return take_seat(node, session, plan, in_job, deadline)
