@@ -106,7 +106,7 @@ def test_a_node_is_compared_with_its_own_past_once_it_has_one(nodes):
     figures["cn02"] = 1e6
 
     def with_one_more(name):
-        past.id = name
+        past.id, past.command = name, "nightly" if name == "two" else "live collective"
         history.save(past)
 
     with_one_more("one")
