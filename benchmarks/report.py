@@ -9,7 +9,6 @@ import random
 import shutil
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
@@ -100,26 +99,27 @@ def picture(browser, scratch, path):
 
 
 def seconds_to_open(browser, file):
-    """From navigation to the first frame after the page's script has run."""
+    """From navigation to the first frame after the page's script has run: wall time, and the renderer's CPU time."""
     page = browser.new_page()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
     page.goto(file.as_uri())
     painted = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
     milliseconds = page.evaluate(painted)
+    metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
     page.close()
-    return milliseconds / 1000
+    return milliseconds / 1000, metrics["ProcessTime"]
 
 
 def measure(browser, scratch, nodes):
-    print("| Failures on each node | Size | Written in | Opens in: median (worst) of 5 | Load |\n|---|---|---|---|---|")
-    for failures in (0, 1, 5, 30):
+    print("| Failures on each node | Size | Opens in | Renderer's CPU time | Load |\n|---|---|---|---|---|")
+    for failures in (1, 5, 30):
         run = large_night(nodes, failures)
-        story, start = story_of(run, History(scratch)), time.perf_counter()
-        size = (file := scratch / "report.html").write_bytes(render("html", run, story).encode())
-        written = time.perf_counter() - start
-        times = [seconds_to_open(browser, file) for _ in range(5)]
+        html = render("html", run, story_of(run, History(scratch)))
+        size = (file := scratch / "report.html").write_bytes(html.encode())
+        wall, cpu = map(statistics.median, zip(*(seconds_to_open(browser, file) for _ in range(3)), strict=True))
         print(
-            f"| {failures} | {size / 1e6:.2f} MB | {written:.1f} s "
-            f"| {statistics.median(times):.2f} s ({max(times):.2f} s) | {os.getloadavg()[0]:.1f} |"
+            f"| {failures} | {size / 1e6:.2f} MB | {wall:.2f} s | {cpu:.2f} s | {os.getloadavg()[0]:.1f} |", flush=True
         )
 
 
