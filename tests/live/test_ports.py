@@ -64,6 +64,11 @@ def test_healthy_nodes_pass_in_one_round_and_keep_no_socket(site):
     assert site.lab.run("cn01", "ss -Htan '( sport != :22 )'").stdout == ""
 
 
+def test_a_node_by_itself_does_not_pass(site):
+    outcome = site.run("live ports", "-l", "cn01")
+    assert (outcome.status, outcome.result(CHECK).message) == (3, "it has no partner")
+
+
 def test_drops_rejections_and_single_ports_are_told_apart_without_root(site):
     rule(site, "cn01", "iifname ib0 ct state new tcp dport 2048-9999 reject with tcp reset")
     rule(site, "cn01", "iifname ib0 tcp dport { 29400, 29500 } drop")

@@ -128,7 +128,8 @@ class _Listeners:
                 task.close()
 
         for address, port, may_bind in places:
-            served = any((each, port) in services for each in (address, "0.0.0.0", "::"))
+            covering = (address, "::") if ":" in address else (address, "::", "0.0.0.0")
+            served = any((each, port) in services for each in covering)
             holders.append("service" if served else "nobody")
             if may_bind and not served:
                 listener = _socket(address)
