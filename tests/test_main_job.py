@@ -27,7 +27,8 @@ def test_planted_faults_are_found_explained_and_mended(start_lab, tmp_path):
     assert "/etc/sysctl.conf:2" in check.result("sysctl.net.ipv4.ip_local_port_range", "cn02").message
     assert "drop policy of inet filter input" in check.result("firewall.allow", "head").message
     assert "no DefMemPerCPU" in check.result("slurm.sharing", "head").message
-    assert admin.run("live collective", "--backend", "tcp", "--deadline", "3").status == 1
+    blocked = admin.run("live collective", "--backend", "tcp", "--deadline", "3", "--launcher", "ssh")
+    assert (blocked.status, blocked.json["blamed"]["nodes"]) == (1, ["head"])
 
     plan = admin.plan()
     assert plan.status == 1

@@ -12,7 +12,7 @@ from nodeproof.engine import waiving
 from nodeproof.engine.collect import Survey
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import Drains
-from nodeproof.engine.fleet import fleet_of
+from nodeproof.engine.fleet import fleet_of, idle_globs
 from nodeproof.engine.hands import Hands
 from nodeproof.engine.judge import judge
 from nodeproof.engine.node_state import SLURM_DAEMONS
@@ -30,6 +30,7 @@ _DAY = 86400
 
 def _judge_into(run: Run, cluster: "Cluster", survey: Survey) -> None:
     run.results, run.facts = cluster.waived(each.result for each in judge(survey)), survey.facts
+    run.results += idle_globs(survey.fleet, run.results)
 
 
 def checked(cluster: "Cluster", run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:

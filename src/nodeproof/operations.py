@@ -109,8 +109,7 @@ class Cluster:
         for flag, globs in (("--only", options.only), ("--skip", options.skip)):
             for glob in globs:
                 require_check_glob(glob, flag)
-        self.site, self.options, self._say = site, options, say
-        self.say = say
+        self.site, self.options, self.say = site, options, say
         self.history = history_of(site.directory, options.state)
         self.history.prepare()
         self.connector = Connector(options.forks, options.timeout, options.accept_new_keys, keep)
@@ -163,6 +162,7 @@ class Cluster:
                 each for host, own in stale.items() for each in prune.leftovers(nodes[host], own, self.options.prune)
             )
         run.results, run.facts = [each.result for each in judged], survey.facts
+        run.results += fleets.idle_globs(survey.fleet, run.results)
         return judged, stale
 
     def _planned(self, command: str, survey: Survey) -> Run:
@@ -192,12 +192,12 @@ class Cluster:
                 survey, self.site.everyone, self.connector, {h: export.probes(node) for h, node in nodes.items()}
             )
             for line in export.export(export_to, list(nodes.values()), run.changes):
-                self._say(line)
+                self.say(line)
         return self.saved(run)
 
     def _hands(self, run: Run) -> Hands:
         endpoints = {name: target.endpoint for name, target in self.site.everyone.items()}
-        return Hands(run, endpoints, self.connector, self.options.confirm_timeout, self._say)
+        return Hands(run, endpoints, self.connector, self.options.confirm_timeout, self.say)
 
     def _roll_out(self, run: Run, survey: Survey, verifier: Verifier | None, confirm: Confirm) -> list[Result] | None:
         """The rollout's own results, or None if no node was touched."""
@@ -208,9 +208,7 @@ class Cluster:
             return None
         hands, nodes = self._hands(run), survey.fleet.nodes
         drains = Drains(nodes, hands.call, DRAIN_PURPOSE)
-        rollout = Rollout(
-            run, self.site, self.connector, hands, drains, verifier, self._say, self.options.drain_timeout
-        )
+        rollout = Rollout(run, self.site, self.connector, hands, drains, verifier, self.say, self.options.drain_timeout)
         run.facts_before = survey.facts
         self.saved(run)  # a controller that dies still leaves a record of what it set out to do
         try:
@@ -218,7 +216,7 @@ class Cluster:
         except KeyboardInterrupt:
             self.saved(run)
             undo = f", or take it back with `nodeproof rollback {run.id}`" if verifier else ""
-            self._say(f"\nInterrupted. Run the same command again to finish{undo}.")
+            self.say(f"\nInterrupted. Run the same command again to finish{undo}.")
             raise
         return rollout.notes if touched else None
 
@@ -243,7 +241,7 @@ class Cluster:
             saved_plan.hold_back(run.changes)
         verifier = Verifier(run.results, self._check_batch, self._verify)
         if (notes := self._roll_out(run, survey, verifier, confirm)) is not None:
-            self._say("Checking again")
+            self.say("Checking again")
             self._judged(run, self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING), planning=True)
             run.results += notes
         return self.saved(run)

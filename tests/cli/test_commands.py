@@ -78,3 +78,9 @@ def test_the_real_program_names_file_and_line_without_a_traceback(local):
 def test_help_loads_no_heavy_library():
     code = "import sys, nodeproof.cli; print({'paramiko', 'pydantic', 'jinja2', 'yaml'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_check_only_that_protects_nothing_is_shown_with_the_plan(local, tmp_path):
+    local.declare(f"{{files: {{{tmp_path}/target: {{content: new}}}}, check_only: [files.{tmp_path}/traget]}}")
+    for outcome in (local.plan(), local.check()):
+        assert f"did you mean 'files.{tmp_path}/target'" in outcome.result("check_only").message

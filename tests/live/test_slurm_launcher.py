@@ -90,3 +90,15 @@ def test_without_slurm_ssh_is_used_unless_slurm_was_asked_for(lab, tmp_path):
     assert admin.run("live collective", *TCP).json["launcher"] == "ssh"
     refused = admin.run("live collective", *TCP, "--launcher", "slurm")
     assert (refused.status, "Slurm does not answer" in refused.stderr) == (2, True)
+
+
+def test_where_srun_cannot_get_through_ssh_is_used_unless_slurm_was_asked_for(start_lab, tmp_path):
+    lab = start_lab(2, slurm=True)
+    lab.run("head", "nft insert rule inet filter input ip saddr 10.10.1.0/24 tcp dport != 6817 ct state new reject")
+    admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")
+    options = (*TCP, "-l", "compute", "--timeout", "15")
+    tested = admin.run("live collective", *options)
+    assert (tested.status, tested.json["launcher"]) == (0, "ssh")
+    lab.run("head", "scontrol update nodename=cn[01-02] state=resume", check=False)
+    insisted = admin.run("live collective", *options, "--launcher", "slurm")
+    assert (insisted.status, "srun cannot start a step" in insisted.results[0].message) == (3, True)

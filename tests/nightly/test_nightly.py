@@ -9,6 +9,7 @@ import pytest
 
 from support.admin import Admin
 from support.needs import CHECKOUT
+from support.proofs import eventually
 
 
 def settle(admin, **settings):
@@ -72,6 +73,7 @@ def test_resting_nodes_are_left_alone_and_live_tests_take_turns(start_lab, tmp_p
     settle(admin, nightly={"live_group": 2, "live_budget": "0.01s"}, notify={"mail": mailbox.setting})
     lab.run("cn05", "kill $(cat /run/sshd.pid)")
     lab.run("head", "scontrol create reservation nodes=cn05 flags=maint users=root starttime=now duration=60")
+    eventually(lambda: "MAINT" in lab.run("head", "scontrol show node cn05").stdout)
     tested = []
     for _ in range(2):
         night = admin.run("nightly")

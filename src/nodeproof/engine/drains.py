@@ -1,41 +1,21 @@
 """Taking nodes out of Slurm and putting them back. A drain is ours only while its reason is."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from nodeproof.engine.node_state import SLURM_DAEMONS
 from nodeproof.facts import NoEvidence, Output
-from nodeproof.formats import FormatError, hostlist, scontrol
+from nodeproof.formats import FormatError
+from nodeproof.formats.slurm_nodes import JOBS_NODES, SHOW_NODES, SlurmNode, SlurmNodes
 from nodeproof.resources.kind import Node
 from nodeproof.transport.endpoint import AgentError, TransportError
 
-_OUT = frozenset({"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL", "FAILING"})
-_BUSY = frozenset({"ALLOCATED", "MIXED", "COMPLETING"})
 _QUERY_SECONDS = 30
 _DESKS_TRIED = 3
 
 
 class SlurmTrouble(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class SlurmNode:
-    name: str
-    flags: frozenset[str]
-    reason: str
-    busy: bool
-
-    @property
-    def is_out(self) -> bool:
-        return bool(self.flags & _OUT)
-
-    @property
-    def is_idle(self) -> bool:
-        """A node that has just been resumed shows as not responding for a moment."""
-        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM", "NOT_RESPONDING", "*"} and not self.busy
 
 
 def _runs(node: Node, daemon: str, in_doubt: bool = False) -> bool:
@@ -78,25 +58,13 @@ class Drains:
         if not self._desks:
             return {}
         try:
-            records = scontrol.records(self._slurm("scontrol", "--all", "show", "node"), "NodeName")
-            # A suspended job leaves its node looking idle.
-            lists = self._slurm("squeue", "--all", "--noheader", "--format=%N").split()
-            with_jobs = {name for names in set(lists) for name in hostlist.expand(names)}
+            known = SlurmNodes(self._slurm(*SHOW_NODES), self._slurm(*JOBS_NODES))
         except FormatError as error:
             raise SlurmTrouble(str(error)) from None
-        by_name: dict[str, SlurmNode] = {}
-        for name, record in records.items():
-            state, reason = (record[key].value if key in record else "" for key in ("state", "reason"))
-            flags = frozenset(re.findall(r"[A-Z_]+|[*~]", state))
-            by_name[name] = SlurmNode(name, flags, reason, name in with_jobs or bool(flags & _BUSY))
-        self.everyone = list(by_name.values())
-        aliases = {r["nodehostname"].value: by_name[name] for name, r in records.items() if "nodehostname" in r}
-        known = {name.partition(".")[0]: node for name, node in (aliases | by_name).items()} | by_name
-        found = {}
+        self.everyone, found = known.all, {}
         for host in hosts:
             own = [str(self._nodes[host].facts.identity["hostname"])] if host in self._nodes else []
-            names = [name for full in (host, *own) for name in (full, full.partition(".")[0])]
-            if node := next((known[name] for name in names if name in known), None):
+            if node := known.find([host, *own]):
                 found[host] = node
         self._states |= found
         return found

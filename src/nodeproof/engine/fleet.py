@@ -1,10 +1,12 @@
 """A site's hosts as the kinds see them, and what can be said from their roles alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from nodeproof.errors import did_you_mean
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Fleet, Role, matches_any
-from nodeproof.results import Result, Status
+from nodeproof.results import SITE, Result, Status, kind_of
 from nodeproof.site.loader import Site, Target
 
 
@@ -29,3 +31,26 @@ def lint(fleet: Fleet) -> list[Result]:
                 said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
                 results.append(Result(host, finding.check, Status.WARN if softened else verdict.status, *said))
     return results
+
+
+def idle_globs(fleet: Fleet, results: Sequence[Result]) -> list[Result]:
+    """A mistyped `check_only` protects nothing. Only a run that has judged every check of every host can tell."""
+    checks = {result.check for result in results}
+    if fleet.only or fleet.skip or len(fleet.nodes) < len(fleet.roles) or not checks.isdisjoint(KINDS):
+        return []
+    declared = {key for role in fleet.roles.values() for key in role.specs}
+    globs = sorted({glob for role in fleet.roles.values() for glob in role.check_only if kind_of(glob) in declared})
+    return [
+        Result(
+            SITE,
+            f"check_only.{glob}",
+            Status.WARN,
+            "",
+            "",
+            f"it matches no check{did_you_mean(glob, checks)}",
+            "correct it",
+            True,
+        )
+        for glob in globs
+        if not any(matches_any(check, [glob]) for check in checks)
+    ]

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from nodeproof.engine.drains import Drains, SlurmNode, SlurmTrouble
+from nodeproof.engine.drains import Drains, SlurmTrouble
 from nodeproof.engine.hands import MADE, Hands
 from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.verification import Verifier
 from nodeproof.formats.hostlist import fold
+from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.resources.remedy import Stage
 from nodeproof.results import Change, Result, Run, Status
 from nodeproof.site.loader import Site

@@ -30,7 +30,8 @@ class SlurmNode:
 
     @property
     def is_idle(self) -> bool:
-        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM"} and not self.busy
+        """A node that has just been resumed shows as not responding for a moment."""
+        return self.flags <= {"IDLE", "CLOUD", "DYNAMIC_NORM", "NOT_RESPONDING", "*"} and not self.busy
 
     @property
     def is_resting(self) -> bool:

@@ -15,6 +15,7 @@ from nodeproof.probing import ask
 from nodeproof.results import Status
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+from nodeproof.transport.session import Session
 
 _BUSY = "wait for its jobs to end, or use --force"
 
@@ -64,6 +65,14 @@ def _asleep(state: SlurmNode | None) -> NotReady | None:
     return NotReady(Status.SKIP, "Slurm has it powered down or in maintenance") if state and state.is_resting else None
 
 
+def _runs_a_job(session: Session, deadline: float) -> bool:
+    ask(session, facts := Facts(session.identity), [probe.processes("slurmstepd")], deadline)
+    paths = [f"/proc/{pid}/cmdline" for pid in facts.pids("slurmstepd")]
+    ask(session, facts, map(probe.value, paths), deadline)
+    # Under cgroup v2, `slurmstepd infinity` is always there, to keep Slurm's scope alive.
+    return any(command and "infinity" not in command for command in map(facts.value, paths))
+
+
 def _over_ssh(nodes: Sequence[Participant], desk: SubmitHost | None, launch: Launch, connector: Connector) -> Launched:
     def obstacle(node: Participant) -> NotReady | TransportError | None:
         state = desk.nodes.find([node.name]) if desk else None
@@ -72,10 +81,8 @@ def _over_ssh(nodes: Sequence[Participant], desk: SubmitHost | None, launch: Lau
         deadline = connector.deadline()
         try:
             with connector.session(node.endpoint, deadline) as session:
-                ask(session, facts := Facts(session.identity), [probe.processes("slurmstepd")], deadline)
-                return (
-                    NotReady(Status.SKIP, "busy: a Slurm job is running", _BUSY) if facts.pids("slurmstepd") else None
-                )
+                busy = _runs_a_job(session, deadline)
+            return NotReady(Status.SKIP, "busy: a Slurm job is running", _BUSY) if busy else None
         except (TransportError, AgentError) as error:
             return TransportError(str(error), getattr(error, "fix", ""))
         except NoEvidence as error:
@@ -101,6 +108,18 @@ def _by_partition(
         choices = [request.partition] if request.partition else shared or state.partitions
         groups[default if default in choices else next(iter(choices), None)][host] = state
     return groups
+
+
+def _inside_its_job(node: Participant, jobs: JobConnector) -> Participant | TransportError:
+    if node.name not in jobs.jobs:
+        return node
+    inside = replace(node, endpoint=replace(node.endpoint, become=False, local=False), user=None)
+    try:
+        with jobs.session(inside.endpoint, jobs.deadline()):
+            return inside
+    except (TransportError, AgentError) as error:
+        fix = "the submit host's firewall must admit srun's ports; `live ports --launcher ssh` tests that"
+        return TransportError(f"srun cannot start a step there: {error}", fix)
 
 
 def _in_jobs(
@@ -134,9 +153,18 @@ def _in_jobs(
                 Status.UNKNOWN, str(error), "see --account, --partition, --qos and --as-user, or use --launcher ssh"
             )
         launched.left_out |= {host: why for host in group if host not in jobs.jobs}
-    for node in (node for node in nodes if node.name not in launched.left_out):
-        within = replace(node, endpoint=replace(node.endpoint, become=False, local=False), user=None)
-        launched.nodes.append(within if node.name in jobs.jobs else node)
+    chosen = [node for node in nodes if node.name not in launched.left_out]
+    for node, inside in zip(chosen, jobs.each(lambda node: _inside_its_job(node, jobs), chosen), strict=True):
+        if isinstance(inside, Participant):
+            launched.nodes.append(inside)
+        elif launch.launcher:
+            launched.left_out[node.name] = inside
+        else:
+            # The job still holds the node. That srun cannot reach it may be the very fault that a test would name.
+            say(f"Using SSH for {node.name}, since {inside}")
+            del jobs.jobs[node.name]
+            launched.nodes.append(node)
+            launched.launcher = "slurm" if jobs.jobs else "ssh"
     return launched
 
 

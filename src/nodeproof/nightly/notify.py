@@ -11,6 +11,7 @@ import ssl
 import urllib.request
 from collections.abc import Iterator
 from email.message import EmailMessage
+from email.policy import SMTP
 from email.utils import formatdate
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def _from_environment(name: str) -> str:
 
 
 def _mail(mail: Mail, message: dict[str, Any]) -> None:
-    letter = EmailMessage()
+    letter = EmailMessage(SMTP.clone(max_line_length=998))  # a folded subject trips up filters
     letter["From"], letter["To"] = mail.sender or f"nodeproof@{socket.gethostname()}", ", ".join(mail.to)
     letter["Subject"], letter["Date"] = message["subject"], formatdate(message["time"], localtime=True)
     letter["Message-ID"] = f"<{message['run']}@nodeproof.invalid>"  # the same if it has to be sent again

@@ -9,7 +9,7 @@ from pydantic import Field, PlainValidator
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.resources.schema import Schema, one_or_many, scalar
-from nodeproof.site.source import as_input_errors, display, load_yaml
+from nodeproof.site.source import as_input_errors, as_map, display, load_yaml
 from nodeproof.site.validation import convert
 from nodeproof.tickets.phrases import Phrase, spellings
 
@@ -139,7 +139,7 @@ def load_knowledge(site: Path | None = None) -> Knowledge:
         for path in (path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())):
             if path.suffix in (".yml", ".yaml") and not path.name.startswith("."):
                 where = Where(display(path))
-                files[where] = convert(KnowledgeFile, load_yaml(path) or {}, "", where)
+                files[where] = convert(KnowledgeFile, as_map(load_yaml(path), "a file of knowledge", where), "", where)
                 knowledge.add(files[where])
     observed = {SEVERAL_HOSTS} | {name for file in files.values() for name in file.observations}
     for where, file in files.items():
