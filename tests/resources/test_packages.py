@@ -105,6 +105,8 @@ def test_an_unfinished_installation_is_finished(lab, admin, mishap):
     repository.publish([Made("torn", "1-1")])
     repository.run(f"echo '{mishap}' >/tmp/on-configure")
     assert admin.declare("packages: {torn: present}", "cn01").apply().status == 1
+    # The rollback removes a torn package where dpkg lets it, so it is torn again by hand.
+    repository.run("dpkg -i /srv/repo/torn_*.deb || true")
     assert "half-configured" in admin.check().result("packages.torn").actual
     repository.run("rm /tmp/on-configure")
     admin.mend()
