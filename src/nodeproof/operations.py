@@ -91,9 +91,9 @@ def lint(site: Site) -> Run:
     return replace(_new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
 
 
-def ticket_run(ticket: Ticket) -> Run:
+def ticket_run(ticket: Ticket, site: Site | None = None) -> Run:
     """Contacts no node, and is not saved."""
-    return replace(_new_run("ticket", None), details=ticket.details())
+    return replace(_new_run("ticket", site), details=ticket.details())
 
 
 class Cluster:

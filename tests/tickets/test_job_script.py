@@ -31,7 +31,7 @@ def test_a_sound_script_gives_its_requests_settings_and_ports():
     script = parsed(SOUND)
     assert script.problems == []
     assert script.requests == Requests(
-        ["gpu", "debug"], 2, None, 4, 8, gpus_per_node=4, gpu_type="a100", memory_mb=65536, minutes=2160
+        ["gpu", "debug"], 2, 4, None, 4, 8, gpus_per_node=4, gpu_type="a100", memory_mb=65536, minutes=2160
     )
     assert script.settings == {"NCCL_SOCKET_IFNAME": ("^docker0,lo", 7), "NCCL_ALGO": ("Tree", 9)}
     assert script.ports == {29400: 11, 6000: 17}

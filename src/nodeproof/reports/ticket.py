@@ -1,6 +1,7 @@
 """What the text and Markdown reports of a ticket both say."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from nodeproof.formats.hostlist import fold
@@ -8,6 +9,7 @@ from nodeproof.reports.as_text import counted
 
 FAULTS = {"cluster": "the cluster", "environment": "the user's environment", "application": "the job"}
 _MOST_LISTED = 8
+_WORST_FIRST = ("fail", "unknown", "warn", "skip", "pass")
 
 
 def some(items: list[Any]) -> str:
@@ -43,12 +45,64 @@ def script_problems(details: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"{script['file']}:{problem['line']}", f"{problem['message']}; {problem['fix']}"
 
 
+def job_rows(details: dict[str, Any]) -> dict[str, str]:
+    rows = clue_rows(details["clues"])
+    if job := details.get("job"):
+        rows["job"] = f"{job['id']} of {job['owner']} in {job['partition']}, {job['state']}"
+        rows["limits"] = ", ".join(f"{name} {value}" for name, value in job["limits"].items())
+        rows["hosts"] = fold(job["nodes"]) or rows.get("hosts", "")
+    return {label: text for label, text in rows.items() if text}
+
+
+def findings(results: list[dict[str, Any]], with_passes: bool = False) -> list[str]:
+    """One line for each distinct answer, the worst first."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for result in (each for each in results if each["status"] in _WORST_FIRST[: 5 if with_passes else 4]):
+        if result["status"] != "skip" or with_passes or result["check"].startswith("live."):
+            said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
+            alike.setdefault(said, []).append(result["host"])
+    lines = []
+    for said in sorted(alike, key=lambda said: _WORST_FIRST.index(said[0])):
+        status, check, expected, actual, message, fix = said
+        found = f"expected {expected}, found {actual}" if expected and actual and status == "fail" else actual
+        parts = filter(None, (found, message, fix and f"fix: {fix}"))
+        lines.append(f"{status} {check} on {fold(alike[said])}: {'; '.join(parts)}")
+    return _cut(lines)
+
+
+def _cut(lines: list[str], most: int = _MOST_LISTED) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most} more; see --format json"]
+
+
+def changes(details: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    """A sentence about each earlier run, and the lines that differ from it."""
+    if not (changed := details.get("changed")):
+        return
+    if not changed["runs"]:
+        yield f"No run of these nodes is saved from before {changed['before']}, so what changed is not known.", []
+    for run in changed["runs"]:
+        when = f"{datetime.fromtimestamp(run['started'], UTC):%Y-%m-%d %H:%M} UTC"
+        since = f"on {fold(run['hosts'])} since run {run['run']} ({when}), the last before {changed['before']}"
+        lines = []
+        for change in run["changes"][: 3 * _MOST_LISTED]:
+            lines += [f"{change['subject']} on {fold(change['hosts'])}"]
+            lines += (f"  {line}" for line in _cut(change["diff"].splitlines()))
+        if (more := len(run["changes"]) - 3 * _MOST_LISTED) > 0:
+            lines.append(f"and {more} more; see --format json")
+        yield (f"Changed {since}:" if lines else f"Nothing that both runs read has changed {since}."), lines
+
+
 def conclusion(details: dict[str, Any]) -> str:
     causes, logs = details["causes"], details["logs"]
     read = [f"{counted(sum(log['lines'] for log in logs), 'line')} of {counted(len(logs), 'log')}"] if logs else []
-    what = " and ".join(read + (["the job script"] if details["script"] else []))
+    read += ["the job script"] if details["script"] else []
+    read += ["Slurm's record of the job"] if details.get("job") else []
+    tried = details.get("environment") or ()
+    read += ["the job's environment"] if any(each["status"] in ("pass", "fail") for each in tried) else []
+    if not (what := " and ".join(read)):
+        return "Nothing could be checked."
     if not causes:
         return f"No failure was found in {what}."
-    if all(cause["verdict"] == "suspected" for cause in causes):
-        return f"This rests on {what}; it has not been confirmed on the nodes."
-    return f"This rests on {what}, and on checks of the nodes."
+    if any(cause["findings"] or cause["verdict"] != "suspected" for cause in causes):
+        return f"This rests on {what}, and on what the cluster answered."
+    return f"This rests on {what}; it has not been confirmed on the nodes."

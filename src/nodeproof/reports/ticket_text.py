@@ -6,7 +6,7 @@ from typing import Any
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.reports.as_text import printable
-from nodeproof.reports.ticket import FAULTS, clue_rows, conclusion, script_problems
+from nodeproof.reports.ticket import FAULTS, changes, conclusion, findings, job_rows, script_problems
 from nodeproof.results import Run
 
 _COLOURS = {"suspected": "33", "confirmed": "31", "cleared": "32"}
@@ -20,6 +20,11 @@ def _rows(rows: dict[str, str]) -> Iterator[str]:
             yield f"  {label:10}  " + f"\n{_INDENT}".join(lines)
 
 
+def _items(label: str, texts: list[str]) -> Iterator[str]:
+    for index, text in enumerate(texts):
+        yield from _rows({"" if index else label: text})
+
+
 def _cause(cause: dict[str, Any], colour: bool) -> Iterator[str]:
     verdict = cause["verdict"].upper()
     verdict = f"\x1b[{_COLOURS[cause['verdict']]}m{verdict}\x1b[0m" if colour else verdict
@@ -28,9 +33,14 @@ def _cause(cause: dict[str, Any], colour: bool) -> Iterator[str]:
     for index, evidence in enumerate(cause["evidence"]):
         label = _INDENT if index else "  evidence".ljust(len(_INDENT))
         yield label + printable(f"{evidence['file']}:{evidence['line']}: {evidence['text']}")
-    tests = [*cause["checks"], *(f"live {test}" for test in cause["live"])]
-    advice = {"why": cause["explanation"], "admin": cause["admin"], "user": cause["workaround"]}
-    yield from _rows(advice | {"checks": ", ".join(tests)})
+    yield from _rows({"verdict": cause["reason"]})
+    yield from _items("nodes", findings(cause["findings"]))
+    yield from _items("assumed", cause["assumed"])
+    yield from _rows({"why": cause["explanation"]})
+    if cause["verdict"] != "cleared":
+        yield from _rows({"admin": cause["admin"], "user": cause["workaround"]})
+    if not cause["reason"]:
+        yield from _rows({"checks": ", ".join([*cause["checks"], *(f"live {test}" for test in cause["live"])])})
     yield ""
 
 
@@ -39,6 +49,10 @@ def render(run: Run, colour: bool = False) -> str:
     lines = [line for cause in details["causes"] for line in _cause(cause, colour)]
     if problems := [printable(f"  {where}: {what}") for where, what in script_problems(details)]:
         lines += ["The job script", *problems, ""]
-    if rows := clue_rows(details["clues"]):
+    if tried := findings(details.get("environment", []), with_passes=True):
+        lines += ["The job's environment", *(printable(f"  {line}") for line in tried), ""]
+    for sentence, differing in changes(details):
+        lines += [printable(sentence), *(printable(f"  {line}") for line in differing), ""]
+    if rows := job_rows(details):
         lines += ["The job", *_rows(rows), ""]
     return "\n".join([*lines, *map(printable, details["notes"]), conclusion(details)]) + "\n"

@@ -11,6 +11,7 @@ from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Role
+from nodeproof.resources.ticket import with_inquiries
 from nodeproof.secrecy import Secrets
 from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
@@ -19,6 +20,7 @@ from nodeproof.site.inventory_files import load_inventory
 from nodeproof.site.own_kinds import load_own_kinds
 from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
 from nodeproof.site.roles import RoleLibrary, merge
+from nodeproof.site.saved_tickets import load_saved_tickets
 from nodeproof.site.secret_sources import DECOY, SecretSources
 from nodeproof.site.settings import Settings, load_settings
 from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
@@ -235,6 +237,8 @@ def _load(
     everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host})
     if not everyone:
         raise InputError("no play matches a host of the inventory", Where(display(playbook)))
+    if saved := load_saved_tickets(directory, inventory.hosts, next(iter(everyone))):
+        everyone = {host: replace(each, role=with_inquiries(host, each.role, saved)) for host, each in everyone.items()}
     chosen = everyone if limit is None else patterns.select(inventory, limit)
     targets = {host: everyone[host] for host in chosen if host in everyone}
     if not targets:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from nodeproof.results import Result
 from nodeproof.tickets.clues import Clues, Peer, is_this_host
 from nodeproof.tickets.knowledge import UNRECOGNISED, Knowledge, KnownCause, Sign
 from nodeproof.tickets.reading import Line
@@ -45,6 +46,12 @@ class Cause:
     peers: list[Peer] = field(default_factory=list)
     """The addresses and ports in the evidence."""
     verdict: Literal["suspected", "confirmed", "cleared"] = "suspected"
+    reason: str = ""
+    """Why it has that verdict, once the nodes were asked."""
+    findings: list[Result] = field(default_factory=list)
+    """What the nodes answered."""
+    assumed: list[str] = field(default_factory=list)
+    """What was judged although no role asks for it."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -54,7 +61,10 @@ class Cause:
             "evidence": [asdict(evidence) for evidence in self.evidence],
             "peers": [peer._asdict() for peer in self.peers],
             "weight": self.weight,
-            **self.known.model_dump(exclude={"signs", "explains"}),
+            "reason": self.reason,
+            "findings": [asdict(result) for result in self.findings],
+            "assumed": self.assumed,
+            **self.known.model_dump(include={"title", "fault", "explanation", "admin", "workaround", "checks", "live"}),
         }
 
 

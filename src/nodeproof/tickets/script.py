@@ -47,6 +47,7 @@ class Requests:
     partitions: list[str] = field(default_factory=list)
     nodes: int | None = None
     """The least that it accepts."""
+    most_nodes: int | None = None
     tasks: int | None = None
     tasks_per_node: int | None = None
     cpus_per_task: int | None = None
@@ -73,6 +74,10 @@ class JobScript:
     ports: dict[int, int] = field(default_factory=dict)
     """Each fixed port, with the line that first names it."""
     problems: list[Problem] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list, repr=False)
+
+    def problem(self, kind: str, line: int, message: str, fix: str) -> Problem:
+        return Problem(kind, line, self.lines[line - 1].strip(), message, fix)
 
 
 def _count(text: str) -> int | None:
@@ -85,7 +90,7 @@ def _megabytes(text: str) -> int | None:
     return -(-(int(size[1]) << 10 * "KMGT".index(size[2] or "M")) // 1024)
 
 
-def _minutes(text: str) -> int | None:
+def minutes_of(text: str) -> int | None:
     if not (time := re.fullmatch(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})", text)):
         return None
     parts = [int(part) for part in time[2].split(":")]
@@ -105,6 +110,7 @@ def _requests(options: dict[str, Setting]) -> Requests:
     return Requests(
         partitions=list(filter(None, given("partition").split(","))),
         nodes=_count(given("nodes")),
+        most_nodes=_count(given("nodes").rpartition("-")[2]),
         tasks=_count(given("ntasks")),
         tasks_per_node=_count(given("ntasks-per-node") or given("tasks-per-node")),
         cpus_per_task=_count(given("cpus-per-task")),
@@ -115,7 +121,7 @@ def _requests(options: dict[str, Setting]) -> Requests:
         memory_mb=_megabytes(given("mem")),
         memory_per_cpu_mb=_megabytes(given("mem-per-cpu")),
         memory_per_gpu_mb=_megabytes(given("mem-per-gpu")),
-        minutes=_minutes(given("time")),
+        minutes=minutes_of(given("time")),
         exclusive="exclusive" in options and not given("exclusive"),
     )
 
@@ -149,11 +155,11 @@ def _without_here_documents(lines: list[str]) -> list[str]:
 class _Reader:
     def __init__(self, file: str, text: str) -> None:
         self.script, self.text = JobScript(file), text
-        self.lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+        self.lines = self.script.lines = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
         self.variables: dict[str, str] = {}
 
     def _problem(self, kind: str, number: int, message: str, fix: str) -> None:
-        self.script.problems.append(Problem(kind, number, self.lines[number - 1].strip(), message, fix))
+        self.script.problems.append(self.script.problem(kind, number, message, fix))
 
     def _check_file(self) -> None:
         if self.text.startswith("\ufeff"):

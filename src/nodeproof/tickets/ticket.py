@@ -50,18 +50,21 @@ def _script_as_json(script: JobScript) -> dict[str, Any]:
     }
 
 
-def _blame_script(script: JobScript, causes: list[Cause], knowledge: Knowledge) -> None:
+def blame_script(script: JobScript, causes: list[Cause], knowledge: Knowledge) -> Cause:
     """What the logs show comes first: a flaw in the script need not be what failed the job."""
     if not (cause := next((cause for cause in causes if cause.cause == _SCRIPTS_CAUSE), None)):
         causes.append(cause := Cause(_SCRIPTS_CAUSE, knowledge.causes[_SCRIPTS_CAUSE], []))
     lines = dict.fromkeys(Line(script.file, problem.line, problem.text) for problem in script.problems)
-    cause.evidence += map(evidence_of, list(lines)[:5])
+    cause.evidence += [each for each in map(evidence_of, list(lines)[:5]) if each not in cause.evidence]
+    return cause
 
 
-def read_ticket(paths: Sequence[Path], knowledge: Knowledge, script_path: Path | None = None) -> Ticket:
-    script, logs = read_script(script_path) if script_path else None, logs_at(paths)
+def read_ticket(
+    paths: Sequence[Path], knowledge: Knowledge, script_path: Path | None = None, more: Sequence[Log] = ()
+) -> Ticket:
+    script, logs = read_script(script_path) if script_path else None, [*logs_at(paths), *more]
     found = read_logs(logs, knowledge)
     causes = diagnose(found, knowledge)
     if script and script.problems:
-        _blame_script(script, causes, knowledge)
+        blame_script(script, causes, knowledge)
     return Ticket(logs, found.clues, causes, script, found.notes)

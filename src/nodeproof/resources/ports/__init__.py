@@ -88,6 +88,8 @@ def _admitted(
     if verdict.status is not Status.FAIL:
         return replace(verdict, remedy=Remedy())
     fix = needs.allow_line(ports, shut) + ("" if verdict.remedy else f"; {verdict.fix}")
+    if verdict.remedy and not from_roles.not_allowed(needed, shut, needs.firewall_of(node.role)):
+        fix = "apply the role's firewall.allow"
     verdict = replace(verdict, fix=fix, remedy=Remedy())
     surely = needs.declared_networks(node.name, node.fleet) or (
         len(shut) == len(networks) and node.fleet.once(needs.is_cluster)

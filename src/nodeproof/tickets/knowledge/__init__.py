@@ -1,5 +1,6 @@
 """What is known about failures: the YAML files beside this one, then a site's own."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from pydantic import Field, PlainValidator
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.resources.schema import Schema, one_or_many, scalar
+from nodeproof.site.saved_tickets import specs_of
 from nodeproof.site.source import as_input_errors, as_map, display, load_yaml
 from nodeproof.site.validation import convert
 from nodeproof.tickets.phrases import Phrase, spellings
@@ -19,6 +21,13 @@ SEVERAL_HOSTS = "several-hosts"
 Patterns = Annotated[list[Annotated[Any, PlainValidator(lambda value: spellings(scalar(value)))]], one_or_many]
 Names = Annotated[list[Annotated[str, PlainValidator(scalar)]], one_or_many]
 Sentences = Annotated[str, PlainValidator(scalar)]
+Tests = Annotated[list[Literal["ports", "rdma", "collective"]], one_or_many]
+
+
+def _fragment(written: Any) -> Any:
+    """Validated, but kept as it was written: a saved ticket repeats it."""
+    specs_of(written)
+    return json.loads(json.dumps(written))
 
 
 class Sign(Schema):
@@ -45,8 +54,19 @@ class KnownCause(Schema):
     workaround: Sentences = ""
     """What the user can do meanwhile."""
     checks: Names = []
-    """Globs over the ids of the checks that would settle it."""
-    live: Annotated[list[Literal["ports", "rdma", "collective"]], one_or_many] = []
+    """Globs over the ids of checks whose failure confirms it."""
+    needs: Annotated[dict[str, Any], PlainValidator(_fragment)] = {}
+    """Part of a role: what a job needs, whatever the hosts' own roles ask."""
+    live: Tests = []
+    """Tests that run unless the checks confirm it. While one fails, it is not cleared."""
+    confirmed_by: Tests = []
+    """Those of them whose result `live.TEST`, if it fails, confirms it."""
+    cleared_by: Names = []
+    """Globs that must each match a pass on every host. With none, the nodes cannot clear it."""
+    between_nodes: bool = False
+    """The fault may be on any node of the job, and not only on one that complains."""
+    job_states: Names = []
+    """Slurm's states of a job that confirm it."""
     explains: Names = []
     """Causes whose signs this one also brings about. They are not named beside it, unless they weigh more."""
     signs: list[Sign] = []

@@ -7,8 +7,6 @@ causes:
     workaround: >-
       Start at the lines shown, on the rank that failed first; the other ranks' errors follow from it. A run on one
       GPU often gives a clearer message.
-    checks: [gpu.*, network.*, limits.*]
-    live: [collective]
     explains: [firewall, rdma-link, time-limit, slurm-gres]
     signs:
       - weight: 7

@@ -11,8 +11,6 @@ causes:
     workaround: >-
       Start the container with --nv or --gpus all, keep CUDA's stubs folder off LD_LIBRARY_PATH, and link libcuda.so
       to libcuda.so.1 in a folder on that path.
-    checks: [gpu.*, modules.*]
-    live: [collective]
     explains: [slurm-gres, driver-too-old]
     signs:
       - weight: 8
@@ -45,7 +43,6 @@ causes:
     explanation: The job was built for a newer CUDA than the node's driver supports.
     admin: Upgrade the driver (role key `gpu.driver`), or on data-centre GPUs install NVIDIA's cuda-compat package.
     workaround: Install a build for a CUDA no newer than the "CUDA Version" that nvidia-smi shows on the node.
-    checks: [gpu.*]
     explains: [driver-missing, slurm-gres, gpu-arch]
     signs:
       - weight: 8
@@ -73,7 +70,6 @@ causes:
       upgrade without a reboot, or when a container brings its own libcuda.
     admin: Drain and reboot the node, and keep unattended upgrades away from the driver's packages.
     workaround: Avoid the node with --exclude, and take any cuda/compat folder off LD_LIBRARY_PATH.
-    checks: [gpu.*]
     explains: [driver-missing, driver-too-old, slurm-gres, gpu-hardware]
     signs:
       - weight: 9
@@ -94,8 +90,6 @@ causes:
       looks healthy. Its version must equal the driver's.
     admin: Install the nvidia-fabricmanager of the driver's exact version, and enable and start its service.
     workaround: Avoid the node with --exclude. If only NVLS fails, set NCCL_NVLS_ENABLE=0.
-    checks: [gpu.*, services.*]
-    live: [collective]
     explains: [driver-missing, driver-mismatch, slurm-gres]
     signs:
       - weight: 9
@@ -118,8 +112,6 @@ causes:
       Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. If the fault returns, run
       `dcgmi diag -r 3` and have the GPU replaced.
     workaround: Resubmit from the last checkpoint, with the node in --exclude.
-    checks: [gpu.*]
-    live: [collective]
     explains: [firewall, rdma-link, driver-missing, slurm-gres, application]
     signs:
       - weight: 9
@@ -144,7 +136,6 @@ causes:
     workaround: >-
       Install a build that covers this GPU's compute capability, rebuild extensions with it in TORCH_CUDA_ARCH_LIST,
       or ask for another GPU type.
-    checks: [gpu.*]
     explains: [application]
     signs:
       - weight: 8
@@ -165,7 +156,6 @@ causes:
     explanation: The user's environment holds a CPU-only build, which sees no GPU on any node.
     admin: Nothing on the nodes.
     workaround: Reinstall the framework's CUDA build. For PyTorch, `torch.version.cuda` must not be None.
-    checks: [gpu.*]
     explains: [slurm-gres, driver-missing, application]
     signs:
       - weight: 8
@@ -189,8 +179,6 @@ causes:
       when a module's copy hides the environment's.
     admin: Keep one NCCL version on all nodes (role key `nccl.version`).
     workaround: Use one environment on every node, and take other copies of libnccl off LD_LIBRARY_PATH and LD_PRELOAD.
-    checks: [nccl.*]
-    live: [collective]
     explains: [firewall, application]
     signs:
       - weight: 8

@@ -9,8 +9,6 @@ causes:
       Allow TCP from the cluster's networks on every node, the head node too: the rendezvous port and all of
       net.ipv4.ip_local_port_range (role key `firewall.allow`).
     workaround: Keep the job on one node. A fixed port is not enough, since NCCL and gloo also listen on random ones.
-    checks: [firewall.*, ports.*, sysctl.net.ipv4.ip_local_port_range]
-    live: [ports, collective]
     signs:
       - weight: 7
         match:
@@ -69,8 +67,6 @@ causes:
     workaround: >-
       Give addresses, not names: MASTER_ADDR or torchrun --local-addr, GLOO_SOCKET_IFNAME, dask --interface,
       ray start --node-ip-address.
-    checks: [network.hostname, network.peer_names]
-    live: [ports]
     explains: [firewall, wrong-interface]
     signs:
       - weight: 8
@@ -119,8 +115,6 @@ causes:
     workaround: >-
       Set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME (for Open MPI, btl_tcp_if_include) to the interface that
       `ip route get PEER` shows.
-    checks: [nccl.*, network.*]
-    live: [ports, collective]
     explains: [firewall]
     signs:
       - weight: 8
@@ -172,8 +166,6 @@ causes:
       See who holds the port (`ss -ltnp`) and end leftovers of earlier jobs. Widen net.ipv4.ip_local_port_range, and
       list well-known ports in net.ipv4.ip_local_reserved_ports.
     workaround: Derive the port from the job's id, as in MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000)).
-    checks: [sysctl.net.ipv4.ip_local_port_range, sysctl.net.ipv4.ip_local_reserved_ports, ports.*]
-    live: [ports]
     explains: [firewall]
     signs:
       - weight: 7

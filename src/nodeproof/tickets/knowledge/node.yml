@@ -7,8 +7,6 @@ causes:
       it is told otherwise.
     admin: Enlarge /dev/shm, clear what earlier jobs left in it, and raise the container runtime's default.
     workaround: Give the container --shm-size=8g or --ipc=host, or use fewer data loader workers.
-    checks: [network.min_shm_mb, mounts.*]
-    live: [collective]
     explains: [storage, host-oom, application]
     signs:
       - weight: 8
@@ -37,7 +35,6 @@ causes:
     explanation: Sockets and shared tensors each take a descriptor, and large jobs need far more than the usual 1024.
     admin: Raise nofile for logins and for slurmd (role key `limits.nofile`).
     workaround: Put `ulimit -n $(ulimit -Hn)` in the job script, or use fewer data loader workers.
-    checks: [limits.nofile*, sysctl.fs.*]
     explains: [firewall, shm-size, application]
     signs:
       - weight: 9
@@ -54,7 +51,6 @@ causes:
     explanation: The job used more RAM (not GPU memory) than it asked for, or than the node has, and was killed.
     admin: Compare MaxRSS with ReqMem in sacct. If the job asked for nothing, see whether the default is too small.
     workaround: Ask for more with --mem, or use fewer data loader workers and processes per node.
-    checks: [slurm.*]
     explains: [firewall, rdma-link, application]
     signs:
       - weight: 8
@@ -88,7 +84,6 @@ causes:
     explanation: The job could not read or write a file, because a disk or quota is full or a mount is broken.
     admin: Look at free space, inodes and quotas for the path, and at the mount on the node.
     workaround: Free some space, or write checkpoints and caches to another file system.
-    checks: [mounts.*]
     signs:
       - weight: 7
         match:

@@ -11,8 +11,6 @@ causes:
     workaround: >-
       Put `ulimit -l unlimited` in the job script, or give the container --ulimit memlock=-1. NCCL_IB_DISABLE=1
       avoids RDMA, at a cost in speed.
-    checks: [limits.memlock*]
-    live: [rdma, collective]
     explains: [rdma-stack, gpudirect, rdma-link]
     signs:
       - weight: 9
@@ -48,8 +46,6 @@ causes:
     workaround: >-
       Set NCCL_IB_HCA to the devices that `show_gids` lists with an address. Before NCCL 2.21, set
       NCCL_IB_GID_INDEX to their RoCE v2 index.
-    checks: [rdma.*, nccl.*]
-    live: [rdma, collective]
     explains: [rdma-link, rdma-stack, firewall]
     signs:
       - weight: 8
@@ -75,8 +71,6 @@ causes:
       Look at the ports' state and error counters on both ends (ibstat, perfquery) and at the subnet manager. Drain
       the node until the link is mended.
     workaround: Avoid the nodes with --exclude. NCCL_IB_TIMEOUT=22 rides out short losses.
-    checks: [rdma.*]
-    live: [rdma, collective]
     explains: [firewall, rdma-stack]
     signs:
       - weight: 8
@@ -110,8 +104,6 @@ causes:
       Install rdma-core with the cards' provider, load ib_uverbs and the cards' driver, and pass /dev/infiniband
       into containers.
     workaround: Install rdma-core in the container. NCCL_IB_DISABLE=1 avoids RDMA, at a cost in speed.
-    checks: [rdma.*, packages.*, modules.*]
-    live: [rdma, collective]
     signs:
       - weight: 7
         match:
@@ -147,8 +139,6 @@ causes:
       the IOMMU is in the way.
     admin: Load nvidia-peermem, turn ACS off on the PCIe switches, and boot with iommu=pt.
     workaround: NCCL_NET_GDR_LEVEL=LOC and NCCL_P2P_DISABLE=1 go through host memory instead, at a cost in speed.
-    checks: [modules.*, gpu.*, rdma.*]
-    live: [collective]
     explains: [rdma-link, memlock-limit, rdma-stack]
     signs:
       - weight: 8

@@ -7,7 +7,6 @@ causes:
       Run `munge -n | ssh NODE unmunge`. Give all nodes one munge.key and the same user ids, synchronise their
       clocks, and restart munge and slurmd.
     workaround: Avoid the node with --exclude.
-    checks: [slurm.*, network.max_clock_skew_s, services.*]
     explains: [firewall, node-failure]
     signs:
       - weight: 9
@@ -30,7 +29,6 @@ causes:
       so sees none.
     admin: Make GresTypes, the node's Gres= and gres.conf agree with nvidia-smi, then resume the node.
     workaround: Ask for GPUs with --gres=gpu:N, using a partition, type and count that `sinfo -o "%P %G"` lists.
-    checks: [slurm.*, gpu.count]
     signs:
       - weight: 8
         match:
@@ -60,7 +58,6 @@ causes:
       Use select/cons_tres with a default memory per CPU, and no OverSubscribe=EXCLUSIVE on the partition (role keys
       `slurm.sharing`, `slurm.default_mem_per_cpu_mb`).
     workaround: Always give --mem, and leave out --exclusive.
-    checks: [slurm.*]
     signs:
       - weight: 4
         match:
@@ -93,8 +90,6 @@ causes:
     explanation: Slurm gave up on a node of the job. It crashed, rebooted, lost its network or failed its prolog.
     admin: See the reason in `sinfo -R`, then the node's slurmd and kernel logs and its BMC's event log.
     workaround: Resubmit from the last checkpoint; --requeue does so by itself.
-    checks: [connection, slurm.*, gpu.*]
-    live: [ports]
     explains: [firewall, rdma-link]
     signs:
       - weight: 7

@@ -1,0 +1,88 @@
+"""tickets/NAME.yml: the checks of settled tickets, which every `check` repeats. No template in them is rendered."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator
+
+from nodeproof.errors import Where, did_you_mean
+from nodeproof.formats import FormatError, hostlist
+from nodeproof.resources import KINDS, require_check_glob
+from nodeproof.resources.schema import BadKey, Line, Schema, one_or_many, scalars
+from nodeproof.resources.ticket import KEY, Inquiry
+from nodeproof.site.source import Map, Tree, display, load_yaml
+from nodeproof.site.validation import convert
+
+FOLDER = "tickets"
+_ONLY_IN_ROLES = (KEY, "files")
+
+
+def _hosts(written: Any) -> frozenset[str]:
+    try:
+        return frozenset(host for text in scalars(written) for host in hostlist.expand(text))
+    except FormatError as error:
+        raise ValueError(str(error)) from None
+
+
+def specs_of(fragment: Any) -> dict[str, Any]:
+    if not isinstance(fragment, Map):
+        raise ValueError("expected part of a role, like `limits: {memlock: unlimited}`")
+    known = [key for key in KINDS if key not in _ONLY_IN_ROLES]
+    for key in fragment:
+        if key not in known:
+            raise BadKey(key, f"'{key}' cannot be needed{did_you_mean(key, known)}")
+    return {str(key): convert(KINDS[key].schema, tree, key, key.where) for key, tree in fragment.items()}
+
+
+def _glob(text: Any) -> str:
+    (glob,) = scalars(text)
+    require_check_glob(glob, "checks", getattr(text, "where", None))
+    return glob
+
+
+Hosts = Annotated[frozenset[str], PlainValidator(_hosts)]
+
+
+def _some(hosts: frozenset[str]) -> frozenset[str]:
+    if not hosts:
+        raise ValueError("names no host")
+    return hosts
+
+
+class SavedCause(Schema):
+    hosts: Annotated[Hosts, AfterValidator(_some)]
+    """Where the checks run. Hosts that have left the inventory are passed over."""
+    beside: Hosts = frozenset()
+    """Hosts that the checks also read, such as Slurm's controller."""
+    checks: Annotated[list[Annotated[str, PlainValidator(_glob)]], one_or_many, Field(min_length=1)]
+    """Globs over check ids."""
+    needs: Annotated[dict[str, Any], PlainValidator(specs_of)] = {}
+    """Part of a role, laid over each host's own for these checks alone. It is never applied."""
+    job_env: dict[Line, Line] = {}
+    """The job's NCCL settings."""
+
+
+class SavedTicket(Schema):
+    causes: Annotated[dict[Line, SavedCause], Field(min_length=1)]
+
+
+def inquiries_in(tree: Tree, where: Where, prefix: str = "") -> list[Inquiry]:
+    causes: Mapping[str, SavedCause] = convert(SavedTicket, tree, "", where).causes
+    return [
+        Inquiry(prefix + name, cause.hosts, cause.beside, tuple(cause.checks), cause.needs, cause.job_env)
+        for name, cause in causes.items()
+    ]
+
+
+def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: str) -> list[Inquiry]:
+    """One whose hosts are all gone is reported on `first_host`."""
+    inquiries = []
+    for path in sorted((directory / FOLDER).glob("[!.]*.yml")):
+        for inquiry in inquiries_in(load_yaml(path), Where(display(path)), f"{path.stem}."):
+            if any(host in inventory for host in inquiry.hosts):
+                inquiries.append(inquiry)
+            else:
+                inquiries.append(replace(inquiry, hosts=frozenset([first_host]), retired=f"{FOLDER}/{path.name}"))
+    return inquiries

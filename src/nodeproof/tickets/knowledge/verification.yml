@@ -1,0 +1,113 @@
+# How the nodes confirm or clear each cause. `python` and `container.libcuda` are the results of --python and
+# --exec-prefix. A cause without `cleared_by` can have happened on nodes that are well now.
+causes:
+  application:
+    live: [collective]
+
+  driver-missing:
+    checks: [gpu.count, gpu.driver, gpu.libcuda]
+    needs: {gpu: {driver: ">=1"}} # any driver, whichever the role prefers
+    cleared_by: [gpu.driver, gpu.libcuda, container.libcuda]
+  driver-too-old:
+    checks: [gpu.cuda.driver]
+    needs: {gpu: {}}
+    cleared_by: [python]
+  driver-mismatch:
+    checks: [gpu.driver.installed]
+    needs: {gpu: {}}
+    cleared_by: [gpu.driver.installed]
+  fabric-manager:
+    checks: [gpu.fabric, gpu.fabric_manager]
+    needs: {gpu: {}}
+    live: [collective]
+    cleared_by: [gpu.fabric_manager]
+  gpu-hardware:
+    checks: [gpu.bus, gpu.ecc, gpu.remapped_rows, gpu.recovery, gpu.nvlink, gpu.xid]
+    needs: {gpu: {}}
+    live: [collective]
+    cleared_by: [gpu.bus, gpu.xid, live.collective.nccl]
+  gpu-arch:
+    cleared_by: [python]
+  cpu-only-build:
+    cleared_by: [python]
+  nccl-version:
+    checks: [nccl.version]
+
+  firewall:
+    checks: [ports.ephemeral, ports.fixed, ports.srun, ports.slurmctld, ports.slurmd, ports.slurm]
+    needs: {ports: {}, network: {}}
+    live: [ports]
+    confirmed_by: [ports]
+    cleared_by: [ports.ephemeral, live.ports]
+    between_nodes: true
+  hostname-resolution:
+    checks: [network.hostname, network.peer_names]
+    needs: {network: {hostname: routable}}
+    cleared_by: [network.hostname, network.peer_names]
+    between_nodes: true
+  wrong-interface:
+    checks: [nccl.interface, nccl.sockets, network.cluster_subnet]
+    needs: {nccl: {}}
+    live: [collective]
+    cleared_by: [nccl.interface, live.collective.nccl]
+    between_nodes: true
+  port-conflict:
+    checks: [sysctl.net.ipv4.ip_local_port_range, sysctl.net.ipv4.ip_local_reserved_ports, ports.reserved]
+    needs: {ports: {}}
+
+  shm-size:
+    checks: [network.min_shm_mb]
+    needs: {network: {min_shm_mb: 1024}}
+  open-files-limit:
+    checks: [limits.nofile]
+    needs: {limits: {nofile: 65536}}
+    cleared_by: [limits.nofile]
+  host-oom:
+    job_states: [OUT_OF_MEMORY]
+  storage:
+    checks: [mounts.*]
+
+  memlock-limit:
+    checks: [limits.memlock]
+    needs: {limits: {memlock: unlimited}}
+    live: [rdma]
+    cleared_by: [limits.memlock]
+  rdma-gid:
+    checks: [nccl.gid, nccl.hcas, rdma.*.gids]
+    needs: {nccl: {}}
+    live: [rdma, collective]
+    cleared_by: [nccl.hcas, live.collective.nccl]
+    between_nodes: true
+  rdma-link:
+    checks: [rdma.*.counters, rdma.*.subnet_manager, rdma.*.mtu]
+    needs: {rdma: {devices: {"*": {state: any}}}}
+    live: [rdma]
+    cleared_by: [rdma.*.counters, live.rdma]
+    between_nodes: true
+  rdma-stack:
+    checks: [rdma.*.access, rdma.modules.*, packages.rdma-core, nccl.hcas]
+    needs: {rdma: {devices: {"*": {state: any}}}, nccl: {}}
+    live: [rdma]
+    cleared_by: [rdma.*.access, live.rdma]
+  gpudirect:
+    checks: [rdma.gpu_direct, rdma.*.acs, modules.nvidia_peermem]
+    live: [collective]
+    cleared_by: [rdma.gpu_direct, live.collective.nccl]
+
+  slurm-auth:
+    checks: [network.max_clock_skew_s, services.munge]
+    needs: {network: {max_clock_skew_s: 300}} # how long munge's credentials last
+    between_nodes: true
+  slurm-gres:
+    checks: [slurm.gres, gpu.count]
+    needs: {slurm: {gres: true}}
+    cleared_by: [slurm.gres]
+  slurm-sharing:
+    checks: [slurm.sharing]
+    needs: {slurm: {sharing: shared, partitions: {}}}
+    cleared_by: [slurm.*sharing]
+  time-limit:
+    job_states: [TIMEOUT]
+  node-failure:
+    checks: [gpu.bus, gpu.ecc, gpu.recovery, gpu.xid]
+    job_states: [NODE_FAIL, BOOT_FAIL]

@@ -1,0 +1,30 @@
+"""What changed on a job's nodes since they were last seen before it."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from nodeproof.history import differences
+from nodeproof.history.store import History
+from nodeproof.resources import ticket
+from nodeproof.results import Run, kind_of
+
+_WITH_FACTS = ("check", "nightly", "plan", "apply", "ticket")
+
+
+def changes_since(before: float, now: Run, hosts: Collection[str], history: History) -> list[dict[str, Any]]:
+    """For each earlier run that was the last for some of `hosts`: those hosts, and what differs on them."""
+    by_run: dict[str, list[str]] = defaultdict(list)
+    for host, visits in history.past(hosts).visits.items():
+        seen = (each for each in visits if each.command in _WITH_FACTS and "connection" not in each.statuses)
+        if last := next((each for each in seen if each.started < before), None):
+            by_run[last.run].append(host)
+    comparisons = []
+    for name, own in by_run.items():
+        old, alike = history.load(name, True, set(own)), defaultdict(list)
+        for change in differences.between(old, now):
+            if change.host in own and kind_of(change.check) not in (ticket.KEY, "live"):
+                alike[change.check, change.diff].append(change.host)
+        changes = [{"subject": subject, "hosts": each, "diff": diff} for (subject, diff), each in alike.items()]
+        comparisons.append({"run": name, "started": old.started, "hosts": own, "changes": changes})
+    return comparisons

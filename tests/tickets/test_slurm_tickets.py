@@ -1,0 +1,95 @@
+"""Tickets about real Slurm jobs."""
+
+import pytest
+
+from nodeproof.errors import InputError
+from nodeproof.triage.job import parse_job
+from support.proofs import eventually, job_state, submit
+
+# Registering memory for RDMA is bound by the same limit. The wording is NCCL's; the failure is the kernel's.
+PIN = """
+import ctypes, os, socket, sys
+libc, buffer = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(2 << 20)
+if libc.mlock(buffer, len(buffer)):
+    why = os.strerror(ctypes.get_errno())
+    sys.exit(f"{socket.gethostname()}:1:1 [0] NCCL WARN Call to ibv_reg_mr failed with error {why}")
+"""
+
+
+@pytest.fixture(scope="module")
+def lab(start_module_lab):
+    return start_module_lab(slurm=True)
+
+
+def finished(lab, command, options=""):
+    job = submit(lab, f"-n1 {options}", command)
+    return job, eventually(lambda: (state := job_state(lab, job).split()[0]) in ("FAILED", "COMPLETED") and state)
+
+
+def verdicts(outcome):
+    return [(cause["cause"], cause["verdict"]) for cause in outcome.json["causes"]]
+
+
+def test_a_job_under_a_low_memlock_is_confirmed_and_then_cleared(lab, admin):
+    lab.run("cn01", "cat > /tmp/pin.py; prlimit --pid $(pgrep -o -x slurmd) --memlock=65536:", PIN)
+    job, state = finished(lab, "srun python3 /tmp/pin.py")
+    assert state == "FAILED"
+    admin.declare("limits: {memlock: 4096}")
+    found = admin.run("ticket", "--job", job)
+    assert (found.status, verdicts(found)) == (1, [("memlock-limit", "confirmed")])
+    assert found.json["causes"][0]["evidence"][0]["file"] == f"/tmp/slurm-{job}.out"
+    assert [found.json["job"][key] for key in ("owner", "state", "nodes")] == ["alice", "FAILED", ["cn01"]]
+
+    assert admin.apply().status == 0
+    assert finished(lab, "srun python3 /tmp/pin.py")[1] == "COMPLETED"
+    # The role asks for less than RDMA jobs need, and a namespace node cannot be given more.
+    assert verdicts(admin.run("ticket", "--job", job)) == [("memlock-limit", "confirmed")]
+    admin.write("tickets/knowledge/site.yml", "causes: {memlock-limit: {needs: {limits: {memlock: 4096}}}}")
+    mended = admin.run("ticket", "--job", job, "--no-live")  # `live rdma` needs a real device
+    assert (mended.status, verdicts(mended)) == (0, [("memlock-limit", "cleared")]), mended.json["causes"][0]["reason"]
+
+
+def test_a_jobs_output_is_read_only_as_its_owner(lab, admin):
+    job, _ = finished(lab, "true", "-J 'x UserId=root(0)'")
+    lab.run("cn01", f"umask 077; echo 'KeyError: private' > /tmp/roots; ln -sf /tmp/roots /tmp/slurm-{job}.out")
+    found = admin.declare("{}").run("ticket", "--job", job)
+    assert (verdicts(found), "private" in found.stdout) == ([], False)
+    assert f"/tmp/slurm-{job}.out cannot be read as alice" in found.json["notes"][0]
+    assert "Permission denied" in found.json["notes"][0]
+    assert "Slurm knows no job 9999" in admin.run("ticket", "--job", "9999").stderr
+
+
+@pytest.mark.parametrize(
+    "request_",
+    ["-c 40", "-c 41", "--mem=190G", "--mem=180G", "-N2", "-n 41", "-c 20 --mem-per-cpu=10G", "--gres=gpu:1", "-p cpu"],
+)
+def test_requests_are_refused_exactly_when_sbatch_refuses_them(lab, admin, request_):
+    admin.declare("{}").write("job.sh", text := f"#!/bin/sh\n#SBATCH {request_}\ntrue\n")
+    refused = lab.run("head", "cd /tmp; runuser -u alice -- sbatch --test-only", text, check=False).returncode
+    found = admin.run("ticket", "--script", admin.site / "job.sh")
+    assert [(each["kind"], each["line"]) for each in found.json["script"]["problems"]] == [("request", 2)] * bool(
+        refused
+    )
+    assert verdicts(found) == [("application", "confirmed")] * bool(refused)
+
+
+def test_a_scripts_devices_and_ports_are_held_against_the_nodes(lab, admin):
+    def problems(interface, device, port):
+        exports = f"export NCCL_SOCKET_IFNAME={interface}\nexport NCCL_IB_HCA={device}\nexport MASTER_PORT={port}\n"
+        admin.write("job.sh", f"#!/bin/sh\n{exports}")
+        found = admin.run("ticket", "--script", admin.site / "job.sh").json
+        assert found["notes"] == []
+        return [(each["kind"], each["line"]) for each in found["script"]["problems"]]
+
+    admin.declare("{}")
+    assert problems("ib0", "mlx5_0", 29500) == []
+    assert problems("eno9", "mlx5_0", 111) == [("setting", 2), ("port", 4)]
+    assert problems("ib0", "mlx4_7", 29500) == [("setting", 3)]
+
+
+def test_the_accounts_form_of_a_job():
+    job = parse_job("7", "alice|CANCELLED by 1000|cn[01-02]|gpu|1700000000|01:00:00|4G|8\n")
+    assert (job.owner, job.state, job.nodes, job.started) == ("alice", "CANCELLED", ["cn01", "cn02"], 1700000000)
+    assert parse_job("7", "alice|PENDING|None assigned|gpu|Unknown|01:00:00|4G|8\n").nodes == []
+    with pytest.raises(InputError, match="has 2 parts"):
+        parse_job("7", "a|FAILED|cn01|gpu|1|1|1|1\na|FAILED|cn02|gpu|1|1|1|1\n")
