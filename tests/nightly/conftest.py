@@ -14,10 +14,18 @@ from support.admin import Admin
 class Mailbox:
     def __init__(self):
         self.letters, self.refusing = [], False
+        self.unknown, self.recipients = set(), []
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.unknown:
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         if self.refusing:
             return "451 try later"
+        self.recipients.append(envelope.rcpt_tos)
         self.letters.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
         return "250 OK"
 

@@ -1,5 +1,7 @@
 """`check --drain` against a real slurmctld."""
 
+import json
+
 import pytest
 
 from support.admin import Admin
@@ -71,3 +73,34 @@ def test_a_hardware_drain_waits_for_a_person(slurm_lab, admin):
     assert drained(slurm_lab)["cn01"].startswith("nodeproof check hardware: gpu.bus fails")
     assert admin.declare("{gpu: {count: 2}, critical: [gpu.*]}", "cn01").check("--drain").status == 0
     assert "cn01" in drained(slurm_lab)
+
+
+def test_a_critical_check_that_does_not_apply_keeps_no_node_drained(slurm_lab, admin):
+    admin.declare("{files: {/etc/health: {content: ok}}, gpu: {count: 2}, critical: [files.*, gpu.*]}", "cn01")
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    assert admin.check("--drain").result("gpu.fabric").status == "skip"
+    assert list(drained(slurm_lab)) == ["cn01"]
+    slurm_lab.run("cn01", "printf ok > /etc/health")
+    admin.check("--drain")
+    assert drained(slurm_lab) == {}
+
+
+def test_a_playbook_that_does_not_look_at_the_cause_resumes_nothing(slurm_lab, admin):
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check("--drain")
+    other = admin.declare("{network: {hostname: routable}, critical: [network.*]}", "cn01").check("--drain")
+    assert "files./etc/health was not checked again" in other.result("drain").message
+    assert list(drained(slurm_lab)) == ["cn01"]
+
+
+def test_the_night_tells_of_a_drain_by_day(slurm_lab, admin, mailbox):
+    admin.write("nodeproof.yml", json.dumps({"notify": {"mail": mailbox.setting}}))
+    admin.run("nightly")
+    mailbox.letters.clear()
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check("--drain")
+    slurm_lab.run("cn01", "printf ok > /etc/health")
+    for _ in range(2):
+        admin.run("nightly")
+    (letter,) = mailbox.letters
+    assert "cn01  files./etc/health fails" in letter.get_content().partition("Drained:")[2]

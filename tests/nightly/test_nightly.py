@@ -3,10 +3,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from nodeproof.history.store import History
+from nodeproof.results import Result, Run, Status
 from support.admin import Admin
 from support.needs import CHECKOUT
 from support.proofs import eventually
@@ -47,6 +50,31 @@ def test_a_failed_delivery_is_reported_and_made_the_next_night(local, mailbox, w
     assert post["text"].startswith(letter["Subject"])
 
 
+def test_one_bad_address_or_damaged_message_holds_up_no_other_mail(local, mailbox):
+    ops, gone = "ops@site.example", "gone@site.example"
+    settle(local, notify={"mail": mailbox.setting | {"to": [ops, gone]}})
+    mailbox.unknown = {gone}
+    for text in ("bad", "ok"):
+        local.write("flag", text)
+        assert gone in local.run("nightly").result("nightly.mail").message
+    assert [letter["Subject"].rpartition(", ")[2] for letter in mailbox.letters] == ["1 newly failing", "1 fixed"]
+    mailbox.unknown = set()
+    local.write(".nodeproof/outbox/0.mail.json", "")
+    assert "0.mail.json is damaged" in local.run("nightly").result("nightly.mail").message
+    assert mailbox.recipients == [[ops], [ops], [gone], [gone]]
+
+
+def test_a_node_that_failed_a_live_test_is_not_compliant_until_it_has_passed(local):
+    local.write("playbooks/site.yml", "[{hosts: all, roles: [], verify: ports}]")
+    settle(local, nightly={"live_budget": "0.0000001s"})
+    history = History(local.site / ".nodeproof")
+    for number, earlier in enumerate([Status.FAIL, Status.SKIP, Status.PASS]):
+        history.save(Run(str(number), "live ports", time.time(), results=[Result("here", "live.ports", earlier)]))
+        night = local.run("nightly")
+        doubts = [each.check for each in night.results if each.status == "unknown"]
+        assert doubts == ([] if earlier is Status.PASS else ["live.ports"])
+
+
 def test_the_sites_own_tests_become_results(local, webhook):
     settle(local, notify={"webhook": {"url_env": "HOOK"}})
     shutil.copytree(CHECKOUT / "checks", local.site / "checks", ignore=shutil.ignore_patterns("test_site.py"))
@@ -80,6 +108,9 @@ def test_resting_nodes_are_left_alone_and_live_tests_take_turns(start_lab, tmp_p
         assert (night.status, night.result("connection", "cn05").status) == (0, "skip"), night.wrong
         tested.append({each.host for each in night.results if each.check.startswith("live.") and each.status == "pass"})
     assert (tested, mailbox.letters) == ([{"cn01", "cn02"}, {"cn03", "cn04"}], [])
+    plays[0]["hosts"], plays[1] = "head", {"hosts": "compute", "roles": []}
+    admin.write("playbooks/site.yml", json.dumps(plays))
+    assert admin.run("nightly", "-l", "cn05").result("connection").status == "skip"
 
 
 @pytest.mark.parametrize(
@@ -112,6 +143,8 @@ def test_the_cron_line_is_silent_unless_nodeproof_cannot_run(local):
     local.write("flag", "bad")
     assert as_installed_here(command, local.site).stdout == ""
     assert local.run("report").json["command"] == "nightly"
+    settle(local, notify={"when": "always", "webhook": {"url_env": "UNSET"}})
+    assert "not delivered" in as_installed_here(command, local.site).stdout
     local.write("nodeproof.yml", "nonsense: 1")
     assert "unknown key 'nonsense'" in as_installed_here(command, local.site).stdout
 

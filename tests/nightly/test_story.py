@@ -13,6 +13,7 @@ from nodeproof.facts import Facts
 from nodeproof.history import schema
 from nodeproof.history.store import History
 from nodeproof.history.story import story_of
+from nodeproof.history.timeline import streaks
 from nodeproof.results import Result, Run, Status
 from support.needs import CHECKOUT
 
@@ -51,6 +52,42 @@ def test_trend_and_repeat_offenders(tmp_path):
     story = nights(tmp_path, "fail pass fail down")
     assert [tally[2:] for tally in story.trend] == [(0, 1, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
     assert (story.offenders, story.last_seen_failing) == ([("cn07", 2)], {"cn07": ["a.b"]})
+
+
+def test_a_narrower_run_hides_no_failure_from_the_history(tmp_path):
+    nights(tmp_path, "pass fail")
+    history = History(tmp_path)
+    history.save(Run("day", "check", 9, results=[Result("cn07", "other", Status.PASS)]))
+    (streak,) = streaks(history, ["cn07"], ())
+    assert (streak.check, streak.status, streak.since_run, streak.in_newest_run) == ("a.b", "fail", "1", False)
+
+
+@pytest.mark.parametrize(("states", "status"), [("pass unknown", "unknown"), ("pass fail unknown", "fail")])
+def test_the_history_gives_no_old_pass_for_what_is_unknown_now(tmp_path, states, status):
+    nights(tmp_path, states)
+    (streak,) = streaks(History(tmp_path), ["cn07"], ["a.*"])
+    assert (streak.status, streak.since_run) == (status, "1")
+
+
+def test_many_runs_by_day_take_no_news_away(tmp_path, monkeypatch):
+    monkeypatch.setattr("nodeproof.history.store._RUNS_REMEMBERED", 2)
+    nights(tmp_path, "fail")
+    history, passing = History(tmp_path), [Result("cn07", "a.b", Status.PASS)]
+    for number in range(1, 4):
+        history.save(Run(str(number), "check", number, results=passing))
+    assert story_of(Run("night", "nightly", 9, results=passing), history).fixed == passing
+
+
+@pytest.mark.parametrize(("other", "passed"), [("pass", True), ("skip", False), ("unknown", False), ("fail", False)])
+def test_a_live_pass_is_of_all_the_tests(tmp_path, other, passed):
+    results = [Result("cn07", "live.ports", Status.PASS), Result("cn07", "live.collective", Status(other))]
+    assert bool(story_of(Run("0", "apply", 1, results=results), History(tmp_path)).last_live_pass) == passed
+
+
+def test_the_site_is_not_counted_as_a_node(tmp_path):
+    history = History(tmp_path)
+    history.save(Run("0", "check", 1, results=[Result(host, "a.b", Status.WARN) for host in ("cn07", "(site)")]))
+    assert history.summaries(1)[0].nodes == 1
 
 
 def test_saved_facts_are_judged_against_todays_roles(local):

@@ -86,6 +86,8 @@ def _show_streaks(output: Listing, store: "History", hosts: list[str], globs: tu
     for each in found:
         start = "since" if each.run_before else "since at least"
         lines.append(f"{each.host} {each.check}: {each.status} {start} {_when(each.since)} (run {each.since_run})")
+        if not each.in_newest_run:
+            lines.append(f"  Last judged in run {each.last_run}.")
         if each.also_changed:
             lines += [f"  Also changed since run {each.run_before}:", *_folded(each.also_changed, "    ")]
     listed = [each._asdict() | {"also_changed": _listed(each.also_changed)} for each in found]

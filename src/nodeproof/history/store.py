@@ -18,7 +18,7 @@ from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import Facts
 from nodeproof.history import schema
 from nodeproof.probe import Probe
-from nodeproof.results import Change, Result, Run, Status
+from nodeproof.results import SITE, Change, Result, Run, Status
 
 _LOCK_WAIT_SECONDS = 300
 _RUNS_LOOKED_BACK = 100
@@ -226,10 +226,14 @@ class History:
                 """Results differ between nodes and nights far more often than their statuses do."""
                 return shared(tuple(map(outcome, blobs.get_json(number))))
 
-            query = f"""
-                SELECT number, id, command, started FROM runs WHERE {_BEFORE.format("number")}
+            # A monitor that checks every minute must not push last night out of view.
+            newest = f"""
+                SELECT number, id, command, started FROM runs WHERE {_BEFORE.format("number")} AND command LIKE ?
                 ORDER BY number DESC LIMIT ?"""
-            runs = database.execute(query, (before, _RUNS_REMEMBERED)).fetchall()
+            query = f"SELECT * FROM ({newest}) UNION SELECT * FROM ({newest}) ORDER BY number DESC"
+            runs = database.execute(
+                query, (before, "%", _RUNS_REMEMBERED, before, "nightly", _RUNS_LOOKED_BACK)
+            ).fetchall()
             for number, *header in runs:
                 for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
                     if host in visits:
@@ -264,10 +268,11 @@ class History:
         """The newest first."""
         query = """
             SELECT id, command, started, who, exit_status,
-                (SELECT count(*) FROM nodes WHERE run = number), (SELECT count(*) FROM changes WHERE run = number)
+                (SELECT count(*) FROM nodes WHERE run = number AND host != ?),
+                (SELECT count(*) FROM changes WHERE run = number)
             FROM runs ORDER BY number DESC LIMIT ?"""
         with self._transaction() as database:
-            return [Summary(*row) for row in database.execute(query, (most,))]
+            return [Summary(*row) for row in database.execute(query, (SITE, most))]
 
 
 def history_of(site_directory: Path, state: Path | None) -> History:

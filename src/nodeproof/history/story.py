@@ -113,8 +113,11 @@ def _tell_of_host(story: Story, run: Run, results: Sequence[Result], visits: Seq
 
 
 def passed_live(statuses: Mapping[str, Status]) -> bool:
-    live = {status for check, status in statuses.items() if check.startswith("live.")}
-    return Status.PASS in live and Status.FAIL not in live
+    """Passing one test is not enough for a node that sat another out."""
+    live = {check: status for check, status in statuses.items() if check.startswith("live.")}
+    judged = {check.split(".")[1] for check, status in live.items() if status is not Status.SKIP}
+    had_all = all(check.split(".")[1] in judged for check in live)
+    return had_all and Status.PASS in live.values() and not {Status.FAIL, Status.UNKNOWN} & set(live.values())
 
 
 def _trend(story: Story, run: Run, past: Past, visits: Mapping[str, Sequence[Visit]]) -> None:

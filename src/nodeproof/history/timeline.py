@@ -21,28 +21,42 @@ class Streak(NamedTuple):
     run_before: str | None
     """The last in which it was otherwise."""
     also_changed: list[Change]
+    in_newest_run: bool
 
 
 def _streak(host: str, check: str, visits: Sequence[Visit]) -> Streak:
     seen = [visit for visit in visits if check in visit.statuses]
     # A night without evidence neither starts nor ends a failure.
     decided = [visit for visit in seen if visit.statuses[check] not in (Status.UNKNOWN, Status.SKIP)] or seen
+    if seen[0].statuses[check] is Status.UNKNOWN and decided[0].statuses[check] in (Status.PASS, Status.WARN):
+        decided = seen  # but an old pass is no word on today
     if check == "connection":
-        decided = [visit for visit in visits if visit.command in JUDGING]
+        decided = [visit for visit in visits if visit.command in JUDGING or check in visit.statuses]
     statuses = [visit.statuses.get(check, Status.PASS) for visit in decided]
     length = next((place for place, status in enumerate(statuses) if status is not statuses[0]), len(decided))
     first, before = decided[length - 1], next((visit.run for visit in decided[length:]), None)
-    return Streak(host, check, statuses[0], first.run, first.started, decided[0].run, length, before, [])
+    fresh = all(v.command not in JUDGING for v in visits[: visits.index(decided[0])])
+    return Streak(host, check, statuses[0], first.run, first.started, decided[0].run, length, before, [], fresh)
+
+
+def _since_last_night(visits: Sequence[Visit]) -> Iterator[Visit]:
+    """A run by day may have left checks out, and that mends none of them."""
+    for visit in visits:
+        if visit.command in JUDGING or visit.command.startswith("live"):
+            yield visit
+        if visit.command == "nightly" and "connection" not in visit.statuses:
+            return
 
 
 def streaks(history: History, hosts: Sequence[str], globs: Sequence[str]) -> Iterator[Streak]:
     """With no globs, of the checks that are not passing."""
     for host, visits in history.past(hosts).visits.items():
         judged = [visit for visit in visits if visit.command in JUDGING]
-        current = next((visit.statuses for visit in judged if "connection" not in visit.statuses), {})
-        known = dict.fromkeys(check for visit in (visits if globs else judged[:1]) for check in visit.statuses)
+        known = dict.fromkeys(
+            check for visit in (visits if globs else _since_last_night(visits)) for check in visit.statuses
+        )
         compared: dict[tuple[str, str], list[Change]] = {}
-        for check in (check for check in {**current, **known} if not globs or matches_any(check, globs)):
+        for check in (check for check in known if not globs or matches_any(check, globs)):
             streak = _streak(host, check, visits if judged else [visit._replace(command="check") for visit in visits])
             if streak.status in (Status.PASS, Status.SKIP):
                 yield from [streak] if globs else []

@@ -10,7 +10,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.history.store import History
 from nodeproof.resources.gpu import HARDWARE_FAULTS
 from nodeproof.resources.kind import Role, matches_any
-from nodeproof.results import SITE, Result, Run, Status
+from nodeproof.results import SITE, Result, Run, Status, kind_of
 from nodeproof.site.playbook import share_of
 
 PURPOSE = "nodeproof check"
@@ -31,6 +31,17 @@ def _held_back(run: Run, hosts: list[str], why: str, fix: str) -> None:
     run.results += (Result(host, "drain", Status.WARN, "", "", why, fix, manual=True) for host in hosts)
 
 
+def _doubt(cause: str, results: list[Result], critical: list[Result]) -> str:
+    """Why a node that fails no critical check may not be resumed. A skipped check that did not drain it is no cause."""
+    if unknown := [result.check for result in critical if result.status is Status.UNKNOWN]:
+        return f"{unknown[0]} is unknown"
+    again = [result for result in results if result.check == cause]
+    if not again and kind_of(cause) not in ("live", "checks"):  # some checks are listed only while they fail
+        again = [result for result in results if kind_of(result.check) == kind_of(cause)]
+    judged = any(result.status not in (Status.SKIP, Status.UNKNOWN) for result in again)
+    return "" if judged else f"{cause} was not checked again"
+
+
 def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, max_drained: str, whole: bool) -> None:
     critical: dict[str, list[Result]] = defaultdict(list)
     for result in (result for result in run.results if result.host in run.facts):
@@ -44,13 +55,18 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
     ours = {host for host, node in states.items() if drains.is_ours(node)}
     for_a_person = {host for host in ours if states[host].reason.startswith(f"{PURPOSE} {_FOR_A_PERSON}")}
 
-    def passes_again(host: str) -> bool:
-        # The check that it was drained for must have run: a live test, say, may not have.
+    failing = {host: own for host in states if (own := [r for r in critical[host] if r.status is Status.FAIL])}
+    recovered = []
+    for host in (host for host in states if whole and host in ours and host not in failing):
         cause = states[host].reason.removeprefix(f"{PURPOSE} ").partition(" fails")[0]
-        retested = not cause.startswith(("live.", "checks.")) or any(result.check == cause for result in critical[host])
-        return retested and all(result.status in (Status.PASS, Status.WARN, Status.WAIVED) for result in critical[host])
-
-    recovered = [host for host in states if whole and host in ours - for_a_person and passes_again(host)]
+        if host in for_a_person:
+            why = f"it had a hardware fault, {cause.removeprefix(_FOR_A_PERSON).strip()}"
+        else:
+            why = _doubt(cause, [result for result in run.results if result.host == host], critical[host])
+        if why:
+            _held_back(run, [host], f"it stays drained: {why}", "resume it by hand once it is known to be sound")
+        else:
+            recovered.append(host)
     today = {
         host for each in history.details_since(time.time() - _DAY) for host in each.get("drains", {}).get("resumed", ())
     }
@@ -64,7 +80,6 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
         drains.resume(resumed)
         run.details["drains"]["resumed"] = resumed
 
-    failing = {host: own for host in states if (own := [r for r in critical[host] if r.status is Status.FAIL])}
     new = [host for host in failing if not states[host].is_out]
     room = max(0, share_of(max_drained, len(drains.everyone)) - sum(map(drains.is_ours, drains.everyone)))
     _held_back(

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.history.story import Story
@@ -34,12 +35,11 @@ def subject(site: str, story: Story) -> str:
     return printable(f"nodeproof {site}: {tally.compliant} of {sum(tally[2:])} nodes compliant{news}")
 
 
-def body(run: Run, story: Story, link: str | None) -> str:
+def body(run: Run, story: Story, drains: dict[str, Any], link: str | None) -> str:
     def day(started: float) -> str:
         return time.strftime("%Y-%m-%d", time.localtime(started))
 
     new = (each.result for each in story.newly_failing)
-    drains = run.details.get("drains", {})
     expiring = (waiver for waiver in run.details.get("waivers", ()) if 0 <= waiver["days_left"] <= 14)
     lines = [
         *_section("Newly failing", ((r.host, f"{r.check}: {r.message or r.actual}") for r in new)),

@@ -5,11 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from nodeproof import checking, proving, reports
 from nodeproof.errors import InputError
 from nodeproof.formats.slurm_nodes import SlurmNode
-from nodeproof.history.story import Story, passed_live, story_of
+from nodeproof.history.story import Story, statuses_by_host, story_of
 from nodeproof.live.launch import Launch
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.slurm_jobs import NoSlurm
@@ -22,7 +23,7 @@ from nodeproof.results import SITE, Result, Run, Status
 
 
 def _slurm_states(cluster: Cluster) -> dict[str, SlurmNode]:
-    if any("slurm" in target.role.specs for target in cluster.site.targets.values()):
+    if any("slurm" in target.role.specs for target in cluster.site.everyone.values()):
         with contextlib.suppress(NoSlurm):
             desk = proving.find_submit_host(cluster)
             cluster.connector.release(desk.session)
@@ -42,12 +43,13 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
     visits = cluster.history.past(hosts).visits
 
     def last_tested(host: str) -> float:
-        failed = (
+        tested = (
             visit
             for visit in visits[host]
-            if passed_live(visit.statuses) or any(c.startswith("live.") for c in visit.failed)
+            for check, status in visit.statuses.items()
+            if check.startswith("live.") and status in (Status.PASS, Status.FAIL)
         )
-        return next((visit.started for visit in failed), 0)
+        return next((visit.started for visit in tested), 0)
 
     by_play: dict[int, list[str]] = defaultdict(list)
     for host in sorted((host for host in hosts if site.targets[host].pace.verify), key=last_tested):
@@ -71,6 +73,37 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
             except InputError as error:  # the checks are done, and are still to be recorded
                 outcome.results += (Result(host, f"live.{test}", Status.UNKNOWN, message=str(error)) for host in group)
     return outcome
+
+
+def _with_unmended(cluster: Cluster, hosts: Sequence[str], tonight: list[Result]) -> list[Result]:
+    """A node that failed a live test is not made compliant by being busy or drained the next night."""
+    visits, statuses = cluster.history.past(hosts).visits, statuses_by_host(tonight)
+    doubts = {}
+    for host in hosts:
+        for test in (f"live.{name}" for name in cluster.site.targets[host].pace.verify):
+            for seen in (statuses[host], *(visit.statuses for visit in visits[host])):
+                found = {status for check, status in seen.items() if f"{check}.".startswith(f"{test}.")}
+                if seen is statuses[host] and found - {Status.SKIP}:
+                    break
+                if Status.FAIL in found:
+                    why = "it failed this test when it last had it, and was not tested tonight"
+                    fix = f"nodeproof {test.replace('.', ' ')}, with this node and a sound one"
+                    doubts[host, test] = Result(host, test, Status.UNKNOWN, "", "not tested", why, fix)
+                if found - {Status.SKIP, Status.UNKNOWN}:
+                    break
+    return [*(result for result in tonight if (result.host, result.check) not in doubts), *doubts.values()]
+
+
+def _drains_since_last_night(cluster: Cluster, run: Run, story: Story) -> dict[str, Any]:
+    """Also those of `check --drain` by day, which tells nobody."""
+    earlier = cluster.history.details_since(story.trend[-2].started) if len(story.trend) > 1 else []
+    drained: dict[str, str] = {}
+    resumed: dict[str, None] = {}
+    for drains in (details["drains"] for details in (*earlier, run.details) if "drains" in details):
+        resumed |= dict.fromkeys(drains["resumed"])
+        drained |= drains["drained"]
+        resumed = {host: None for host in resumed if host not in drains["drained"]}
+    return {"drained": drained, "resumed": list(resumed)}
 
 
 def _write_reports(cluster: Cluster, run: Run, story: Story) -> list[Result]:
@@ -97,7 +130,11 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     more = run_site_tests(site.directory, reached, pytest_arguments)
     live = _live_tests(cluster, [host for host in reached if host not in states or states[host].is_idle], launch)
     checked = {(result.host, result.check) for result in run.results}
-    more += (result for result in live.results if (result.host, result.check) not in checked)
+    more += (
+        result
+        for result in _with_unmended(cluster, reached, live.results)
+        if (result.host, result.check) not in checked
+    )
     run.results += cluster.waived(more)
     run.results += (
         Result(host, "connection", Status.SKIP, message="Slurm has it powered down or in maintenance")
@@ -109,9 +146,10 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     story, notify = story_of(run, cluster.history), site.settings.notify
     outbox = Outbox(cluster.history.path.with_name("outbox"), notify)
     # Queued before the run is saved: once it is, tomorrow's run will not find this to be news.
-    if story.has_news or any(run.details.get("drains", {}).values()) or notify.when == "always":
+    drains = _drains_since_last_night(cluster, run, story)
+    if story.has_news or any(drains.values()) or notify.when == "always":
         subject = letter.subject(site.directory.resolve().name, story)
-        outbox.add(run.id, run.started, subject, letter.body(run, story, notify.link))
+        outbox.add(run.id, run.started, subject, letter.body(run, story, drains, notify.link))
     checking.record(cluster, run)
     undelivered = [
         Result(

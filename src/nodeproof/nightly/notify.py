@@ -8,6 +8,7 @@ import os
 import smtplib
 import socket
 import ssl
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from email.message import EmailMessage
@@ -22,6 +23,7 @@ from nodeproof.site.settings import Mail, Notify, Webhook
 _TIMEOUT_SECONDS = 30
 _PORTS = {"none": 25, "starttls": 587, "tls": 465}
 _MOST_WEBHOOK_CHARACTERS = 3500
+_OF_ONE_MESSAGE = (ValueError, smtplib.SMTPDataError, urllib.error.HTTPError)
 
 
 def _from_environment(name: str) -> str:
@@ -31,6 +33,9 @@ def _from_environment(name: str) -> str:
 
 
 def _mail(mail: Mail, message: dict[str, Any]) -> None:
+    """Notes in the message who has it, so that a second try goes to the others only."""
+    if not (waiting := [address for address in mail.to if address not in message.setdefault("delivered", [])]):
+        return
     letter = EmailMessage(SMTP.clone(max_line_length=998))  # a folded subject trips up filters
     letter["From"], letter["To"] = mail.sender or f"nodeproof@{socket.gethostname()}", ", ".join(mail.to)
     letter["Subject"], letter["Date"] = message["subject"], formatdate(message["time"], localtime=True)
@@ -49,7 +54,12 @@ def _mail(mail: Mail, message: dict[str, Any]) -> None:
             server.starttls(context=trust)
         if mail.user and mail.password_env:
             server.login(mail.user, _from_environment(mail.password_env))
-        if refused := server.send_message(letter):
+        try:
+            refused = server.send_message(letter, to_addrs=waiting)
+        except smtplib.SMTPRecipientsRefused as error:
+            refused = error.recipients
+        message["delivered"] += [address for address in waiting if address not in refused]
+        if refused:
             raise ValueError(f"the server refused {', '.join(refused)}")
 
 
@@ -74,22 +84,35 @@ def _post(webhook: Webhook, message: dict[str, Any]) -> None:
     urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
 
 
+def _keep(path: Path, message: dict[str, Any]) -> None:
+    atomic.replace(bytes(path.absolute()), json.dumps(message).encode(), 0o600)
+
+
 class Outbox:
     def __init__(self, directory: Path, notify: Notify) -> None:
         self._directory, self._notify = directory, notify
         self._channels = [name for name in ("mail", "webhook") if getattr(notify, name)]
 
     def add(self, run: str, time: float, subject: str, body: str) -> None:
-        text = json.dumps({"run": run, "time": time, "subject": subject, "body": body})
+        message = {"run": run, "time": time, "subject": subject, "body": body}
         for channel in self._channels:
             self._directory.mkdir(mode=0o700, exist_ok=True)
-            atomic.replace(bytes(self._directory.absolute() / f"{run}.{channel}.json"), text.encode(), 0o600)
+            _keep(self._directory / f"{run}.{channel}.json", message)
 
-    def _send(self, channel: str, message: dict[str, Any]) -> None:
+    def _send(self, channel: str, path: Path) -> None:
+        try:
+            message = json.loads(path.read_text())
+        except ValueError:
+            raise ValueError(f"{path} is damaged; remove it") from None
         if channel == "mail" and self._notify.mail:
-            _mail(self._notify.mail, message)
+            try:
+                _mail(self._notify.mail, message)
+            except ValueError:
+                _keep(path, message)
+                raise
         elif self._notify.webhook:
             _post(self._notify.webhook, message)
+        path.unlink()
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
@@ -102,10 +125,12 @@ class Outbox:
         problems = {}
         for channel in self._channels if self._directory.exists() else ():
             with self._alone():
-                try:
-                    for path in sorted(self._directory.glob(f"*.{channel}.json")):
-                        self._send(channel, json.loads(path.read_text()))
-                        path.unlink()
-                except (OSError, ValueError, http.client.HTTPException) as error:
-                    problems[channel] = str(error) or type(error).__name__
+                for path in sorted(self._directory.glob(f"*.{channel}.json")):
+                    try:
+                        self._send(channel, path)
+                    except (OSError, ValueError, http.client.HTTPException) as error:
+                        problems[channel] = str(error) or type(error).__name__
+                        # One refused message must not hold up the later ones; a silent server would time out for each.
+                        if not isinstance(error, _OF_ONE_MESSAGE):
+                            break
         return problems
