@@ -171,3 +171,4 @@ def test_a_test_that_cannot_start_is_no_pass(admin):
     applied = admin.declare(MOTD, "compute", serial=2, verify=["collective"]).apply("--as-user", "nobody-at-all")
     assert (applied.status, batches(applied), notes(applied)) == (1, ["cn[01-02]"], [("cn01", "stopped")])
     assert applied.result("rollout").status == "unknown"
+    assert "no later apply tests cn[01-02]" in applied.result("rollout").fix

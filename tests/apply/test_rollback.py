@@ -118,3 +118,14 @@ def test_the_journal_is_private_and_keeps_fifty_runs_of_which_the_oldest_still_r
     assert (rollback(admin, oldest).status, content(lab, "cn01", "/etc/a")) == (0, None)
     peek = f"for name in {JOURNAL}/*/* {JOURNAL}/../*; do runuser -u alice -- cat $name; done"
     assert lab.run("cn01", peek, check=False).stdout == ""
+
+
+def test_a_file_where_a_directory_should_be_is_named_and_the_rest_undone(lab, admin):
+    lab.run("cn01", "echo mine >/etc/plain")
+    before = snapshot(lab, "cn01")
+    applied = admin.declare("files: {/etc/a/b: {content: a}, /etc/plain/x: {content: a}}", "cn01").apply()
+    assert [(change.state, change.error) for change in applied.changes] == [
+        ("undone", ""),
+        ("failed", "/etc/plain is in the way: it is not a directory"),
+    ]
+    assert snapshot(lab, "cn01") == before

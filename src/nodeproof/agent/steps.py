@@ -177,6 +177,8 @@ class FileStep(Step):
             atomic.sync_directory(os.path.dirname(self.path))
             return
         directories = _missing_directories(self.path)
+        if directories and os.path.lexists(directories[0]):
+            raise ValueError("{} is in the way: it is not a directory".format(to_text(directories[0])))
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             atomic.replace(self.path, self.new, self.change["mode"], self.uid, self.gid, self._validate)

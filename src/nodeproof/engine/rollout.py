@@ -252,7 +252,10 @@ class Rollout:
                 host, Status.WARN, "left drained", "it is not known to be sound", "the next apply resumes it if it is"
             )
         if not_run:
-            raise _Stop(hosts[0], not_run, Status.UNKNOWN, "apply again when it can, or take it out of `verify`")
+            fix = "apply again when it can, or take it out of `verify`"
+            if at_work := [host for host in changed if host not in failed and host not in drained]:
+                fix += f"; no later apply tests {fold(at_work)}, which stays changed, so use `nodeproof live` for that"
+            raise _Stop(hosts[0], not_run, Status.UNKNOWN, fix)
         return list(dict.fromkeys([*failed, *unmended]))
 
     def _is_unmended(self, host: str) -> bool:
