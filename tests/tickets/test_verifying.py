@@ -4,6 +4,10 @@ import socket
 
 import pytest
 
+from nodeproof.results import Result, Status
+from nodeproof.tickets.diagnosis import Cause
+from nodeproof.triage.hosts import Place
+from nodeproof.triage.verdicts import settle
 from support.admin import Admin, nodeproof
 from support.proofs import connects
 
@@ -87,7 +91,7 @@ def test_a_firewall_is_confirmed_by_address_saved_and_cleared(lab, admin, ticket
     assert (mended.status, first(mended)) == (0, ("firewall", "cleared")), reason(mended)
 
 
-def test_a_fault_on_a_node_that_the_log_does_not_name_neither_confirms_nor_clears(admin, ticket, plant):
+def test_a_fault_between_nodes_is_looked_for_on_the_peer_that_the_log_does_not_name(admin, ticket, plant):
     admin.declare("{}")
     log = "cn01:1:2 [0] NCCL WARN socketStartConnect: Connect to 127.0.1.1<40001> failed : Connection refused\n"
     assert first(ticket(log)) == ("hostname-resolution", "cleared")
@@ -98,8 +102,17 @@ def test_a_fault_on_a_node_that_the_log_does_not_name_neither_confirms_nor_clear
     )
     found = ticket(log)
     assert "does not ask for `network: {hostname: routable}`" in found.json["causes"][0]["assumed"][0]
-    assert first(ticket(log, "-l", "head,cn01")) == ("hostname-resolution", "confirmed")
-    assert first(found)[1] != "cleared"
+    assert first(ticket(log, "-l", "head,cn01", "--save", "names")) == ("hostname-resolution", "confirmed")
+    assert admin.plan().changes == []  # although a role that asked for this would get it mended
+    assert (first(found)[1], reason(found)) == ("confirmed", "network.hostname fails on head")
+
+
+def test_a_fault_on_a_node_that_the_job_may_not_have_used_neither_confirms_nor_clears(knowledge):
+    statuses = {"cn01": Status.PASS, "cn02": Status.FAIL}
+    results = [Result(host, "limits.memlock", status) for host, status in statuses.items()]
+    cause = Cause("memlock-limit", knowledge.causes["memlock-limit"], [], findings=results)
+    settle(cause, Place(guessed=list(statuses)), results)
+    assert (cause.verdict, "does not say that the job ran there" in cause.reason) == ("suspected", True)
 
 
 def test_a_host_outside_the_inventory_is_never_contacted_and_keeps_a_cause_open(admin, ticket, tmp_path):
