@@ -34,6 +34,8 @@ def vm_lab(lab_image, tmp_path_factory):
 @pytest.fixture
 def vm_admin(vm_lab, tmp_path):
     """At an empty site whose inventory is `vm_lab`."""
+    for node in ("head", "cn01"):
+        vm_lab.run(node, "rm -rf /var/lib/nodeproof")  # or plans would offer to prune what earlier tests added
     admin = Admin(tmp_path / "site", vm_lab.inventory)
     admin.options += ["--timeout", 600]  # on a busy machine, an emulated node can take a minute to log in to
     return admin
