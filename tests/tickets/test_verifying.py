@@ -227,3 +227,17 @@ def test_bad_usage(tmp_path, arguments, said):
         Admin(tmp_path).declare("{}")
     refused = nodeproof("ticket", "--site", tmp_path, *arguments)
     assert (refused.status, said in refused.stderr) == (2, True), refused.stderr
+
+
+def test_a_block_in_the_switch_between_two_of_the_jobs_nodes_is_not_cleared(start_lab, tmp_path):
+    admin = Admin(tmp_path / "site", (lab := start_lab(3)).inventory)
+    admin.declare(NETWORK)
+    lab.run(
+        "switch",
+        "nft 'add table bridge block; add chain bridge block pair { type filter hook forward priority 0; };"
+        " add rule bridge block pair ip saddr 10.20.1.1 ip daddr 10.20.1.3 tcp dport 45123 drop'",
+    )
+    line = "cn01:1:2 [0] NCCL WARN socketStartConnect: Connect to 10.20.1.{}<45123> failed : Connection timed out\n"
+    admin.write("job.out", line.format(2) + line.format(3))
+    found = admin.text("ticket", admin.site / "job.out", "--format", "json")
+    assert (first(found), reason(found)) == (("firewall", "confirmed"), "live.ports fails on cn[01,03]")
