@@ -102,3 +102,9 @@ def test_where_srun_cannot_get_through_ssh_is_used_unless_slurm_was_asked_for(st
     lab.run("head", "scontrol update nodename=cn[01-02] state=resume", check=False)
     insisted = admin.run("live collective", *options, "--launcher", "slurm")
     assert (insisted.status, "srun cannot start a step" in insisted.results[0].message) == (3, True)
+
+
+def test_a_partition_with_none_of_the_nodes_is_no_success(admin):
+    tested = admin.run("live collective", *TCP, "--partition", "nowhere")
+    assert (tested.status, statuses(tested)["cn01"]) == (3, "unknown")
+    assert tested.result("live", "cn01").message == "none of the chosen nodes is in the partition nowhere"

@@ -127,10 +127,16 @@ def _in_jobs(
 ) -> Launched:
     launched, request = Launched("slurm", jobs), launch.request
     wanted: dict[str, SlurmNode] = {}
+    states = {node.name: desk.nodes.find([node.name]) for node in nodes}
+    offered = {name for state in states.values() if state for name in state.partitions}
     for node in nodes:
-        if not (state := desk.nodes.find([node.name])):
+        if not (state := states[node.name]):
             continue  # such as the head node, which is reached as usual
-        if state.is_out:
+        if request.partition and request.partition not in offered:
+            launched.left_out[node.name] = NotReady(
+                Status.UNKNOWN, f"none of the chosen nodes is in the partition {request.partition}", "see sinfo"
+            )
+        elif state.is_out:
             launched.left_out[node.name] = NotReady(
                 Status.SKIP, f"Slurm has it out of service: {state.reason}", "--launcher ssh tests it"
             )
