@@ -92,6 +92,10 @@ def live_test(
     find_desk = (lambda: find_submit_host(cluster, launch.submit_from)) if asks_slurm else None
     with launched(nodes, launch, cluster.connector, find_desk, cluster.say) as how:
         outcome = Outcome(_left_out(test, how), {"blamed": {"nodes": [], "links": []}, "launcher": how.launcher})
+        if how.left_out and len(how.nodes) == 1 and not how.nodes[0].has_gpus and test == "collective":
+            # Its summing with itself would pass for a test of the nodes that were asked for.
+            how.left_out[how.nodes.pop().name] = NotReady(Status.SKIP, "no other node could take part")
+            outcome.results = _left_out(test, how)
         if how.nodes:
             outcome += importlib.import_module(f"nodeproof.live.{test}").run(
                 how.nodes, settings, how.connector, cluster.say

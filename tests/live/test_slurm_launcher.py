@@ -108,3 +108,12 @@ def test_a_partition_with_none_of_the_nodes_is_no_success(admin):
     tested = admin.run("live collective", *TCP, "--partition", "nowhere")
     assert (tested.status, statuses(tested)["cn01"]) == (3, "unknown")
     assert tested.result("live", "cn01").message == "none of the chosen nodes is in the partition nowhere"
+
+
+def test_a_head_left_alone_passes_nothing(slurm_lab, admin):
+    slurm_lab.run("head", "scontrol update nodename=cn[01-03] state=drain reason=mine")
+    try:
+        tested = admin.run("live collective", *TCP)
+    finally:
+        slurm_lab.run("head", "scontrol update nodename=cn[01-03] state=resume")
+    assert (tested.status, set(statuses(tested).values())) == (3, {"skip"})

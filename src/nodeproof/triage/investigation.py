@@ -43,7 +43,6 @@ _SETTING_JUDGED_BY = {
     "NCCL_IB_HCA": ["nccl.hcas", "nccl.gid"],
 }
 _MOST_SCRIPT_PORTS = 16
-_MOST_WITH_EVERY_LINK = 16
 
 
 @dataclass(frozen=True)
@@ -239,11 +238,7 @@ class Investigation:
             settings = proving.default_settings(test)
             given = {"env": questions.live_env(self.ticket), "force": launch.force, "ports": ports}
             # A block between two nodes shows only if those two meet.
-            given["all_pairs"] = test == "ports" and len(hosts) <= _MOST_WITH_EVERY_LINK
-            if test == "ports" and not given["all_pairs"]:
-                self.ticket.notes.append(
-                    f"Only some links between {fold(hosts)} were dialled; `nodeproof live ports --all-pairs` tries all."
-                )
+            given["all_pairs"] = test == "ports" and len(hosts) <= verdicts.MOST_WITH_EVERY_LINK
             fields = {field.name for field in dataclasses.fields(settings)}
             settings = replace(settings, **{name: value for name, value in given.items() if name in fields})
             # A few connections disturb no job, and a closed firewall would keep srun from starting them.

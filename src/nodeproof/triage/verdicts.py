@@ -15,6 +15,7 @@ _HOW_TO_GET = {
     "container.libcuda": "a sound host says nothing of a container; look inside it with --exec-prefix "
     "(`--exec-prefix env` if the job ran in none)",
 }
+MOST_WITH_EVERY_LINK = 16
 _DOUBTFUL = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown", Status.WARN: "warns"}
 
 
@@ -53,6 +54,8 @@ def _missing_proof(cause: Cause, place: Place) -> Iterator[str]:
         yield "no check of the nodes can rule it out"
     elif cause.known.between_nodes and cause.known.live and len(place.hosts) == 1:
         yield "one node alone cannot show that nodes reach each other"
+    elif "live.ports" in cause.known.cleared_by and len(place.hosts) > MOST_WITH_EVERY_LINK:
+        yield "only some links were dialled; `nodeproof live ports --all-pairs` tries all"
     for glob in cause.known.cleared_by:
         own = [each for each in cause.findings if matches_any(each.check, [glob])]
         passes = [each for each in own if each.status is Status.PASS]
