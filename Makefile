@@ -9,7 +9,7 @@ demo:
 	@$(BIN)/nodeproof lab demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 -m "not vm and not slow"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow"
 
 # One process, so that all the tests share two virtual machines.
 test-vm:

@@ -1,4 +1,5 @@
 import itertools
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,8 @@ from nodeproof.lab.image import image_root
 from support import needs
 from support.admin import Admin
 
+# A shell ignores SIGINT in a background job, and the children that tests press Ctrl-C on would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
