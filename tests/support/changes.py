@@ -73,4 +73,6 @@ def await_words(process, words):
 
 def slurm_node(lab, node="cn01"):
     """Like `draining bad fan` or `idle none`."""
-    return lab.run("head", f"sinfo -h -N -n {node} -o '%T %E'").stdout.strip().replace("*", "")
+    # Not `sinfo -n`: asked for one node, slurmctld answers with the allocation that it last listed.
+    lines = lab.run("head", "sinfo -h -N -o '%N %T %E'").stdout.replace("*", "").splitlines()
+    return dict(line.split(" ", 1) for line in lines)[node]
