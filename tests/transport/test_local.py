@@ -28,7 +28,7 @@ def test_a_failed_call_leaves_the_session_usable(connector):
             session.call("text", "to_bytes", connector.deadline(), text="bytes cannot travel")
         with pytest.raises(TypeError):
             session.call("executor", "apply", connector.deadline(), changes={"a set"})
-        with pytest.raises(AgentError, match="not a run id"):
+        with pytest.raises(AgentError, match="cannot keep a journal"):
             session.call("executor", "apply", connector.deadline(), changes=[], run="", who="", root="")
 
 
