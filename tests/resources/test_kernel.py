@@ -97,7 +97,8 @@ def test_the_next_boots_kernel_is_judged_too(lab, admin):
     assert admin.check().status == 0
     lab.run("cn01", "echo 99.1.0-1-amd64 >/boot/newest; update-grub")
     assert admin.check().result("kernel.version").actual == "99.1.0-1-amd64 after the next boot"
-    assert admin.declare("kernel: {version: '>=99'}", "cn01").check().result("kernel.version").fix == "reboot"
+    fix = admin.declare("kernel: {version: '>=99'}", "cn01").check().result("kernel.version").fix
+    assert fix == "reboot; apply reboots only where the play says `reboot: true`"
 
 
 @pytest.mark.parametrize(
