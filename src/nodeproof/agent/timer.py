@@ -40,7 +40,8 @@ def _leave_the_login_session(pid: int) -> None:
 
 
 def _start_counting(root: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    """The agent and the timer both try. If a full disk stops both, nothing can confirm, and the timer fires."""
+    with contextlib.suppress(OSError):
         os.utime(_path(root, "changing"), (time.time(), time.time()))
         os.rename(_path(root, "changing"), _path(root, "counting"))
 
@@ -56,11 +57,12 @@ def _watch(root: str, changing: int, seconds: float, undo: Callable[[], None]) -
     os.read(changing, 1)  # returns when the agent has finished, or died
     _start_counting(root)
     deadline = time.monotonic() + seconds
-    while os.path.exists(_path(root, "counting")) and time.monotonic() < deadline:
+    unconfirmed = [_path(root, "changing"), _path(root, "counting")]
+    while any(map(os.path.exists, unconfirmed)) and time.monotonic() < deadline:
         time.sleep(0.05)
-    try:
+    with contextlib.suppress(OSError):
         os.rename(_path(root, "counting"), _path(root, "firing"))
-    except FileNotFoundError:
+    if not any(map(os.path.exists, [*unconfirmed, _path(root, "firing")])):
         return  # confirmed
     try:
         undo()
