@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from nodeproof import __version__
-from nodeproof.cli import lab, live, looking_back, nightly, runs, sites, ticket
+from nodeproof.cli import inventory, lab, live, looking_back, nightly, runs, sites, ticket
 from nodeproof.errors import InputError
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ app = typer.Typer(
 for command in (
     sites.init,
     sites.lint,
-    sites.inventory,
+    inventory.inventory,
     runs.check,
     runs.plan,
     runs.apply,
