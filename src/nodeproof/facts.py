@@ -6,7 +6,8 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from nodeproof import probe
 from nodeproof.agent.text import to_bytes
@@ -14,6 +15,7 @@ from nodeproof.formats import FormatError
 from nodeproof.probe import Probe
 
 Answer = dict[str, Any]
+"""Never changed in place: nodes that answered alike may hold the same object."""
 USE_SUDO = "run with -b, or as root"
 
 
@@ -75,8 +77,27 @@ def _as_tuples(item: Any) -> Any:
     return tuple(map(_as_tuples, item)) if isinstance(item, list) else item
 
 
+@lru_cache(maxsize=8192)
+def probe_to_json(asked: Probe) -> str:
+    return json.dumps(asked)
+
+
+@lru_cache(maxsize=8192)
+def probe_from_json(text: str) -> Probe:
+    asked: Probe = _as_tuples(json.loads(text))
+    return asked
+
+
 def _glob_matches(path: str, pattern: str) -> bool:
     return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+
+
+class Packed(NamedTuple):
+    """All of a node's facts, the private ones too, in a form that is quick to pickle and to pool."""
+
+    identity: Mapping[str, Any]
+    answers: dict[str, str]
+    private: list[str]
 
 
 class Facts:
@@ -201,8 +222,35 @@ class Facts:
     def serialized(self) -> dict[str, str]:
         """Each probe and its answer as canonical JSON."""
         public = ((asked, answer) for asked, answer in self.answers.items() if asked not in self.private)
-        return {json.dumps(asked): json.dumps(answer, sort_keys=True) for asked, answer in public}
+        return {probe_to_json(asked): json.dumps(answer, sort_keys=True) for asked, answer in public}
 
     @classmethod
     def restored(cls, identity: Mapping[str, Any], serialized: Mapping[str, str]) -> "Facts":
-        return cls(identity, {_as_tuples(json.loads(asked)): json.loads(text) for asked, text in serialized.items()})
+        return cls(identity, {probe_from_json(asked): json.loads(text) for asked, text in serialized.items()})
+
+    def packed(self) -> Packed:
+        answers = {probe_to_json(asked): json.dumps(answer) for asked, answer in self.answers.items()}
+        return Packed(self.identity, answers, list(map(probe_to_json, self.private)))
+
+
+class Pool:
+    """Makes equal answers one object, so that memory grows only with what differs between nodes.
+
+    Use one for a run, from any thread: `pool.unpacked(facts.packed())`, where `packed()` may run in a worker process.
+    It keeps every distinct answer alive, but not its text, so it costs little beyond the facts themselves.
+    """
+
+    def __init__(self) -> None:
+        self._by_hash: dict[bytes, Answer] = {}
+
+    def answer(self, text: str) -> Answer:
+        """What the JSON `text` says; the same object for the same text."""
+        key = hashlib.sha256(to_bytes(text)).digest()
+        known = self._by_hash.get(key)
+        return self._by_hash.setdefault(key, json.loads(text)) if known is None else known
+
+    def unpacked(self, packed: Packed) -> Facts:
+        answers = {probe_from_json(asked): self.answer(text) for asked, text in packed.answers.items()}
+        facts = Facts(packed.identity, answers)
+        facts.private.update(map(probe_from_json, packed.private))
+        return facts
