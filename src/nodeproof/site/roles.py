@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,21 @@ from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Role
 from nodeproof.secrecy import Secrets
 from nodeproof.site.secret_sources import differing
-from nodeproof.site.source import Map, Seq, Text, Tree, as_map, as_names, display, is_empty, load_yaml, map_at, seq_at
+from nodeproof.site.sharing import SharedWork
+from nodeproof.site.source import (
+    Map,
+    Seq,
+    Text,
+    Tree,
+    as_map,
+    as_names,
+    display,
+    fingerprint,
+    is_empty,
+    load_yaml,
+    map_at,
+    seq_at,
+)
 from nodeproof.site.validation import convert
 from nodeproof.site.variables import Variables
 
@@ -29,11 +44,20 @@ class RoleFile:
     body: Map
 
 
+@dataclass(frozen=True)
+class _Part:
+    """What one key of a host's roles comes to."""
+
+    value: Any
+    secret: bool = False
+
+
 class RoleLibrary:
     def __init__(self, directory: Path, secrets: Secrets) -> None:
         self._directory, self._secrets = directory, secrets
         self._files: dict[str, RoleFile] = {}
         self._converted: dict[tuple[str, Hashable], Any] = {}
+        self._work: dict[tuple[str, ...], dict[str, SharedWork[_Part | None]]] = {}
 
     def names(self) -> list[str]:
         paths = [*self._directory.glob("*.yml"), *self._directory.glob("*.yaml")]
@@ -88,31 +112,46 @@ class RoleLibrary:
 
     def resolve(self, lineage: list[RoleFile], variables: Variables, decoy: Variables | None) -> Role:
         """`decoy` is the same variables with other values for the secrets, if there are any."""
-        merged, twin = _merged(lineage, variables), Map()
-        with contextlib.suppress(InputError):  # then everything counts as secret
-            twin = _merged(lineage, decoy) if decoy else merged
-        specs, secret_kinds = {}, set()
-        for key, tree in ((key, tree) for key, tree in merged.items() if key in KINDS):
-            templates = _Templates(variables, decoy, self._secrets)
-            for text in differing(tree, twin.get(key)) if decoy else ():
-                templates.keep_secret(text)
-            specs[str(key)] = self._convert(key, tree, templates)
-            secret_kinds |= {str(key)} if templates.secret_texts else set()
-        check_only, warn_only, critical = (_globs(merged.find(key), key) for key in _GLOB_KEYS)
-        take_over = tuple(map(str, as_names(merged.find("take_over"), "take_over")))
+        names = tuple(role.name for role in lineage)
+        if names not in self._work:
+            # Key by key, so that a host's name in one file does not cost each host its whole role.
+            keys = dict.fromkeys(key for role in lineage for key in role.body)
+            self._work[names] = {str(key): SharedWork(partial(self._resolve_key, lineage, key)) for key in keys}
+        parts = {key: part for key, work in self._work[names].items() if (part := work.outcome(variables, decoy))}
+        check_only, warn_only, critical, take_over = (
+            parts.pop(key).value if key in parts else () for key in (*_GLOB_KEYS, "take_over")
+        )
         return Role(
-            tuple(role.name for role in lineage),
-            specs,
+            names,
+            {key: part.value for key, part in parts.items()},
             check_only,
             warn_only,
             take_over,
-            frozenset(secret_kinds),
+            frozenset(key for key, part in parts.items() if part.secret),
             critical=critical,
         )
 
+    def _resolve_key(
+        self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
+    ) -> _Part | None:
+        merged = _merged(lineage, key, variables)
+        if not merged:
+            return None
+        ((key, tree),) = merged.items()
+        if key not in KINDS:
+            return _Part(_globs(tree, key) if key in _GLOB_KEYS else tuple(map(str, as_names(tree, key))))
+        templates = _Templates(variables, decoy, self._secrets)
+        if decoy is not None:
+            twin = None
+            with contextlib.suppress(InputError):  # then everything counts as secret
+                twin = _merged(lineage, key, decoy).get(key)
+            for text in differing(tree, twin):
+                templates.keep_secret(text)
+        return _Part(self._convert(key, tree, templates), bool(templates.secret_texts))
+
     def _convert(self, key: Text, tree: Tree, templates: "_Templates") -> Any:
-        # Most hosts of a cluster come to the same tree. One that uses a template depends on more than its tree.
-        identity = (str(key), (_fingerprint(tree), bool(templates.secret_texts)))
+        # Different variables can come to the same tree. One that uses a template depends on more than its tree.
+        identity = (str(key), (fingerprint(tree), frozenset(templates.secret_texts)))
         if identity in self._converted:
             return self._converted[identity]
         spec = convert(KINDS[key].schema, tree, key, key.where, templates)
@@ -121,22 +160,15 @@ class RoleLibrary:
         return spec
 
 
-def _merged(lineage: list[RoleFile], variables: Variables) -> Map:
+def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:
+    """A map with that key alone, or an empty one if `null` has removed it."""
     merged: Tree = map_at(Where(""))
-    for role in lineage:
-        body = variables.render(role.body)
+    for role in (role for role in lineage if key in role.body):
+        body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
         _refuse_mistyped(body)
         merged = merge(merged, _without_null_items(body), _accumulates)
     assert isinstance(merged, Map)
     return merged
-
-
-def _fingerprint(tree: Tree) -> Hashable:
-    if isinstance(tree, Map):
-        return "map", *((str(key), _fingerprint(value)) for key, value in tree.items())
-    if isinstance(tree, Seq):
-        return "list", *map(_fingerprint, tree)
-    return None if tree is None else (tree.plain, str(tree))  # `on` and "on" can mean different things
 
 
 def _without_null_items(tree: Tree) -> Tree:
@@ -166,7 +198,7 @@ class _Templates:
         self.used = True
         text, twin = self._variables.render_file(name), None
         with contextlib.suppress(InputError):
-            twin = self._decoy.render_file(name) if self._decoy else text
+            twin = self._decoy.render_file(name) if self._decoy is not None else text
         if text != twin:
             self.keep_secret(text)
         return text

@@ -4,9 +4,10 @@ Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays tex
 """
 
 import codecs
+import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -44,6 +45,7 @@ class Text(str):
 
 class Map(dict[Text, "Tree"]):
     where = Where("")
+    digest = b""
 
     def find(self, key: str) -> "Tree":
         return self.get(Text(key, self.where))
@@ -51,6 +53,7 @@ class Map(dict[Text, "Tree"]):
 
 class Seq(list["Tree"]):
     where = Where("")
+    digest = b""
 
 
 Tree: TypeAlias = Text | Map | Seq | None
@@ -66,6 +69,16 @@ def seq_at(where: Where, items: "list[Tree] | None" = None) -> Seq:
     tree = Seq(items or [])
     tree.where = where
     return tree
+
+
+def fingerprint(tree: Tree) -> Hashable:
+    """Equal for trees that mean the same, wherever they were written. The tree must not change afterwards."""
+    if tree is None or isinstance(tree, Text):
+        return None if tree is None else (tree.plain, tree.tag, str(tree))  # `on` and "on" can mean different things
+    if not tree.digest:
+        parts = [part for pair in tree.items() for part in pair] if isinstance(tree, Map) else tree
+        tree.digest = hashlib.sha256(ascii((type(tree), *map(fingerprint, parts))).encode()).digest()
+    return tree.digest
 
 
 def is_empty(tree: Tree) -> bool:

@@ -1,9 +1,10 @@
 """One host's Jinja2 variables: sandboxed, undefined is an error, and each is worked out only when it is used."""
 
+import copy
 import json
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from jinja2.utils import missing
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site import scalars
-from nodeproof.site.source import Map, Seq, Text, Tree, display, map_at, read_text, seq_at
+from nodeproof.site.source import Map, Seq, Text, Tree, display, fingerprint, map_at, read_text, seq_at
 
 _HOST = "nodeproof host"  # not a name that a template can spell
 _MAP_METHODS = ("get", "items", "keys", "values")
@@ -80,6 +81,8 @@ def _environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
         loader=jinja2.FunctionLoader(load),
     )
     environment.context_class = _LazyContext
+    # With these, no two runs would agree on what a node should be.
+    del environment.filters["random"], environment.globals["lipsum"]
     environment.filters["bool"] = _as_bool
     environment.tests["true"] = lambda value: scalars.to_json(value) is True
     environment.tests["false"] = lambda value: scalars.to_json(value) is False
@@ -95,13 +98,28 @@ def _compile(environment: jinja2.Environment, text: str, as_value: bool) -> Call
     return environment.from_string(text).render
 
 
+class _Same:
+    """Compares `groups` and `hostvars`, which are large and common to all hosts, without reading them."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
 class Variables(Mapping[str, Any]):
     def __init__(
         self, host: str, trees: Mapping[Text, Tree], built_in: Mapping[str, Any], template_directories: tuple[Path, ...]
     ) -> None:
         self._host = host
         self._trees: dict[str, Tree] = dict(trees.items())
+        self._built_in = built_in
         self._values = dict(built_in)
+        self._read: set[str] | None = None
         self._open: list[str] = []
         self._directories = template_directories
         self._environment = _environment(template_directories)
@@ -113,15 +131,38 @@ class Variables(Mapping[str, Any]):
         return len(self._values | self._trees)
 
     def __contains__(self, name: object) -> bool:
+        self._note(name)
         return name in self._values or name in self._trees
 
     def __getitem__(self, name: str) -> Any:
+        self._note(name)
         if name not in self._values:
             self._values[name] = _computable(self.tree(name))
         return self._values[name]
 
+    def _note(self, name: object) -> None:
+        if self._read is not None:
+            self._read.add(str(name))
+
+    def watched(self, read: set[str]) -> "Variables":
+        """A copy that adds to `read` every name that is looked up, defined or not, directly or through another."""
+        twin = copy.copy(self)
+        twin._values, twin._open, twin._read = dict(self._built_in), [], read
+        return twin
+
+    def as_written(self, names: Iterable[str]) -> Hashable:
+        """Equal for two hosts of a site only if these variables are."""
+        return tuple(map(self._as_written, names))
+
+    def _as_written(self, name: str) -> Hashable:
+        if name not in self._built_in:
+            return fingerprint(self._trees[name]) if name in self._trees else False
+        value = self._built_in[name]
+        return _Same(value) if isinstance(value, Mapping) else repr(value)
+
     def tree(self, name: str) -> Tree:
         """A variable with its templates filled in."""
+        self._note(name)
         written = self._trees[name]
         if name in self._open and written is not None:
             raise InputError(f"variables refer to each other: {' -> '.join([*self._open, name])}", written.where)

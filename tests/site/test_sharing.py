@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from nodeproof.site import roles
+
+HOSTS = {"inventory/hosts": "[a]\ncn[01-02]\n[b]\ncn03"}
+
+
+def contents(bench, content, files=(), variables="{}"):
+    role = f"vars: {variables}\nfiles: {{/etc/motd: {{content: {json.dumps(content)}}}}}"
+    targets = bench.load(role, HOSTS | dict(files)).targets
+    return [target.role.specs["files"]["/etc/motd"].text for target in targets.values()]
+
+
+@pytest.mark.parametrize(
+    ("content", "own", "texts"),
+    [
+        ("{{ x }}", "x: 2", ["1", "2", "1"]),
+        ("{{ outer }}", "x: 2", ["1", "2", "1"]),
+        ("{{ card.port }}", "card: {port: 2}", ["1", "2", "1"]),
+        ("{{ y | default('none') }}", "y: 2", ["none", "2", "none"]),
+        ("{{ y is defined }}", "y: null", ["False", "True", "False"]),
+        ("{{ x + x }}", "x: '1'", ["2", "11", "2"]),
+        ("{{ outer }}", "outer: !unsafe '{{ x }}'", ["1", "{{ x }}", "1"]),
+        ("{{ inventory_hostname }}", "", ["cn01", "cn02", "cn03"]),
+        ("{{ group_names[0] }}", "", ["a", "a", "b"]),
+        ("{{ hostvars[inventory_hostname].y | default(0) }}", "y: 2", ["0", "2", "0"]),
+        ("{% include 'part' %}", "x: 2", ["1", "2", "1"]),
+        ("{{ outer }}", "outer: '{{ inventory_hostname }}'", ["1", "cn02", "1"]),
+    ],
+)
+def test_a_host_with_its_own_value_gets_its_own_role(bench, content, own, texts):
+    files = {"host_vars/cn02.yml": own, "templates/part": "{{ x }}"}
+    assert contents(bench, content, files, "{x: 1, outer: '{{ x }}', card: {port: 1}}") == texts
+
+
+def test_a_variable_that_the_login_has_already_used_is_still_followed(bench):
+    files = {"group_vars/all.yml": "who: 'u{{ inventory_hostname }}'\nansible_user: '{{ who }}'"}
+    assert contents(bench, "{{ who }}", files) == ["ucn01", "ucn02", "ucn03"]
+
+
+def test_hosts_that_agree_on_what_a_key_uses_resolve_it_once(bench, monkeypatch):
+    resolved, merged = [], roles._merged
+    monkeypatch.setattr(roles, "_merged", lambda *given: resolved.append(given[1]) or merged(*given))
+    role = "gpu: {count: '{{ n }}'}\nfiles: {/etc/motd: {content: '{{ inventory_hostname }}'}}\nlimits: {nofile: 9}"
+    files = {"inventory/hosts": "cn[01-20] n=8 unused=1\ncn21 n=8 unused=2\ncn[22-30] n=4"}
+    targets = bench.load(role, files).targets
+    assert [target.role.specs["gpu"].count for target in targets.values()] == [8] * 21 + [4] * 9
+    assert [resolved.count(key) for key in ("limits", "gpu", "files")] == [1, 2, 30]
