@@ -8,7 +8,7 @@ from datetime import date
 from typing import TYPE_CHECKING
 
 from nodeproof import probe
-from nodeproof.engine import waiving
+from nodeproof.engine import health, waiving
 from nodeproof.engine.collect import Survey
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import Drains
@@ -17,7 +17,6 @@ from nodeproof.engine.hands import Hands
 from nodeproof.engine.judge import judge
 from nodeproof.engine.node_state import SLURM_DAEMONS
 from nodeproof.errors import InputError
-from nodeproof.nightly import health
 from nodeproof.resources.kind import Node
 from nodeproof.results import Run
 from nodeproof.transport.endpoint import TransportError
