@@ -65,6 +65,17 @@ def test_earlier_skips_runs_that_did_not_ask(tmp_path):
     assert history.earlier("cn03", ASKED) is history.earlier("cn01", probe.value("/other")) is None
 
 
+def test_looking_back_keeps_no_writer_out_and_sees_what_is_saved_meanwhile(tmp_path):
+    history = History(tmp_path)
+    for name in ("1", "2", "3", "replaced"):
+        if name == "replaced":
+            history.path.unlink()
+        History(tmp_path).save(a_run(name, name))
+        assert history.earlier("cn01", ASKED).value("/proc/counter") == name
+        with contextlib.closing(sqlite3.connect(history.path, timeout=0)) as database:
+            database.execute("BEGIN EXCLUSIVE")
+
+
 def test_runs_saved_at_once_are_all_kept(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: History(tmp_path / "new").save(a_run(name, name)), "abcdefgh"))

@@ -17,6 +17,7 @@ from nodeproof.probe import Probe
 Answer = dict[str, Any]
 """Never changed in place: nodes that answered alike may hold the same object."""
 USE_SUDO = "run with -b, or as root"
+answer_to_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class NoEvidence(Exception):
@@ -118,14 +119,13 @@ class Facts:
         return NoEvidence(f"{what}: {answer['detail']}")
 
     def _answer(self, asked: Probe) -> Answer | None:
-        if asked not in self.answers:
+        if (answer := self.answers.get(asked)) is None:
             raise NotCollected(asked)
-        answer = self.answers[asked]
-        if answer.get("error") == "absent":
+        if "error" not in answer:
+            return answer
+        if answer["error"] == "absent":
             return None
-        if "error" in answer:
-            raise self._no_evidence(_describe(asked), answer)
-        return answer
+        raise self._no_evidence(_describe(asked), answer)
 
     def _matches(self, asked: Probe, ignoring: tuple[str, ...] = ()) -> dict[str, Answer]:
         matches: dict[str, Answer] = (self._answer(asked) or {"matches": {}})["matches"]
@@ -219,14 +219,9 @@ class Facts:
                 answers[asked] = {"matches": present}
         return Facts(self.identity, answers)
 
-    def serialized(self) -> dict[str, str]:
-        """Each probe and its answer as canonical JSON."""
-        public = ((asked, answer) for asked, answer in self.answers.items() if asked not in self.private)
-        return {probe_to_json(asked): json.dumps(answer, sort_keys=True) for asked, answer in public}
-
-    @classmethod
-    def restored(cls, identity: Mapping[str, Any], serialized: Mapping[str, str]) -> "Facts":
-        return cls(identity, {probe_from_json(asked): json.loads(text) for asked, text in serialized.items()})
+    def public(self) -> Iterator[tuple[Probe, Answer]]:
+        """What may be saved."""
+        return ((asked, answer) for asked, answer in self.answers.items() if asked not in self.private)
 
     def packed(self) -> Packed:
         answers = {probe_to_json(asked): json.dumps(answer) for asked, answer in self.answers.items()}

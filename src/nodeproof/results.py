@@ -1,7 +1,9 @@
 """What a run comes to. Every report and the history are made from these types."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from enum import Enum
+from operator import attrgetter
 from typing import Any
 
 from nodeproof.facts import Facts
@@ -35,6 +37,11 @@ class Result:
     fix: str = ""
     manual: bool = False
     """A failure or warning that apply will not mend."""
+
+
+RESULT_FIELDS = tuple(each.name for each in fields(Result))[1:]
+without_host: Callable[[Result], tuple[Any, ...]] = attrgetter(*RESULT_FIELDS)
+"""What many nodes' results have in common. `Result(host, *without_host(result))` is the result again."""
 
 
 def unreachable(host: str, why: str, fix: str) -> Result:

@@ -134,7 +134,7 @@ from nodeproof.facts import Facts
 from nodeproof.history.store import History
 from nodeproof.results import Run
 class Fatal(Facts):
-    def serialized(self): os.kill(os.getpid(), 9)
+    def public(self): os.kill(os.getpid(), 9)
 facts = {str(n): Facts({}, {("x",): {"text": os.urandom(50000).hex()}}) for n in range(100)}
 History(pathlib.Path(sys.argv[1])).save(Run("lost", "check", 2, facts=facts | {"last": Fatal({})}))
 """

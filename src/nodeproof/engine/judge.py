@@ -11,7 +11,7 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
-from nodeproof.resources.kind import Node, matches_any
+from nodeproof.resources.kind import Fleet, Node, Role, matches_any
 from nodeproof.resources.remedy import Edit, Reboot, Remedy, other_tools_mark
 from nodeproof.resources.verdict import Finding, Verdict, no_evidence
 from nodeproof.results import Result, Status, kind_of, unreachable
@@ -46,14 +46,27 @@ def _other_tools_file(remedy: Remedy, node: Node) -> str | None:
     return None
 
 
+def _every_restraint(fleet: Fleet) -> Role:
+    roles = fleet.roles.values()
+    return Role(
+        check_only=tuple({glob for role in roles for glob in role.check_only}),
+        warn_only=tuple({glob for role in roles for glob in role.warn_only}),
+    )
+
+
 def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
     verdict, host = finding.verdict, finding.host or node.name
-    # A change to the whole cluster touches every node, so any node's role can forbid it.
-    roles = list(node.fleet.roles.values()) if cluster_wide else [node.role]
-    wrong = verdict.status in (Status.FAIL, Status.WARN)
-    if verdict.remedy and (not wrong or any(matches_any(finding.check, role.check_only) for role in roles)):
-        verdict = replace(verdict, remedy=Remedy())
     secret = kind_of(finding.check) in node.role.secret_kinds if finding.secret is None else finding.secret
+    if verdict.status is Status.PASS and not (verdict.remedy.steps or finding.secret):  # as nearly all are
+        result = Result(
+            host, finding.check, Status.PASS, finding.expected, verdict.actual, verdict.message, verdict.fix
+        )
+        return Judged(result, verdict.remedy, secret)
+    # A change to the whole cluster touches every node, so any node's role can forbid it.
+    role = node.fleet.once(_every_restraint) if cluster_wide else node.role
+    wrong = verdict.status in (Status.FAIL, Status.WARN)
+    if verdict.remedy and (not wrong or matches_any(finding.check, role.check_only)):
+        verdict = replace(verdict, remedy=Remedy())
     if any(isinstance(step, Reboot) for step in verdict.remedy.steps) and (
         not node.role.may_reboot or is_stateless(node)
     ):
@@ -62,7 +75,7 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
         verdict = replace(verdict, remedy=replace(verdict.remedy, steps=steps) if steps else Remedy(), fix=fix)
     if not (secret and finding.secret) and (objection := _other_tools_file(verdict.remedy, node)):
         verdict = replace(verdict, remedy=Remedy(), fix=f"{verdict.fix}; {objection}")
-    if verdict.status is Status.FAIL and any(matches_any(finding.check, role.warn_only) for role in roles):
+    if verdict.status is Status.FAIL and matches_any(finding.check, role.warn_only):
         verdict = replace(verdict, status=Status.WARN)
     said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
     if finding.secret and not KINDS[kind_of(finding.check)].keeps_secrets:  # what was found may be yesterday's

@@ -2,21 +2,23 @@
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 import re
 import sqlite3
+import threading
+import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nodeproof.errors import InputError, did_you_mean
-from nodeproof.facts import Facts
+from nodeproof.facts import Facts, probe_to_json
 from nodeproof.history import schema
+from nodeproof.history.blobs import Blobs
 from nodeproof.probe import Probe
 from nodeproof.results import SITE, Change, Result, Run, Status
 
@@ -54,63 +56,46 @@ class Past(NamedTuple):
     visits: dict[str, list[Visit]]
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
+def _stored(change: Change) -> dict[str, Any]:
+    return {each.name: getattr(change, each.name) for each in fields(change) if each.name not in ("host", "action")}
 
 
-class _Blobs:
-    """Valid for one transaction."""
+class _Reader:
+    """A connection that stays open, holding no lock, for look-ups that come by the thousand."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self._ids: dict[str, int] = {}
-        self._texts: dict[int, str] = {}
+    def __init__(self, path: Path) -> None:
+        self.opened_as = self.circumstances(path)
+        self.database = sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self.database.close)
 
-    def find(self, text: str) -> int | None:
-        row = self._database.execute("SELECT id FROM blobs WHERE hash = ?", (_digest(text),)).fetchone()
-        return int(row[0]) if row else None
-
-    def put(self, text: str) -> int:
-        if text not in self._ids:
-            insert = "INSERT INTO blobs (hash, data) VALUES (?, ?)"
-            number = (
-                self.find(text)
-                or self._database.execute(insert, (_digest(text), zlib.compress(text.encode()))).lastrowid
-            )
-            assert number
-            self._ids[text] = number
-        return self._ids[text]
-
-    def put_json(self, value: object) -> int:
-        return self.put(json.dumps(value, separators=(",", ":")))
-
-    def put_facts(self, facts: Facts | None) -> int | None:
-        return self.put_json([list(map(self.put, pair)) for pair in facts.serialized().items()]) if facts else None
-
-    def get(self, number: int) -> str:
-        if number not in self._texts:
-            (data,) = self._database.execute("SELECT data FROM blobs WHERE id = ?", (number,)).fetchone()
-            self._texts[number] = zlib.decompress(data).decode()
-        return self._texts[number]
-
-    def get_json(self, number: int) -> Any:
-        return json.loads(self.get(number))
-
-    def get_facts(self, identity: str, number: int) -> Facts:
-        pairs = {self.get(asked): self.get(answer) for asked, answer in self.get_json(number)}
-        return Facts.restored(json.loads(identity), pairs)
-
-
-def _without(record: Result | Change, *names: str) -> dict[str, Any]:
-    return {name: value for name, value in asdict(record).items() if name not in names}
+    @staticmethod
+    def circumstances(path: Path) -> tuple[int, int]:
+        """A connection is no good in a forked process, or for a file that has been replaced."""
+        return os.getpid(), path.stat().st_ino
 
 
 class History:
     def __init__(self, directory: Path) -> None:
         self.path = directory / "history.sqlite"
+        self._of_this_thread = threading.local()
 
     @contextlib.contextmanager
-    def _transaction(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
+    def _connection(self, lasting: bool) -> Iterator[sqlite3.Connection]:
+        if not lasting:
+            with contextlib.closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+                database.execute("PRAGMA foreign_keys = ON")
+                yield database
+            return
+        reader = getattr(self._of_this_thread, "reader", None)
+        if reader is None or reader.opened_as != _Reader.circumstances(self.path):
+            reader = self._of_this_thread.reader = _Reader(self.path)
+        try:
+            yield reader.database
+        finally:
+            reader.database.rollback()
+
+    @contextlib.contextmanager
+    def _transaction(self, writing: bool = False, lasting: bool = False) -> Iterator[sqlite3.Connection]:
         if not writing and not self.path.exists():
             raise InputError(f"there are no runs yet in {self.path.parent}; name the site with --site, or use --state")
         try:
@@ -118,8 +103,7 @@ class History:
                 # Facts hold the text of files that only root may read.
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
-            with contextlib.closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
-                database.execute("PRAGMA foreign_keys = ON")
+            with self._connection(lasting) as database:
                 outdated = schema.version_of(database) < schema.VERSION
                 database.execute("BEGIN IMMEDIATE" if writing or outdated else "BEGIN")
                 if (version := schema.version_of(database)) > schema.VERSION:
@@ -146,7 +130,7 @@ class History:
         for result in run.results:
             results[result.host].append(result)
         with self._transaction(writing=True) as database:
-            blobs = _Blobs(database)
+            blobs = Blobs(database)
             database.execute("DELETE FROM runs WHERE id = ?", (run.id,))
             header = (run.id, run.command, run.started, run.who, run.commit, run.exit_status)
             number = database.execute(
@@ -155,12 +139,12 @@ class History:
             ).lastrowid
             for position, host in enumerate(dict.fromkeys([*results, *run.facts, *run.facts_before])):
                 after, before = run.facts.get(host), run.facts_before.get(host)
-                own = blobs.put_json([blobs.put_json(_without(result, "host")) for result in results[host]])
+                own = blobs.put_results(results[host])
                 identity = json.dumps(known.identity) if (known := after or before) else None
                 row = (number, position, host, own, identity, blobs.put_facts(after), blobs.put_facts(before))
                 database.execute("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             for position, change in enumerate(run.changes):
-                stored = blobs.put_json(_without(change, "host", "action"))
+                stored = blobs.put_json(_stored(change))
                 database.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", (number, position, change.host, stored))
 
     def _number(self, database: sqlite3.Connection, name: str) -> int:
@@ -172,7 +156,7 @@ class History:
 
     def load(self, name: str = "last", with_facts: bool = False, hosts: Container[str] | None = None) -> Run:
         with self._transaction() as database:
-            number, blobs = self._number(database, name), _Blobs(database)
+            number, blobs = self._number(database, name), Blobs(database)
             query = "SELECT id, command, started, who, site_commit, refusals, details FROM runs WHERE number = ?"
             *header, commit, refusals, details = database.execute(query, (number,)).fetchone()
             run = Run(*header, commit=commit)
@@ -181,8 +165,7 @@ class History:
             for host, results, identity, after, before in database.execute(query, (number,)):
                 if hosts is not None and host not in hosts:
                     continue
-                for fields in map(blobs.get_json, blobs.get_json(results)):
-                    run.results.append(Result(host, **fields | {"status": Status(fields["status"])}))
+                run.results += blobs.get_results(host, results)
                 for facts, stored in ((run.facts, after), (run.facts_before, before)):
                     if with_facts and stored is not None:
                         facts[host] = blobs.get_facts(identity, stored)
@@ -195,12 +178,15 @@ class History:
         query = f"""
             SELECT identity, facts FROM nodes WHERE host = ? AND facts IS NOT NULL AND {_BEFORE.format("run")}
             ORDER BY run DESC LIMIT ?"""
-        with self._transaction() as database:
-            blobs, question = _Blobs(database), json.dumps(asked)
-            if (number := blobs.find(question)) is not None:
-                for identity, stored in database.execute(query, (host, before, _RUNS_LOOKED_BACK)):
+        with self._transaction(lasting=True) as database:
+            blobs = Blobs(database)
+            if (number := blobs.find(probe_to_json(asked))) is None:
+                return None
+            # A cursor that is left half read would keep writers out.
+            with contextlib.closing(database.execute(query, (host, before, _RUNS_LOOKED_BACK))) as rows:
+                for identity, stored in rows:
                     if answer := dict(blobs.get_json(stored)).get(number):
-                        return Facts.restored(json.loads(identity), {question: blobs.get(answer)})
+                        return Facts(json.loads(identity), {asked: blobs.get_json(answer)})
         return None
 
     def past(self, hosts: Iterable[str], before: str | None = None) -> Past:
@@ -209,12 +195,12 @@ class History:
         if not self.path.exists():
             return Past([], visits)
         with self._transaction() as database:
-            blobs = _Blobs(database)
+            blobs = Blobs(database)
 
             @functools.cache
             def outcome(number: int) -> tuple[str, Status]:
-                fields = blobs.get_json(number)
-                return fields["check"], Status(fields["status"])
+                said = blobs.get_json(number)
+                return said["check"], Status(said["status"])
 
             @functools.cache
             def shared(outcomes: tuple[tuple[str, Status], ...]) -> tuple[dict[str, Status], frozenset[str]]:

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
@@ -92,36 +92,45 @@ class FileSpec(Schema):
         return ", ".join(parts) if parts and self.state == "present" else self.state
 
 
+_digest_of = lru_cache(maxsize=1024)(sha256)
+
+
 def _differences(spec: FileSpec, file: File | None) -> list[str]:
     if file is None or spec.state == "absent":
         return [] if (file is None) == (spec.state == "absent") else ["present" if file else "absent"]
-    checks = {
-        "other content": spec.text is None or file.digest == sha256(spec.text),
-        f"mode {file.mode:04o}": spec.mode in (None, file.mode),
-        f"owner {file.owner}": spec.owner in (None, file.owner, str(file.uid)),
-        f"group {file.group}": spec.group in (None, file.group, str(file.gid)),
-    }
-    return [found for found, right in checks.items() if not right]
-
-
-def _is_wrong(path: str, spec: FileSpec, facts: Facts) -> bool:
-    try:
-        return bool(_differences(spec, facts.file(path, probe.digest)))
-    except NoEvidence:
-        return False
+    found = []
+    if spec.text is not None and file.digest != _digest_of(spec.text):
+        found.append("other content")
+    if spec.mode not in (None, file.mode):
+        found.append(f"mode {file.mode:04o}")
+    if spec.owner not in (None, file.owner, str(file.uid)):
+        found.append(f"owner {file.owner}")
+    if spec.group not in (None, file.group, str(file.gid)):
+        found.append(f"group {file.group}")
+    return found
 
 
 def _link(path: str) -> probe.Probe:
     return probe.run("readlink", path)
 
 
-def _rivals(spec: dict[str, FileSpec], facts: Facts) -> dict[str, str]:
+def _seen(spec: dict[str, FileSpec], facts: Facts) -> dict[str, File | None]:
+    """Those of the paths that there is evidence of."""
+    seen = {}
+    for path in spec:
+        try:
+            seen[path] = facts.file(path, probe.digest)
+        except NoEvidence:
+            continue
+    return seen
+
+
+def _rivals(spec: dict[str, FileSpec], seen: dict[str, File | None]) -> dict[str, str]:
     """Paths that symlinks make one file, and whose settings disagree: each apply would undo the last."""
     by_target = defaultdict(list)
-    for path, wanted in spec.items():
-        with suppress(NoEvidence):
-            if wanted.state == "present" and (file := facts.file(path, probe.digest)):
-                by_target[file.target].append(path)
+    for path, file in seen.items():
+        if file and spec[path].state == "present":
+            by_target[file.target].append(path)
     pairs = (pair for paths in by_target.values() for pair in itertools.permutations(paths, 2))
     return {path: other for path, other in pairs if spec[path].contradicts(spec[other])}
 
@@ -135,14 +144,18 @@ class Files(Kind[dict[str, FileSpec]]):
         node.facts.private.update(probe.digest(path) for path, wanted in spec.items() if wanted.secret)
         yield [*map(probe.digest, spec), *(_link(path) for path, wanted in spec.items() if wanted.state == "absent")]
         # Text leaves the node only where a diff needs it.
-        wrong = (path for path, wanted in spec.items() if not wanted.secret and _is_wrong(path, wanted, node.facts))
+        seen = _seen(spec, node.facts)
+        wrong = (path for path, file in seen.items() if not spec[path].secret and _differences(spec[path], file))
         yield [probe.read(path) for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
-        rivals = _rivals(spec, node.facts)
+        seen = _seen(spec, node.facts)
+        rivals = _rivals(spec, seen)
         for path, wanted in spec.items():
-            verdict = attempt(_judge, path, wanted, rivals.get(path), node.facts)
-            yield Finding(f"files.{path}", str(wanted), verdict, secret=wanted.secret)
+            expected, file = str(wanted), seen.get(path)
+            right = file and not _differences(wanted, file)
+            verdict = passed(expected) if right else attempt(_judge, path, wanted, rivals.get(path), node.facts)
+            yield Finding(f"files.{path}", expected, verdict, secret=wanted.secret)
 
 
 def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdict:

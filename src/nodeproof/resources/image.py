@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import mount_table
@@ -29,19 +31,39 @@ class Image(Kind[ImageSpec]):
         return iter(())
 
 
+@lru_cache(maxsize=64)
+def _root_is_in_memory(mounts: str) -> bool:
+    return mount_table.is_in_memory("/etc", mount_table.parse(mounts))
+
+
 def is_stateless(node: Node) -> bool:
     try:
-        return mount_table.is_in_memory("/etc", mount_table.parse(node.facts.value(MOUNT_TABLE) or ""))
+        return _root_is_in_memory(node.facts.value(MOUNT_TABLE) or "")
     except NoEvidence:
         return False
 
 
+class Outlook(NamedTuple):
+    """All about a node that decides what its files say of the next boot."""
+
+    files_last: bool
+    managed_elsewhere: bool
+
+    def temper(self, verdict: Verdict) -> Verdict:
+        if self.files_last:
+            return verdict
+        if self.managed_elsewhere:
+            return Verdict(Status.SKIP, remedy=verdict.remedy)
+        message = "this node's root is in memory, so what holds after the next boot is up to its image"
+        fix = "put the files of `plan --export DIR` in the image, then set image.managed_elsewhere"
+        return replace(verdict, status=Status.UNKNOWN, actual="", message=message, fix=fix)
+
+
+def outlook_of(node: Node) -> Outlook:
+    spec = node.role.specs.get("image")
+    return Outlook(node.fleet.exporting or not is_stateless(node), spec is not None and spec.managed_elsewhere)
+
+
 def at_next_boot(node: Node, verdict: Verdict) -> Verdict:
     """Every verdict about the next boot goes through this. The remedy stays, for when the running state is wrong."""
-    if node.fleet.exporting or not is_stateless(node):
-        return verdict
-    if node.role.specs.get("image", ImageSpec()).managed_elsewhere:
-        return Verdict(Status.SKIP, remedy=verdict.remedy)
-    message = "this node's root is in memory, so what holds after the next boot is up to its image"
-    fix = "put the files of `plan --export DIR` in the image, then set image.managed_elsewhere"
-    return replace(verdict, status=Status.UNKNOWN, actual="", message=message, fix=fix)
+    return outlook_of(node).temper(verdict)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, ClassVar, Generic, TypeVar
 
 from nodeproof.agent.ledger import Item
@@ -19,6 +20,11 @@ MOUNT_TABLE = "/proc/self/mounts"
 
 def matches_any(name: str, globs: Iterable[str]) -> bool:
     """A glob covers the ids below it too: `slurm` is `slurm.*`."""
+    return _matches_any(name, tuple(globs))
+
+
+@lru_cache(maxsize=16384)
+def _matches_any(name: str, globs: tuple[str, ...]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*") for glob in globs)
 
 
@@ -63,6 +69,8 @@ class Fleet:
 
     def wants(self, check: str) -> bool:
         """A bare kind, which stands for its checks when it cannot judge, is wanted if any of them could be."""
+        if not (self.only or self.skip):
+            return True
         only = self.only if "." in check else [glob.partition(".")[0] or "*" for glob in self.only]
         return (not only or matches_any(check, only)) and not matches_any(check, self.skip)
 

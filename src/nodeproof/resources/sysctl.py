@@ -1,24 +1,25 @@
 """Kernel parameters: the running value, the value after the next boot, and the value after `sysctl --system`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Annotated, Any
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
 from nodeproof import probe
-from nodeproof.facts import Facts
+from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, sysctl_conf
 from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.lines import comment_out
 from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, Assignment
 from nodeproof.resources.drop_ins import winning_drop_in
-from nodeproof.resources.image import at_next_boot
+from nodeproof.resources.image import Outlook, outlook_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy, SetValue
 from nodeproof.resources.schema import BadKey, one_line, scalars
-from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
 
 PORT_RANGE = "net.ipv4.ip_local_port_range"
 RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
@@ -85,25 +86,62 @@ def _miscounted(running: str, wanted: str) -> bool:
     return bool(has) and len(has) != len(gets) and all(isinstance(_number(word), int) for word in has + gets)
 
 
+@lru_cache(maxsize=4096)
 def proc_path(key: str) -> str:
     return f"/proc/sys/{sysctl_conf.key_to_path(key)}"
 
 
-class _Saved:
+class _Files:
+    """Assignments in the order they are applied, arranged so that looking up one key does not go through them all."""
+
+    def __init__(self, files: tuple[tuple[str, str, str], ...]) -> None:
+        self._explicit: dict[str, list[Assignment]] = defaultdict(list)
+        self._globs: list[Assignment] = []
+        self.last_to_name: dict[str, str] = {}
+        """For each key's path, the last file that has a say."""
+        for name, shown_as, text in files:
+            for assignment in sysctl_conf.parse(text, shown_as):
+                is_glob = any(sign in assignment.path for sign in "*?[")
+                (self._globs if is_glob else self._explicit[assignment.path]).append(assignment)
+                self.last_to_name[assignment.path] = name
+
+    def about(self, path: str) -> list[Assignment]:
+        return [*self._globs, *self._explicit.get(path, ())]
+
+
+# Nodes with the same files get the same object, by which their findings are remembered.
+_files = lru_cache(maxsize=64)(_Files)
+
+
+class _Saved(NamedTuple):
     """systemd never reads /etc/sysctl.conf, but for a symlink to it; procps reads it last. So the two can differ."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    at_boot: _Files | NoEvidence
+    legacy: _Files | NoEvidence
 
-    @cached_property
-    def at_boot(self) -> dict[str, list[Assignment]]:
-        files = {file.path: file for directory in DIRECTORIES for file in self._facts.files(f"{directory}/*.conf")}
-        return {path: sysctl_conf.parse(files[path].text, files[path].target) for path in sysctl_conf.boot_order(files)}
 
-    @cached_property
-    def legacy(self) -> dict[str, list[Assignment]]:
-        file = self._facts.file(LEGACY_FILE)
-        return {LEGACY_FILE: sysctl_conf.parse(file.text, LEGACY_FILE)} if file else {}
+def _saved(facts: Facts) -> _Saved:
+    def at_boot() -> Iterator[tuple[str, str, str]]:
+        files = {file.path: file for directory in DIRECTORIES for file in facts.files(f"{directory}/*.conf")}
+        yield from ((path, files[path].target, files[path].text) for path in sysctl_conf.boot_order(files))
+
+    def legacy() -> Iterator[tuple[str, str, str]]:
+        if file := facts.file(LEGACY_FILE):
+            yield LEGACY_FILE, LEGACY_FILE, file.text
+
+    def read(files: Iterator[tuple[str, str, str]]) -> _Files | NoEvidence:
+        try:
+            return _files(tuple(files))
+        except NoEvidence as error:
+            return NoEvidence(str(error), error.fix)  # without its traceback, which holds the node's facts
+
+    return _Saved(read(at_boot()), read(legacy()))
+
+
+def _known(files: _Files | NoEvidence) -> _Files:
+    if isinstance(files, NoEvidence):
+        raise NoEvidence(str(files), files.fix)
+    return files
 
 
 class Sysctl(Kind[dict[str, str]]):
@@ -116,13 +154,22 @@ class Sysctl(Kind[dict[str, str]]):
         yield saved + [probe.value(proc_path(key)) for key in spec]
 
     def judge(self, spec: dict[str, str], node: Node) -> Iterator[Finding]:
-        saved = _Saved(node.facts)
+        saved, outlook = _saved(node.facts), outlook_of(node)
         for key, wanted in spec.items():
-            yield Finding(f"sysctl.{key}", wanted, attempt(_judge, key, wanted, node, saved))
+            try:
+                running = node.facts.value(proc_path(key))
+            except NoEvidence as error:
+                yield Finding(f"sysctl.{key}", wanted, no_evidence(error))
+            else:
+                yield _finding(key, wanted, running, saved, outlook)
 
 
-def _judge(key: str, wanted: str, node: Node, saved: _Saved) -> Verdict:
-    running = node.facts.value(proc_path(key))
+@lru_cache(maxsize=4096)
+def _finding(key: str, wanted: str, running: str | None, saved: _Saved, outlook: Outlook) -> Finding:
+    return Finding(f"sysctl.{key}", wanted, attempt(_judge, key, wanted, running, saved, outlook))
+
+
+def _judge(key: str, wanted: str, running: str | None, saved: _Saved, outlook: Outlook) -> Verdict:
     if running is None:
         return failed("absent", "this kernel has no such parameter", "correct its name, or load the module that has it")
     shown = " ".join(running.split()) or "empty"
@@ -135,7 +182,7 @@ def _judge(key: str, wanted: str, node: Node, saved: _Saved) -> Verdict:
         change = Remedy((SetValue(proc_path(key), running, wanted),), _effect(key, running, wanted))
         now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{wanted}'", change)
     at_boot, at_reload = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
-    return worst(now, at_next_boot(node, at_boot), at_reload)
+    return worst(now, outlook.temper(at_boot), at_reload)
 
 
 def _effect(key: str, running: str, wanted: str) -> str:
@@ -149,29 +196,33 @@ def _assigns(line: str, key: str) -> str | None:
     return assignment.value if assignment and assignment.path == sysctl_conf.key_to_path(key) else None
 
 
+def _winner(path: str, *in_order: _Files) -> Assignment | None:
+    return sysctl_conf.winner(path, {"": [assignment for files in in_order for assignment in files.about(path)]})
+
+
 def _after_boot(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
-    path = sysctl_conf.key_to_path(key)
-    winner = sysctl_conf.winner(path, saved.at_boot)
+    path, at_boot = sysctl_conf.key_to_path(key), _known(saved.at_boot)
+    winner = _winner(path, at_boot)
     if winner and _same(key, winner.value or "", wanted):
         return passed(running, f"set at boot by {winner.file}:{winner.line}")
-    having_a_say = (name for name, parsed in saved.at_boot.items() if any(a.path == path for a in parsed))
-    rival = next(reversed(list(having_a_say)), None)
+    rival = at_boot.last_to_name.get(path)
     edit = winning_drop_in(DIRECTORIES[0], rival, lambda line: _assigns(line, key) is not None, f"{key} = {wanted}")
     if winner:
         actual = f"{winner.value} after the next boot"
         message = f"{winner.file}:{winner.line} sets {winner.value} at the next boot"
     else:
         actual, message = "not set after the next boot", "no file sets it at the next boot"
-        if unread := sysctl_conf.winner(path, saved.legacy):
+        if unread := _winner(path, _known(saved.legacy)):
             message += f" (systemd does not read {unread.file}:{unread.line})"
     return failed(actual, message, f"set it in {edit.path}", Remedy((edit,)))
 
 
 def _after_reload(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
-    winner = sysctl_conf.winner(sysctl_conf.key_to_path(key), saved.at_boot | saved.legacy)
-    if not winner or winner not in saved.legacy.get(LEGACY_FILE, []) or _same(key, winner.value or "", wanted):
+    path, at_boot, legacy = sysctl_conf.key_to_path(key), _known(saved.at_boot), _known(saved.legacy)
+    winner = _winner(path, at_boot, legacy)
+    if not winner or winner not in legacy.about(path) or _same(key, winner.value or "", wanted):
         return passed(running)
-    if winner.path != sysctl_conf.key_to_path(key):
+    if winner.path != path:
         return passed(running)  # a glob, which yields to the explicit line that _after_boot asks for
 
     def contradicts(line: str) -> bool:

@@ -1,7 +1,7 @@
 """What judging gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import ParamSpec
 
 from nodeproof.facts import NoEvidence
@@ -11,6 +11,7 @@ from nodeproof.results import Status
 
 Arguments = ParamSpec("Arguments")
 _SEVERITY = (Status.SKIP, Status.PASS, Status.WARN, Status.UNKNOWN, Status.FAIL)
+_NO_REMEDY = Remedy()
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Verdict:
     actual: str = ""
     message: str = ""
     fix: str = ""
-    remedy: Remedy = field(default_factory=Remedy)
+    remedy: Remedy = _NO_REMEDY
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def passed(actual: object, message: str = "") -> Verdict:
 
 def failed(actual: object, message: str, fix: str, remedy: Remedy | None = None) -> Verdict:
     """With no remedy, the failure is reported as manual."""
-    return Verdict(Status.FAIL, str(actual), message, fix, remedy or Remedy())
+    return Verdict(Status.FAIL, str(actual), message, fix, remedy or _NO_REMEDY)
 
 
 def warned(actual: object, message: str, fix: str = "") -> Verdict:
@@ -64,10 +65,10 @@ def worst(*verdicts: Verdict) -> Verdict:
     """One verdict from several views of one thing, such as now and after the next boot."""
     ranked = sorted(verdicts, key=lambda verdict: -_SEVERITY.index(verdict.status))
     told = [verdict for verdict in ranked if verdict.status not in (Status.PASS, Status.SKIP)] or ranked
-    return replace(
-        ranked[0],
+    return Verdict(
+        ranked[0].status,
         actual=next((verdict.actual for verdict in told if verdict.actual), ""),
         message="; ".join(dict.fromkeys(filter(None, (verdict.message for verdict in told)))),
         fix="; ".join(dict.fromkeys(filter(None, (verdict.fix for verdict in told)))),
-        remedy=sum((verdict.remedy for verdict in verdicts), Remedy()),
+        remedy=sum((verdict.remedy for verdict in verdicts if verdict.remedy is not _NO_REMEDY), _NO_REMEDY),
     )

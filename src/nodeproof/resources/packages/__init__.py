@@ -4,13 +4,13 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, cmp_to_key, partial
+from functools import cached_property, cmp_to_key, lru_cache, partial
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.package_tools import Move
-from nodeproof.formats.package_versions import compare
+from nodeproof.formats.package_versions import PackageRange, compare
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds, matches_any
 from nodeproof.resources.packages.apt import Apt
@@ -19,11 +19,13 @@ from nodeproof.resources.packages.manager import Manager, Unsolvable
 from nodeproof.resources.packages.spec import DISRUPTIONS, PackageSpec, PackagesSchema, usual_disruption
 from nodeproof.resources.remedy import Command, Guard, Reboot, Remedy
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+from nodeproof.results import Status
 
 _OS_RELEASE = "/etc/os-release"
 _MANAGERS: dict[str, type[Manager]] = {"debian": Apt, "ubuntu": Apt, "rhel": Dnf, "fedora": Dnf, "centos": Dnf}
 _MANAGERS |= {"rocky": Dnf, "almalinux": Dnf, "ol": Dnf, "amzn": Dnf}
 _WAY_IN = ("openssh-server", "sudo", "python3", "platform-python")
+_admits = lru_cache(maxsize=4096)(PackageRange.admits)
 
 
 class _Packages:
@@ -43,21 +45,24 @@ class _Packages:
         wanted = self.spec[name]
         if version is None or wanted.state == "absent":
             return version is None and wanted.state == "absent"
-        return not wanted.version or wanted.version.admits(version, self.manager.order)
+        return not wanted.version or _admits(wanted.version, version, self.manager.order)
 
     def _newest(self, versions: Sequence[str]) -> str:
         return max(versions, key=cmp_to_key(partial(compare, order=self.manager.order)))
 
     def _is_right(self, name: str) -> bool:
-        if not (installed := self.manager.installed[name]):
-            return self._fits(name, None)
-        return any(self._fits(name, each.version) and not each.flaw for each in installed)
+        installed = self.manager.installed[name]
+        for each in installed:
+            if not each.flaw and self._fits(name, each.version):
+                return True
+        return not installed and self._fits(name, None)
 
     @cached_property
     def _to_mend(self) -> list[str]:
         """A package that apply must leave alone may not ride along with the others."""
-        free = (name for name in sorted(self.spec) if not matches_any(f"packages.{name}", self.node.role.check_only))
-        return [name for name in free if self.node.fleet.wants(f"packages.{name}") and not self._is_right(name)]
+        wrong = (name for name in sorted(self.spec) if not self._is_right(name))
+        free = (name for name in wrong if not matches_any(f"packages.{name}", self.node.role.check_only))
+        return [name for name in free if self.node.fleet.wants(f"packages.{name}")]
 
     def _unconfigured(self, name: str) -> str | None:
         """The right version, if it is unpacked already."""
@@ -181,7 +186,7 @@ class _Packages:
     def with_remedy(self, name: str) -> Verdict:
         """What is wrong stays a failure, whether or not a way to mend it can be worked out."""
         verdict = self.judge(name)
-        if self._is_right(name) or verdict.fix:
+        if verdict.status is Status.PASS or verdict.fix:
             return verdict
         try:
             fix, remedy = self._mending(name)

@@ -1,6 +1,7 @@
 """Debian and Ubuntu."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
@@ -43,10 +44,15 @@ def _words(targets: Iterable[tuple[str, str | None]]) -> list[str]:
     return [f"{name}={version}" if version else f"{name}-" for name, version in targets]
 
 
+@lru_cache(maxsize=64)
+def _listed(text: str) -> tuple[Package, ...]:
+    return tuple(package_tools.dpkg_packages(text))
+
+
 class Apt(Manager):
     order = staticmethod(dpkg_order)
 
-    @property
+    @cached_property
     def _query(self) -> Probe:
         return probe.run("dpkg-query", "--show", "--showformat", package_tools.DPKG_FORMAT, *self.names)
 
@@ -58,14 +64,18 @@ class Apt(Manager):
         # 1 is for a name that it has never seen.
         text = output.stdout if output and output.status == 1 else self.facts.stdout(self._query)
         own = (self.facts.stdout(_ARCHITECTURE).strip(), "all", "")
-        return [package for package in package_tools.dpkg_packages(text) if package.arch in own]
+        return [package for package in _listed(text) if package.arch in own]
 
-    def is_held(self, name: str) -> bool:
-        if name not in self.names:
-            return name in self.facts.stdout(_HOLDS).split()
+    @cached_property
+    def _held(self) -> dict[str, bool]:
+        """For each of the role's packages."""
         output = self.facts.output(self._query)
         rows = (line.split("\t") for line in (output.stdout if output else "").splitlines())
-        return any(row[0] == name and row[-1].startswith("hold ") for row in rows)
+        held = {row[0] for row in rows if row[-1].startswith("hold ")}
+        return {name: name in held for name in self.names}
+
+    def is_held(self, name: str) -> bool:
+        return self._held[name] if name in self._held else name in self.facts.stdout(_HOLDS).split()
 
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
         return package_tools.apt_offers(self.facts.stdout(_asking(fresh, "apt-cache", "policy", *names)))

@@ -66,16 +66,19 @@ class Dnf(Manager):
         return bool(_SIDE_BY_SIDE.fullmatch(name))
 
     @cached_property
-    def _locks(self) -> list[tuple[str, str]]:
+    def _locks(self) -> dict[str, set[str]]:
         file = None if self.cannot_hold() else self.facts.file(_LOCKS)
-        return [lock for line in split_lines(file.text if file else "") if (lock := version_lock(line))]
+        locks: dict[str, set[str]] = {}
+        for name, version in filter(None, map(version_lock, split_lines(file.text if file else ""))):
+            locks.setdefault(name, set()).add(version)
+        return locks
 
     def is_held(self, name: str) -> bool:
-        locked = {version for each, version in self._locks if each == name}
+        locked = self._locks.get(name, set())
         return bool(locked) and locked <= {package.version for package in self.installed[name]}
 
     def holds_back(self, name: str) -> bool:
-        return any(each == name for each, _ in self._locks)
+        return name in self._locks
 
     def cannot_hold(self) -> str:
         if not (settings := self.facts.file(_LOCK_SETTINGS)):

@@ -38,8 +38,11 @@ class Manager:
     @cached_property
     def installed(self) -> dict[str, list[Package]]:
         """In the node's own architecture."""
-        packages = self._packages()
-        return {name: [each for each in packages if each.name == name] for name in self.names}
+        installed: dict[str, list[Package]] = {name: [] for name in self.names}
+        for package in self._packages():
+            if package.name in installed:
+                installed[package.name].append(package)
+        return installed
 
     def keeps_several(self, name: str) -> bool:
         """Whether versions of it are installed side by side."""

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
@@ -31,6 +32,7 @@ _BY_NAME = {
 }
 
 
+@lru_cache(maxsize=4096)
 def usual_disruption(name: str) -> str:
     matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, each) for each in globs.split()))
     return next(matching, "live")

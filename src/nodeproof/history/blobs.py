@@ -1,0 +1,99 @@
+"""The store's texts, each kept once, and the records that are made of them."""
+
+import hashlib
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from nodeproof.facts import Answer, Facts, answer_to_json, probe_from_json, probe_to_json
+from nodeproof.probe import Probe
+from nodeproof.results import RESULT_FIELDS, Result, Status, without_host
+
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+_LONG = 8192
+"""Texts from this length on are compressed in a hurry and take a little more space."""
+
+
+def _compressed(data: bytes) -> bytes:
+    if len(data) >= _LONG:
+        return zlib.compress(data, 1)
+    # Most of the time that a short text takes goes into clearing zlib's tables, so they are kept small.
+    packer = zlib.compressobj(wbits=13, memLevel=4)
+    return packer.compress(data) + packer.flush()
+
+
+class Blobs:
+    """Valid for one transaction. What many nodes have in common is encoded, or decoded, once."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._of_probes: dict[Probe, int] = {}
+        self._of_results: dict[tuple[Any, ...], int] = {}
+        self._of_answers: dict[int, tuple[int, Answer]] = {}
+        """By the answer's `id`, which stays its own because the answer is held here."""
+        self._probes: dict[int, Probe] = {}
+        self._results: dict[int, tuple[Any, ...]] = {}
+        self._answers: dict[int, Answer] = {}
+
+    def _find(self, digest: bytes) -> int | None:
+        row = self._database.execute("SELECT id FROM blobs WHERE hash = ?", (digest,)).fetchone()
+        return int(row[0]) if row else None
+
+    def find(self, text: str) -> int | None:
+        return self._find(hashlib.sha256(text.encode()).digest())
+
+    def put(self, text: str) -> int:
+        digest = hashlib.sha256(data := text.encode()).digest()
+        insert = "INSERT INTO blobs (hash, data) VALUES (?, ?)"
+        number = self._find(digest) or self._database.execute(insert, (digest, _compressed(data))).lastrowid
+        assert number
+        return number
+
+    def put_json(self, value: object) -> int:
+        return self.put(_compact(value))
+
+    def put_results(self, results: Iterable[Result]) -> int:
+        numbers = []
+        for said in map(without_host, results):
+            if (number := self._of_results.get(said)) is None:
+                number = self._of_results[said] = self.put_json(dict(zip(RESULT_FIELDS, said, strict=True)))
+            numbers.append(number)
+        return self.put_json(numbers)
+
+    def put_facts(self, facts: Facts | None) -> int | None:
+        if facts is None:
+            return None
+        pairs = []
+        for asked, answer in facts.public():
+            if (question := self._of_probes.get(asked)) is None:
+                question = self._of_probes[asked] = self.put(probe_to_json(asked))
+            if (known := self._of_answers.get(id(answer))) is None:
+                known = self._of_answers[id(answer)] = self.put(answer_to_json(answer)), answer
+            pairs.append((question, known[0]))
+        return self.put_json(pairs)
+
+    def get(self, number: int) -> str:
+        (data,) = self._database.execute("SELECT data FROM blobs WHERE id = ?", (number,)).fetchone()
+        return zlib.decompress(data).decode()
+
+    def get_json(self, number: int) -> Any:
+        return json.loads(self.get(number))
+
+    def get_results(self, host: str, number: int) -> list[Result]:
+        numbers = self.get_json(number)
+        for new in (each for each in numbers if each not in self._results):
+            fields = self.get_json(new)
+            self._results[new] = without_host(Result(host, **fields | {"status": Status(fields["status"])}))
+        return [Result(host, *self._results[each]) for each in numbers]
+
+    def get_facts(self, identity: str, number: int) -> Facts:
+        answers = {}
+        for question, stored in self.get_json(number):
+            if (asked := self._probes.get(question)) is None:
+                asked = self._probes[question] = probe_from_json(self.get(question))
+            if (answer := self._answers.get(stored)) is None:
+                answer = self._answers[stored] = self.get_json(stored)
+            answers[asked] = answer
+        return Facts(json.loads(identity), answers)
