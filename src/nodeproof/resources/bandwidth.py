@@ -16,13 +16,13 @@ class Threshold(Schema):
     scope: Annotated[str, one_of("node", "pairs", "all", pair="pairs")]
     """Inside each node, between two nodes, or over all the nodes in the test."""
     collective: Annotated[str, one_of(*COLLECTIVES)]
-    """all-reduce, all-gather, reduce-scatter or broadcast."""
+    """The operation that is timed."""
     size: Annotated[int, PlainValidator(lambda value: parse_size(scalar(value)))]
-    """Of the whole buffer, as in nccl-tests: 4096, 64M or 1G."""
+    """Of the whole buffer, as in nccl-tests: 4096, 64M or 1G. The type is float32, or int32 over `tcp`."""
     algorithm: Annotated[str, one_of("ring", "tree", "nvls", "auto")]
     """NCCL_ALGO for the test; with `auto`, NCCL chooses. Pairs take only `ring`, whose figure is the wire's."""
     min_bus_gbs: Annotated[float, Field(gt=0, allow_inf_nan=False)]
-    """The least bus bandwidth, in gigabytes (not gigabits) a second."""
+    """The least bus bandwidth, in gigabytes (not gigabits) a second: a 200 Gb/s link carries at most 25."""
     over: Annotated[str, one_of("nccl", "gloo", "tcp")] = "nccl"
     """What carries the data. `nccl` covers the backends nccl and nccl-tests, and torch on GPUs."""
 

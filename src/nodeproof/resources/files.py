@@ -50,6 +50,7 @@ def _rendered(name: str, info: ValidationInfo) -> str:
 
 class FileSpec(Schema):
     state: Annotated[str, one_of("present", "absent", file="present")] = "present"
+    """`absent` removes the file. Of a symlink, it removes the link and not its target."""
     content: Annotated[str, PlainValidator(_content)] | None = None
     """The whole text. With neither this nor `template`, the file must exist and its text is left alone."""
     rendered: Annotated[str, AfterValidator(_rendered)] | None = Field(None, alias="template")
@@ -57,7 +58,9 @@ class FileSpec(Schema):
     mode: Annotated[int, PlainValidator(_mode)] | None = None
     """Always octal. Left out, an existing file keeps its mode and a new one gets 0644."""
     owner: Annotated[str, AfterValidator(_account)] | None = None
+    """A name or a number."""
     group: Annotated[str, AfterValidator(_account)] | None = None
+    """A name or a number."""
     validator: Annotated[tuple[str, ...], PlainValidator(_validator)] = Field((), alias="validate")
     """A command that must accept the new text, whose path replaces %s. No shell reads it."""
 

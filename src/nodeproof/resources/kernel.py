@@ -63,7 +63,7 @@ class KernelSpec(Schema):
     version: Annotated[PackageRange, PlainValidator(_releases)] | None = None
     """A range over `uname -r`, at the precision written: `5.14`, `>=5.14.0-427`. Install one with `packages`."""
     arguments: Annotated[tuple[str, ...], PlainValidator(_arguments)] = ()
-    """Boot arguments that it must have. One replaces others of its name, unless they add up, as `console` does."""
+    """Those that it must boot with. One replaces others of its name, unless they add up, like `console` and `pci`."""
     without: Annotated[tuple[str, ...], PlainValidator(_arguments)] = ()
     """Boot arguments that it must not have. A bare name stands for any value."""
 

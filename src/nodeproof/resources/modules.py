@@ -53,7 +53,7 @@ class ModuleSpec(Schema):
     parameters: Annotated[
         dict[str, Annotated[Line, AfterValidator(_parameter_value)]], AfterValidator(_by_canonical_name)
     ] = {}
-    """Values by name. One that cannot be changed in the loaded module takes a reboot."""
+    """Values by name; `Y`, `true` and `1` are equal. One that cannot be changed in the loaded module takes a reboot."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

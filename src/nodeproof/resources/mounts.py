@@ -61,13 +61,14 @@ class MountSpec(Schema):
     type: Annotated[Line, AfterValidator(_field)] | None = None
     """`nfs` also matches nfs4."""
     options: Annotated[tuple[str, ...], PlainValidator(_options)] = ()
-    """Those that it must have, spelled as in /proc/mounts; it may have more."""
+    """Those that it must have, spelled as in /proc/mounts; it may have more. `_netdev` and its kin are looked for in
+    fstab alone."""
     min_free: Annotated[Room, PlainValidator(_room)] | None = None
     """What users can still write: a size like `50G`, in powers of 1024, or a share like `10%`."""
     at_boot: bool = True
     """False leaves the next boot unjudged, as for a file system that its own daemon mounts."""
     timeout: Annotated[float, Field(ge=1, le=3600)] = 10
-    """Seconds without an answer after which it counts as hung."""
+    """Seconds without an answer after which it counts as hung. Keep it under half of --timeout."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.source, self.type, ",".join(self.options)))) or "mounted"

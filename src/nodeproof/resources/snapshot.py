@@ -33,6 +33,7 @@ _FIRMWARE = "/sys/class/infiniband/*/fw_ver"
 
 class SnapshotSpec(Schema):
     enabled: bool = True
+    """Whether `check` and `nightly` record it."""
 
 
 class Snapshot(Kind[SnapshotSpec]):

@@ -66,7 +66,7 @@ _SUBJECTS: dict[str, Callable[[Node], Versions]] = {
 
 class UniformSpec(Schema):
     ignore: Annotated[tuple[Annotated[str, one_of(*_SUBJECTS)], ...], one_or_many] = ()
-    """Subjects that may differ: kernel, driver, firmware (of RDMA cards), vbios, nccl."""
+    """Subjects that may differ; `firmware` is that of RDMA cards. `--skip uniform` turns them all off for one run."""
 
 
 def _subjects(node: Node) -> list[str]:

@@ -17,7 +17,7 @@ class Connections(Schema):
     ports: Ports
     """One port, a range like 2048-65000, or a list of them."""
     proto: Annotated[str, one_of("tcp", "udp")] = "tcp"
-    """tcp or udp."""
+    """The protocol."""
     sources: Networks = Field(_ANYWHERE, alias="from")
     """0.0.0.0/0 is IPv4 only. Left out, anywhere, over IPv4 and IPv6."""
 
@@ -43,7 +43,7 @@ class FirewallSpec(Schema):
     deny: Annotated[tuple[Connections, ...], one_or_many] = ()
     """Those that must not. Where an entry of each list matches, `allow` wins."""
     manage: Annotated[tuple[Annotated[str, AfterValidator(_chain_name)], ...], one_or_many] = ()
-    """The input chains that apply may add rules to. Left out, the host's main one."""
+    """Tables or input chains that apply may add to: `inet guard`, `ip filter INPUT`. Left out, the host's main one."""
 
     def allowed(self, protocol: str, version: int) -> Region:
         return Region.union(entry.region(version) for entry in self.allow if entry.proto == protocol)

@@ -9,7 +9,8 @@ from nodeproof.resources.schema import AbsolutePath, Count, Line, Schema, Versio
 
 class GpuSpec(Schema):
     count: Count | None = None
-    """Whole GPUs, not MIG instances. With 0, the node must have no usable GPU, and no health check runs."""
+    """Whole GPUs, not MIG instances. With 0, the node must have no usable GPU, and no health check runs. Left out,
+    health checks run if the node has an NVIDIA GPU or driver."""
     model: Annotated[tuple[Line, ...], one_or_many] = ()
     """Every GPU's name must hold one of these as whole words: `H100` fits "NVIDIA H100 PCIe", `A10` fits no A100."""
     driver: Versions | None = None
@@ -31,7 +32,8 @@ class GpuSpec(Schema):
     pcie_width: Annotated[int, Field(ge=1)] | None = None
     """At least this many PCIe lanes to each GPU."""
     fabric_manager: bool | None = None
-    """Whether the node must run the fabric manager. Left out, it must if it has NVSwitches on its PCI bus."""
+    """Whether the node must run the fabric manager. Left out, it must if it has NVSwitches on its PCI bus. Set it on
+    boards whose switches are not PCI devices."""
     xid_window_hours: Annotated[float, Field(gt=0, le=87600)] = 24
     """How far back Xid events count. Those before the last boot never do."""
     ignore_xids: Annotated[tuple[Count, ...], one_or_many] = ()

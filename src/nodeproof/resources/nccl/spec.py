@@ -26,6 +26,6 @@ class NcclSpec(Schema):
     version: Versions | None = None
     """A version or a range."""
     library: AbsolutePath | None = None
-    """Left out, the one that the loader finds, or else the one in NVIDIA's wheel for the node's Python."""
+    """The libnccl.so.2 that jobs use. Left out, the loader's, or else that of NVIDIA's wheel in the node's Python."""
     conf: Annotated[dict[Annotated[str, AfterValidator(_setting_name)], Line], AfterValidator(_numbers)] = {}
     """Lines of /etc/nccl.conf. Other lines are left alone."""

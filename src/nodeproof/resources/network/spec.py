@@ -25,7 +25,7 @@ class NetworkSpec(Schema):
     hostname: Annotated[str, one_of("routable")] | None = None
     """The host's name must resolve, here and on its peers, to an address of its own that they can reach."""
     cluster_subnet: Networks | None = None
-    """The networks that jobs talk over. The node needs an address in at least one of them."""
+    """The networks that jobs talk over. The node needs an address in at least one. `ports` and `nccl` use them too."""
     interfaces: dict[Annotated[str, AfterValidator(_interface_name)], InterfaceSpec] = {}
     """By exact name. Interfaces that are not named may be down."""
     max_clock_skew_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None

@@ -52,9 +52,11 @@ class PackageSpec(Schema):
     state: Annotated[str, one_of(*_STATES)] = "present"
     """`present` or `absent`. Removing a package keeps its configuration files."""
     version: Annotated[PackageRange, PlainValidator(_range)] | None = None
-    """A version or a range, in dpkg's or rpm's order at the precision written: `2.21` matches 2.21.5-1."""
+    """A version or a range, in dpkg's or rpm's order at the precision written: `2.21` matches 2.21.5-1. Bounds are
+    `>=`, `>`, `<=`, `<` and `!=`."""
     hold: bool | None = None
-    """Whether upgrades must pass it by. Left out, a hold stays as it is, even when apply changes the version."""
+    """Whether upgrades must pass it by, through `apt-mark hold` or dnf's versionlock plugin. Left out, a hold
+    stays as it is, even when apply changes the version."""
     disruption: Annotated[str, one_of(*DISRUPTIONS)] | None = None
     """What changing it costs: `live`, `restart` or `reboot`. Left out, it goes by the package's name."""
 

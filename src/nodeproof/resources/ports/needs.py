@@ -29,7 +29,8 @@ _RANGE_FOR_JOBS = 1000
 
 class PortsSpec(Schema):
     fixed: Ports | None = None
-    """The site's own service ports, which the firewall must admit from the job networks and no client may take."""
+    """The site's own service ports, which the firewall must admit from the job networks and no client may take.
+    They add up over roles."""
     slurm: Ports = Intervals.span(6817, 6818)
     """SlurmctldPort and SlurmdPort, for `lint`, which cannot read slurm.conf."""
 

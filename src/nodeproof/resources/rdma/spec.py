@@ -46,7 +46,7 @@ def _counter_name(text: str) -> str:
 
 class DeviceSpec(Schema):
     port: Annotated[int, Field(ge=1)] | None = None
-    """Left out, every port of the device is judged."""
+    """One port. Left out, every port of the device is judged."""
     count: Count | None = None
     """Exactly this many of the matching ports have the state and link layer. The rest are unused, and not judged."""
     functions: Annotated[str, one_of("physical", "virtual", "any")] = "physical"
@@ -68,7 +68,7 @@ class DeviceSpec(Schema):
     virtual_functions: Count | None = None
     """How many SR-IOV functions each device has enabled."""
     min_pcie_width: Annotated[int, Field(ge=1, le=32)] | None = None
-    """Left out, a link below what the card and its slot can do is a warning."""
+    """The least number of lanes. Left out, a link below what the card and its slot can do is a warning."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -81,9 +81,10 @@ class DeviceSpec(Schema):
 
 class RdmaSpec(Schema):
     devices: dict[Annotated[str, AfterValidator(_device_pattern)], DeviceSpec] = {}
-    """By name, range (`mlx5_[0-7]`) or glob (`mlx5_*`). Other devices are left alone."""
+    """By name, range (`mlx5_[0-7]`) or glob (`mlx5_*`). Each name of a range must be there, and at least one device
+    for a glob. Other devices are left alone."""
     modules: Annotated[tuple[Annotated[str, AfterValidator(_module_name)], ...], one_or_many] = ()
-    """Loaded now and at boot."""
+    """Kernel modules, loaded now and at boot."""
     gpu_direct: Annotated[str, one_of("any", "peermem", "dma-buf", dmabuf="dma-buf")] | None = None
     """How cards reach GPU memory. With `any`, nvidia_peermem is needed only where DMA-BUF is not to be had."""
     acs: Annotated[str, one_of("disabled", off="disabled")] | None = None
@@ -91,6 +92,7 @@ class RdmaSpec(Schema):
     group: Annotated[str, Field(min_length=1)] | None = None
     """The group that may open /dev/infiniband. Left out, everyone must be able to."""
     ask_subnet_manager: bool = False
-    """Run `sminfo` on InfiniBand ports. They stay active when the subnet manager dies, so sysfs cannot tell."""
+    """Run `sminfo` (from infiniband-diags, as root) on InfiniBand ports. They stay active when the subnet manager
+    dies, so sysfs cannot tell."""
     max_counter_growth: dict[Annotated[str, AfterValidator(_counter_name)], Count] = {}
-    """Since the last run; more fails. For a counter left out, any growth is a warning."""
+    """By counter, since the last run; more fails. For a counter left out, any growth is a warning."""

@@ -19,17 +19,19 @@ class Policy(Schema):
     sharing: Annotated[str, one_of("shared", "per-user", "exclusive")] | None = None
     """Who may run on one node at once: any jobs, one user's jobs, or one job."""
     default_mem_per_cpu_mb: Annotated[int, Field(ge=1)] | None = None
-    """For jobs without --mem. Where memory is allocated and there is no default, such a job takes the whole node."""
+    """DefMemPerCPU. Where memory is allocated and there is no default, a job without --mem takes the whole node."""
 
 
 class SlurmSpec(Policy):
     partitions: dict[Line, Policy] = {}
     """By name, for partitions that differ from the rest."""
     srun_port_range: Annotated[Ports, AfterValidator(_srun_range)] | None = None
-    """SrunPortRange. Without one, srun listens on ephemeral ports."""
+    """SrunPortRange. Without one, srun listens on ephemeral ports. `ports` judges the firewalls against it."""
     gres: bool | None = None
-    """Whether each node's Gres must match its GPUs. Left out, it must wherever GresTypes names gpu."""
+    """Whether each node's Gres must match its GPUs. Left out, it must wherever GresTypes names gpu. With false,
+    that is not judged."""
     constrain_devices: bool | None = None
     """Whether a job must be kept from the GPUs that it was not given."""
     conf_path: AbsolutePath | None = None
-    """Left out, the usual places are tried."""
+    """Of slurm.conf. Left out, /etc/slurm, /etc/slurm-llnl, /usr/local/etc, /opt/slurm/etc and the configless cache
+    are tried."""
