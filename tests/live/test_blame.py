@@ -4,6 +4,7 @@ import runpy
 import pytest
 
 from nodeproof.live.blame import Trial, round_robin, search
+from nodeproof.live.outcome import of_blame
 from support.needs import CHECKOUT
 
 
@@ -65,6 +66,15 @@ def test_a_node_and_a_link_are_both_named():
 def test_one_flaky_run_blames_nobody():
     errors = iter(["flake"])
     assert verdict(search(names(8), player(lambda pair: {"error": next(errors, "")}))) == ([], [], [], False)
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_a_pair_that_failed_once_is_no_clean_pass(count):
+    errors = iter(["invalid data"])
+    blame = search(names(count), player(lambda pair: {"error": next(errors, "")}))
+    results = of_blame(blame, names(count), "live.rdma", "", lambda node: "").results
+    assert [result.status for result in results] == ["warn"] * 2 + ["pass"] * (count - 2)
+    assert results[0].message == "it passed, but failed before: invalid data"
 
 
 def test_when_everything_fails_nobody_is_blamed():

@@ -57,7 +57,7 @@ def test_with_mpi_pairs_run_on_the_ring_and_then_all(site):
         ("wrong", "found 6 wrong values"),
         ("unchecked", "did not check its results"),
         ("crash", "exited with 1: cn01: Test NCCL failure common.cu:1005"),
-        ("no-mpi", "ran 1 ranks on 1 nodes, not 4 on 2; is it built with MPI=1"),
+        ("no-mpi", "ran 1 rank on 1 node, not 4 on 2; is it built with MPI=1"),
         ("sockets-cn02", "fell back from RDMA to sockets"),
     ],
 )

@@ -103,7 +103,7 @@ def test_a_blocked_head_is_dialled_by_every_compute_node_and_blamed_alone(site):
     site.lab.run("head", "sed -i '/ip saddr/d' /etc/nftables.conf && nft -f /etc/nftables.conf")
     outcome = site.run("live ports", *QUICK)
     assert outcome.json["blamed"]["nodes"] == ["head"]
-    assert "Round 1: 4 pairs" in outcome.stderr
+    assert "Round 1: 5 pairs" in outcome.stderr
     assert outcome.result(CHECK, "head").message.startswith("ports 2048-65000 dropped by the drop policy of")
 
 
@@ -117,6 +117,15 @@ def test_a_node_that_admits_the_head_alone_is_a_bad_node_and_not_a_bad_link(sixt
     finally:
         sixteen.run("cn02", "nft -f /etc/nftables.conf")
     assert (outcome.json["blamed"]["nodes"], outcome.json["blamed"]["links"]) == (["cn02"], [])
+
+
+@pytest.mark.parametrize("closed", ["cn01", "cn03"])
+def test_reaching_the_head_alone_is_no_pass_wherever_the_node_stands(site, closed):
+    site.write("roles/gpu.yml", ROLE + "gpu: {count: 2}")
+    site.write("playbooks/site.yml", "[{hosts: head, roles: [tested]}, {hosts: compute, roles: [gpu]}]")
+    rule(site, closed, "ip saddr 10.20.1.0/24 ct state new reject with tcp reset")
+    outcome = site.run("live ports")
+    assert (outcome.status, outcome.json["blamed"]["nodes"], outcome.json["blamed"]["links"]) == (1, [closed], [])
 
 
 def test_in_a_users_slurm_job_the_daemons_ports_are_dialled(start_lab, tmp_path):

@@ -50,7 +50,10 @@ def _run(order: Dict[str, Any], line: Line) -> Dict[str, Any]:
         text = to_text(raw).strip()
         if text.startswith(MARK):
             message = json.loads(text[len(MARK) :])
-            results.append(message["result"]) if "result" in message else line.send(**message)
+            if "result" in message:
+                results.append(message["result"])
+            else:
+                line.send(**message)
         elif text:
             with contextlib.suppress(OSError):
                 os.write(2, raw)

@@ -26,9 +26,8 @@ def _output(argv: List[str]) -> str:
 def _memlock(user: str, slurmd: List[int]) -> Tuple[int, str]:
     """In bytes, and whose it is. The limit of root's own login says nothing of what a job gets."""
     if os.geteuid() or "SLURM_JOB_ID" in os.environ:
-        return resource.getrlimit(resource.RLIMIT_MEMLOCK)[
-            0
-        ], "the job's" if "SLURM_JOB_ID" in os.environ else "the login's"
+        whose = "the job's" if "SLURM_JOB_ID" in os.environ else "the login's"
+        return resource.getrlimit(resource.RLIMIT_MEMLOCK)[0], whose
     if slurmd:
         return resource.prlimit(slurmd[0], resource.RLIMIT_MEMLOCK)[1], "slurmd's"
     said = _output(["runuser", "-u", user, "--", "/bin/sh", "-c", "ulimit -l"]).strip()

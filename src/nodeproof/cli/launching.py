@@ -1,6 +1,7 @@
 """Options that every live test takes."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,20 @@ if TYPE_CHECKING:
 
 _LAUNCHERS = ("ssh", "slurm")
 _OfTheJob = Annotated[str | None, typer.Option(metavar="NAME", help="For the Slurm job.")]
+
+
+def require_seconds(flag: str, seconds: float) -> None:
+    """typer's ranges let `nan` through."""
+    if math.isnan(seconds):
+        raise InputError(f"{flag} takes a number of seconds")
+
+
+def environment(given: list[str] | None, prefix: str = "") -> dict[str, str]:
+    """From --env, whose names must start with `prefix`."""
+    pattern = rf"{prefix}\w+=" if prefix else r"[A-Za-z_]\w*="
+    if wrong := [item for item in given or () if not re.match(pattern, item)]:
+        raise InputError(f"--env takes {prefix}NAME=VALUE, not '{wrong[0]}'")
+    return {name: value for name, _, value in (item.partition("=") for item in given or ())}
 
 
 @dataclass
@@ -35,8 +50,7 @@ class Launching:
 
         if self.launcher not in (None, *_LAUNCHERS):
             raise InputError(f"--launcher cannot be '{self.launcher}'{did_you_mean(str(self.launcher), _LAUNCHERS)}")
-        if math.isnan(self.queue_deadline):
-            raise InputError("--queue-deadline takes a number of seconds")
+        require_seconds("--queue-deadline", self.queue_deadline)
         named = (self.account, self.partition, self.qos, self.reservation)
         # Whoever names an account wants a job, and whoever forces a busy node cannot have one.
         launcher = self.launcher or ("slurm" if any(named) else "ssh" if self.force else None)

@@ -1,14 +1,12 @@
 """Live tests."""
 
-import math
-import re
 from typing import Annotated
 
 import typer
 
 from nodeproof.agent.patterns import COLLECTIVES, DTYPES
 from nodeproof.cli import live_ports, live_rdma
-from nodeproof.cli.launching import Launching
+from nodeproof.cli.launching import Launching, environment, require_seconds
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
 from nodeproof.errors import InputError
@@ -28,12 +26,6 @@ def _sizes(given: list[str] | None) -> tuple[int, ...]:
         return tuple(map(parse_size, _listed(given)))
     except ValueError as error:
         raise InputError(f"--size {error}") from None
-
-
-def _environment(given: list[str]) -> dict[str, str]:
-    if wrong := [item for item in given if not re.match(r"[A-Za-z_]\w*=", item)]:
-        raise InputError(f"--env takes NAME=VALUE, not '{wrong[0]}'")
-    return {name: value for name, _, value in (item.partition("=") for item in given)}
 
 
 @app.command()
@@ -73,8 +65,7 @@ def collective(
     """Run collectives, one rank per GPU, check every result, and name the bad node or link."""
     from nodeproof.live.collective import Settings
 
-    if math.isnan(deadline):
-        raise InputError("--deadline takes a number of seconds")
+    require_seconds("--deadline", deadline)
     named = _listed(collectives) or ("all-reduce",)
     settings = Settings(
         backend,
@@ -82,7 +73,7 @@ def collective(
         iterations,
         deadline,
         launching.force,
-        _environment(env or []),
+        environment(env),
         collectives=tuple(each for name in named for each in (COLLECTIVES if name == "all" else [name])),
         dtypes=_listed(dtype),
         scopes=_listed(scope),

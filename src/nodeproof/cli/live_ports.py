@@ -1,11 +1,10 @@
 """`nodeproof live ports`."""
 
-import math
 from typing import Annotated
 
 import typer
 
-from nodeproof.cli.launching import Launching
+from nodeproof.cli.launching import Launching, require_seconds
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
 from nodeproof.errors import InputError
@@ -29,8 +28,7 @@ def ports(
     from nodeproof.formats.intervals import parse_ports
     from nodeproof.live.ports import Settings
 
-    if math.isnan(patience):
-        raise InputError("--patience takes a number of seconds")
+    require_seconds("--patience", patience)
     try:
         settings = Settings(all_pairs, parse_ports(",".join(port or [])), samples, seed, patience)
     except FormatError as error:

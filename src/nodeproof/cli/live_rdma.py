@@ -1,15 +1,12 @@
 """`nodeproof live rdma`."""
 
-import math
-import re
 from typing import Annotated
 
 import typer
 
-from nodeproof.cli.launching import Launching
+from nodeproof.cli.launching import Launching, environment, require_seconds
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
-from nodeproof.errors import InputError
 
 
 @with_option_groups
@@ -25,11 +22,7 @@ def rdma(
     """Register memory and move data on each RDMA port, as a user under a job's limits."""
     from nodeproof.live.rdma import Settings
 
-    if math.isnan(deadline):
-        raise InputError("--deadline takes a number of seconds")
-    if wrong := [item for item in env or [] if not re.match(r"NCCL_\w+=", item)]:
-        raise InputError(f"--env takes NCCL_NAME=VALUE, not '{wrong[0]}'")
-    given = {name: value for name, _, value in (item.partition("=") for item in env or [])}
-    launch = launching.launch()
+    require_seconds("--deadline", deadline)
+    settings, launch = Settings(all_pairs, register_mib, deadline, environment(env, "NCCL_")), launching.launch()
     with options.connect(True) as cluster:
-        output.finish(cluster.live("rdma", Settings(all_pairs, register_mib, deadline, given), launch))
+        output.finish(cluster.live("rdma", settings, launch))

@@ -20,9 +20,8 @@ def _for_pytest(options: ClusterOptions) -> list[str]:
         "node-timeout": [options.timeout],
         "state": [options.state],
     }
-    return [f"--{name}={value}" for name, values in given.items() for value in values if value] + [
-        "--sudo"
-    ] * options.become
+    arguments = [f"--{name}={value}" for name, values in given.items() for value in values if value]
+    return [*arguments, "--sudo"] if options.become else arguments
 
 
 @with_option_groups

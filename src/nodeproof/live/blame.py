@@ -30,6 +30,8 @@ class Blame:
     """Each with a trial that shows it. One without an error was slow."""
     links: dict[Pair, Trial] = field(default_factory=dict)
     undecided: dict[str, Trial | None] = field(default_factory=dict)
+    flaky: dict[str, Trial] = field(default_factory=dict)
+    """Nodes of a pair that both failed and passed, each with the failure."""
     everything_fails: bool = False
     """Then the test itself, or a setting that all share, is the suspect, and every node is undecided."""
     floor: float = 0
@@ -69,9 +71,10 @@ class _Evidence:
             else:
                 self.passed[one].add(other)
                 self.passed[other].add(one)
+        self.flaky: dict[Pair, Trial] = {}
         for one, other in list(self.failures):
             if other in self.passed[one]:
-                del self.failures[one, other]  # flaky
+                self.flaky[one, other] = self.failures.pop((one, other))[-1]
             else:
                 self.failed[one].add(other)
                 self.failed[other].add(one)
@@ -129,8 +132,9 @@ def _retests(evidence: _Evidence, bad: dict[str, Trial]) -> list[Pair]:
         if len(trials) < _FAILURES_TO_BLAME_A_LINK and busy.isdisjoint(pair):
             book(*pair)
     if not pairs and len(evidence.nodes) == 2 and suspects:  # they have only each other
-        tried = len(evidence.failures[_key(*evidence.nodes)])
-        pairs += [(evidence.nodes[0], evidence.nodes[1])] * (tried < 2)
+        one, other = evidence.nodes
+        if len(evidence.failures[_key(one, other)]) < 2:
+            book(one, other)
     return pairs
 
 
@@ -174,5 +178,7 @@ def search(
         blame.undecided[node] = next(
             (evidence.failures[_key(node, o)][-1] for o in sorted(evidence.failed[node])), None
         )
+    for pair, trial in evidence.flaky.items():
+        blame.flaky |= dict.fromkeys(pair if blame.nodes.keys().isdisjoint(pair) else (), trial)
     blame.everything_fails = len(evidence.nodes) > 2 and not any(evidence.passed.values())
     return blame

@@ -61,10 +61,6 @@ def submit_host(
     raise NoSlurm("; ".join(problems) or "there is no machine to submit from")
 
 
-def _asleep(state: SlurmNode | None) -> NotReady | None:
-    return NotReady(Status.SKIP, "Slurm has it powered down or in maintenance") if state and state.is_resting else None
-
-
 def _runs_a_job(session: Session, deadline: float) -> bool:
     ask(session, facts := Facts(session.identity), [probe.processes("slurmstepd")], deadline)
     paths = [f"/proc/{pid}/cmdline" for pid in facts.pids("slurmstepd")]
@@ -122,33 +118,35 @@ def _inside_its_job(node: Participant, jobs: JobConnector) -> Participant | Tran
         return TransportError(f"srun cannot start a step there: {error}", fix)
 
 
+def _unfit_for_a_job(state: SlurmNode, launch: Launch, offered: set[str]) -> NotReady | None:
+    """`offered` are the partitions of all the chosen nodes."""
+    partition = launch.request.partition
+    if partition and partition not in offered:
+        return NotReady(Status.UNKNOWN, f"none of the chosen nodes is in the partition {partition}", "see sinfo")
+    if state.is_out:
+        return NotReady(Status.SKIP, f"Slurm has it out of service: {state.reason}", "--launcher ssh tests it")
+    if state.is_resting and not launch.request.reservation:
+        return NotReady(Status.SKIP, "Slurm has it powered down or in maintenance")
+    if partition and partition not in state.partitions:
+        return NotReady(Status.SKIP, f"it is not in the partition {partition}")
+    if launch.idle_only and not state.is_idle:
+        return NotReady(Status.SKIP, "busy: Slurm has jobs on it")
+    return None
+
+
 def _in_jobs(
     nodes: Sequence[Participant], desk: SubmitHost, launch: Launch, jobs: JobConnector, say: Callable[[str], None]
 ) -> Launched:
-    launched, request = Launched("slurm", jobs), launch.request
-    wanted: dict[str, SlurmNode] = {}
-    states = {node.name: desk.nodes.find([node.name]) for node in nodes}
-    offered = {name for state in states.values() if state for name in state.partitions}
-    for node in nodes:
-        if not (state := states[node.name]):
-            continue  # such as the head node, which is reached as usual
-        if request.partition and request.partition not in offered:
-            launched.left_out[node.name] = NotReady(
-                Status.UNKNOWN, f"none of the chosen nodes is in the partition {request.partition}", "see sinfo"
-            )
-        elif state.is_out:
-            launched.left_out[node.name] = NotReady(
-                Status.SKIP, f"Slurm has it out of service: {state.reason}", "--launcher ssh tests it"
-            )
-        elif not request.reservation and (asleep := _asleep(state)):
-            launched.left_out[node.name] = asleep
-        elif request.partition and request.partition not in state.partitions:
-            launched.left_out[node.name] = NotReady(Status.SKIP, f"it is not in the partition {request.partition}")
-        elif launch.idle_only and not state.is_idle:
-            launched.left_out[node.name] = NotReady(Status.SKIP, "busy: Slurm has jobs on it")
+    launched, wanted = Launched("slurm", jobs), dict[str, SlurmNode]()
+    # A node that Slurm does not know, such as the head node, is reached as usual.
+    states = {node.name: state for node in nodes if (state := desk.nodes.find([node.name]))}
+    offered = {name for state in states.values() for name in state.partitions}
+    for host, state in states.items():
+        if unfit := _unfit_for_a_job(state, launch, offered):
+            launched.left_out[host] = unfit
         else:
-            wanted[node.name] = state
-    for partition, group in _by_partition(wanted, desk, request).items() if wanted else ():
+            wanted[host] = state
+    for partition, group in _by_partition(wanted, desk, launch.request).items() if wanted else ():
         try:
             late = jobs.allocate(group, partition, say)
             if late and 0 < len(idle := {host: state for host, state in group.items() if state.is_idle}) < len(group):

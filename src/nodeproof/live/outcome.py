@@ -42,6 +42,9 @@ def of_blame(blame: Blame, nodes: Sequence[str], check: str, expected: str, pass
             pair, trial = links[node]
             fix = "both work with other nodes: look at the path between them, and at rules that name either address"
             return Result(node, check, Status.FAIL, expected, f"the link {' - '.join(pair)} is bad", shown(trial), fix)
+        if node not in blame.undecided and (trial := blame.flaky.get(node)):
+            message = f"it passed, but failed before: {shown(trial)}"
+            return Result(node, check, Status.WARN, expected, passing(node), message, "test it again")
         if node not in blame.undecided:
             return Result(node, check, Status.PASS, expected, passing(node))
         if not (trial := blame.undecided[node]):

@@ -6,6 +6,7 @@ from typing import Any
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, nvidia
+from nodeproof.formats.wording import counted
 from nodeproof.probing import ask
 from nodeproof.results import Status
 from nodeproof.transport.endpoint import Endpoint
@@ -89,5 +90,6 @@ def idle_gpus(
         _require_idle(facts)
     found, wanted = len(answers["devices"]), node.gpu_count or 1
     if not found or (found < wanted and "CUDA_VISIBLE_DEVICES" not in env):
-        raise NotReady(Status.FAIL, f"CUDA sees {found} of its {wanted} GPUs", "see `nodeproof check --only gpu`")
+        why = f"CUDA sees {found} of its {counted(wanted, 'GPU')}"
+        raise NotReady(Status.FAIL, why, "see `nodeproof check --only gpu`")
     return list(map(str, answers["devices"]))

@@ -66,9 +66,11 @@ class SubmitHost:
 
     @property
     def default_partition(self) -> str | None:
-        return next(
-            (name[:-1] for name in self.ask("sinfo", "--noheader", "--format=%P").split() if name[-1] == "*"), None
-        )
+        """Only a preference among a node's partitions, so a failure of sinfo costs nothing."""
+        with contextlib.suppress(NoSlurm):
+            names = self.ask("sinfo", "--noheader", "--format=%P").split()
+            return next((name[:-1] for name in names if name.endswith("*")), None)
+        return None
 
 
 class JobConnector(Connector):
@@ -122,11 +124,8 @@ class JobConnector(Connector):
         say(f"Waiting up to {self._request.queue_deadline:g} s for job {job}")
         started = time.monotonic()
         while True:
-            state, _, why = (
-                self._desk.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T %r")
-                .strip()
-                .partition(" ")
-            )
+            listed = self._desk.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T %r")
+            state, _, why = listed.strip().partition(" ")
             if state == "RUNNING":
                 self.jobs |= {host: (job, node.name) for host, node in nodes.items()}
                 return None

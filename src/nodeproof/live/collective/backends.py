@@ -11,6 +11,7 @@ from typing import Any
 
 from nodeproof.agent.patterns import whole_bytes
 from nodeproof.formats import FormatError, nccl_log, nccl_tests, nvidia
+from nodeproof.formats.wording import counted
 from nodeproof.live.collective.failures import what_went_wrong
 from nodeproof.live.collective.seats import Seat
 from nodeproof.live.collective.settings import Case, Plan
@@ -121,7 +122,7 @@ def _torchrun(job: Job) -> Attempt:
     for number, case in enumerate(job.cases):
         seconds = [result["seconds"] for result in results if result.get("case") == number]
         if len(seconds) != job.ranks:
-            return Attempt(error=f"torchrun ended well, but {len(seconds)} of {job.ranks} ranks reported a result")
+            return Attempt(error=f"torchrun ended well, but {len(seconds)} of {counted(job.ranks, 'rank')} reported")
         attempt.timings[case] = job.timing(case, seconds)
     return attempt
 
@@ -150,11 +151,12 @@ def _checked_row(output: str, job: Job) -> nccl_tests.Row:
     row = max(report.rows, key=lambda row: row.size)
     hosts = {host for host, _ in report.ranks.values()}
     if report.wrong:
-        raise FormatError(f"nccl-tests found {report.wrong} wrong values")
+        raise FormatError(f"nccl-tests found {counted(report.wrong, 'wrong value')}")
     if report.wrong is None or not row.checked:
         raise FormatError("nccl-tests did not check its results")
     if (len(report.ranks), len(hosts)) != (job.ranks, len(job.seats)):
-        ran = f"{len(report.ranks)} ranks on {len(hosts)} nodes, not {job.ranks} on {len(job.seats)}"
+        ran = f"{counted(len(report.ranks), 'rank')} on {counted(len(hosts), 'node')}"
+        ran += f", not {job.ranks} on {len(job.seats)}"
         raise FormatError(f"nccl-tests ran {ran}; is it built with MPI=1, for the MPI that starts it?")
     if not row.size or not row.seconds:
         raise FormatError("nccl-tests moved no data; --size is too small for it")

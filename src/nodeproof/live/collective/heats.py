@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof.formats.nccl_log import Network
+from nodeproof.formats.wording import counted
 from nodeproof.live.collective.backends import RUNNERS, Job
 from nodeproof.live.collective.seats import Seat
 from nodeproof.live.collective.settings import Case, Plan
@@ -127,7 +128,7 @@ class Track:
                     busy.update(group)
             ranks = sum(self.seats[host].ranks for host in busy)
             how = {"node": "Inside each node", "pairs": "In pairs", "all": "All together"}[scope]
-            self._say(f"{how}: {ranks} ranks on {len(busy)} nodes ({self.plan.backend})")
+            self._say(f"{how}: {counted(ranks, 'rank')} on {counted(len(busy), 'node')} ({self.plan.backend})")
             self._greet(list(self.seats.values()), _IDLE_SECONDS)
             done = self._connector.each(lambda number: self._heat(scope, groups[number]), turn, width=len(turn))
             heats |= dict(zip(turn, done, strict=True))

@@ -25,7 +25,7 @@ def comparable(plan: Plan, heat: Heat) -> float | None:
 
 
 def _measure(plan: Plan, heat: Heat) -> str:
-    """Names what was measured. Only figures of one name can be compared."""
+    """Names what was measured. Only figures of one name can be compared, so the history depends on its wording."""
     settings = plan.settings
     how = json.dumps([settings.env, settings.python, settings.nccl_tests, settings.mpi_command], sort_keys=True)
     digest = hashlib.sha256(how.encode()).hexdigest()[:8]

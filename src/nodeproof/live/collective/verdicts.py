@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nodeproof.formats.sizes import shown_size
+from nodeproof.formats.wording import counted
 from nodeproof.live.collective import speed
 from nodeproof.live.collective.heats import Heat, Track
 from nodeproof.live.collective.narrowing import EXPECTED, LOOK_FURTHER, Narrowing
@@ -50,7 +51,7 @@ def _passing(track: Track, heat: Heat) -> tuple[str, str]:
     """What was found, and the message."""
     first, figure, more = heat.cases[0], heat.bandwidth(), len(heat.cases) - 1
     found = f"right on {heat.ranks} ranks; bus bandwidth {figure:.3g} GB/s" if figure else "right on a single rank"
-    others = f" and {more} more case{'s' * (more > 1)}" if more else ""
+    others = f" and {counted(more, 'more case')}" if more else ""
     alone = "; on one node, so no link between nodes was tested" if len(heat.hosts) == 1 else ""
     what = f"{shown_size(heat.measured[first]['bytes'])} {first.collective}{others}"
     return found, f"{what} over {_means(track, heat)}{alone}"

@@ -49,12 +49,18 @@ def _heads(nodes: Sequence[Participant], found: Mapping[str, Target]) -> list[st
 def _search(hosts: Sequence[str], heads: Sequence[str], dialler: Dialler, all_pairs: bool) -> Blame:
     compute = [host for host in hosts if host not in heads]
     callers = [compute[place] for place in targets.spread(Intervals.span(0, len(compute) - 1), _MOST_WITH_A_HEAD)]
-    blame = search(hosts, dialler.play, all_pairs, also=[(host, head) for head in heads for host in callers])
+    also = [(host, head) for head in heads for host in callers]
+    # Reaching a head does not show that jobs can run, so each compute node meets another, the odd one too.
+    if heads and len(compute) % 2 and len(compute) > 1:
+        also.append((compute[-1], compute[0]))
+    blame = search([*compute, *heads], dialler.play, all_pairs, also=also)
     if heads and not all_pairs and any(set(link).isdisjoint(heads) for link in blame.links):
         # A node that admits the head alone has passed once, which makes its fault look like a link's.
         again = search([host for host in compute if host not in blame.nodes], dialler.play)
         blame.nodes |= again.nodes
-        blame.links = {link: trial for link, trial in blame.links.items() if again.nodes.keys().isdisjoint(link)}
+        links = again.links | blame.links
+        blame.links = {link: trial for link, trial in links.items() if again.nodes.keys().isdisjoint(link)}
+        blame.flaky |= again.flaky
         blame.trials += again.trials
         blame.rounds += again.rounds
     return blame
@@ -124,7 +130,8 @@ def _outcome(blame: Blame, found: Mapping[str, Target], dialler: Dialler) -> Out
     def completed(result: Result) -> Result:
         if result.host in shown and (paths := dialler.failing(shown[result.host].pair)):
             return replace(result, message=described(paths), fix="; ".join(filter(None, [_fix(paths), result.fix])))
-        if result.status is Status.PASS and (own := doubts[result.host]):
+        if result.status in (Status.PASS, Status.WARN) and (own := doubts[result.host]):
+            own = [(result.message, result.fix), *own] if result.message else own
             message, fix = ("; ".join(dict.fromkeys(column)) for column in zip(*own, strict=True))
             return replace(result, status=Status.WARN, message=message, fix=fix)
         return result

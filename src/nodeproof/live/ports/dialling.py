@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from nodeproof.formats.wording import counted
 from nodeproof.live.blame import Pair, Trial
 from nodeproof.live.ports.paths import Call, Path, described
 from nodeproof.live.ports.targets import Target
@@ -68,7 +69,7 @@ class Dialler:
 
     def play(self, pairs: Sequence[Pair]) -> list[Trial]:
         self._rounds += 1
-        self._say(f"Round {self._rounds}: {len(pairs)} pair{'s' * (len(pairs) > 1)}")
+        self._say(f"Round {self._rounds}: {counted(len(pairs), 'pair')}")
         for pair in pairs:
             ends = [self._targets[host] for host in pair]
             self.paths[pair] = [

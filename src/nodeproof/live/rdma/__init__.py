@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof.facts import NoEvidence
+from nodeproof.formats.wording import counted
 from nodeproof.live.blame import Pair, Trial, search
 from nodeproof.live.outcome import Outcome, of_blame
 from nodeproof.live.rdma import output, rails
@@ -50,7 +51,7 @@ class _Rail:
     def test(self, runners: Mapping[str, Mapping[str, str]]) -> Outcome:
         """Each port alone first: what fails there is that node's fault, with no partner needed to tell."""
         check, size = f"{CHECK}.{self._name}", self._settings.register_mib << 20
-        self._say(f"{self._name}: registering memory on {len(self._ends)} nodes")
+        self._say(f"{self._name}: registering memory on {counted(len(self._ends), 'node')}")
         orders = {
             host: {"options": [*end.options, "-s", str(size)], "device": end.port.device.name, "port": end.port.number}
             for host, end in self._ends.items()
@@ -78,7 +79,7 @@ class _Rail:
 
     def _play(self, pairs: Sequence[Pair]) -> list[Trial]:
         self._rounds += 1
-        self._say(f"{self._name}, round {self._rounds}: {len(pairs)} pair{'s' * (len(pairs) > 1)}")
+        self._say(f"{self._name}, round {self._rounds}: {counted(len(pairs), 'pair')}")
         ask, seconds = self._nodes.ask, self._settings.deadline
         ports = ask("serve", {pair[0]: {"options": self._options(pair[0], pair)} for pair in pairs}, seconds)
         orders = {
