@@ -93,6 +93,19 @@ def test_a_playbook_that_does_not_look_at_the_cause_resumes_nothing(slurm_lab, a
     assert list(drained(slurm_lab)) == ["cn01"]
 
 
+def test_the_only_idle_node_does_not_pass_a_collective_with_itself(slurm_lab, admin):
+    admin.declare("slurm: {sharing: shared}", "compute", verify=["collective"])
+    slurm_lab.run("head", "scontrol update nodename=cn01,cn02 state=drain reason=mine")
+    night = admin.run("nightly")
+    assert (night.result("live", "cn03").status, "1 rank on 1 node (tcp)" in night.stderr) == ("skip", True)
+    assert "no other node" in night.result("live", "cn03").message
+
+
+def test_the_night_asks_slurm_where_it_is_told_to(admin):
+    refused = admin.declare("slurm: {sharing: shared}", "compute").text("nightly", "--submit-from", "cn09")
+    assert (refused.status, "no play has a host called 'cn09'" in refused.stderr) == (2, True)
+
+
 def test_the_night_tells_of_a_drain_by_day(slurm_lab, admin, mailbox):
     admin.write("nodeproof.yml", json.dumps({"notify": {"mail": mailbox.setting}}))
     admin.run("nightly")

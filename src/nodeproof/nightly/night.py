@@ -2,8 +2,9 @@
 
 import contextlib
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,10 @@ from nodeproof.reports.files import write_atomically
 from nodeproof.results import SITE, Result, Run, Status
 
 
-def _slurm_states(cluster: Cluster) -> dict[str, SlurmNode]:
+def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
     if any("slurm" in target.role.specs for target in cluster.site.everyone.values()):
         with contextlib.suppress(NoSlurm):
-            desk = proving.find_submit_host(cluster)
+            desk = proving.find_submit_host(cluster, launch.submit_from)
             cluster.connector.release(desk.session)
             return {host: node for host in cluster.site.targets if (node := desk.nodes.find([host]))}
     return {}
@@ -35,6 +36,21 @@ def _groups(hosts: list[str], size: int) -> list[list[str]]:
     """A last node alone would have no partner."""
     groups = [hosts[start : start + size] for start in range(0, len(hosts), size)]
     return [*groups[:-2], groups[-2] + groups[-1]] if len(groups) > 1 and len(groups[-1]) == 1 else groups
+
+
+def _without_lone_passes(cluster: Cluster, outcome: Outcome) -> list[Result]:
+    """A collective inside one node must not pass for the test between nodes that its play asks for."""
+    targets = cluster.site.everyone
+    in_play = Counter(target.pace.order for target in targets.values())
+    met = {host for each in outcome.details.get("collectives", ()) if each["nodes"] > 1 for host in each["hosts"]}
+
+    def judged(result: Result) -> Result:
+        is_lone = result.check.startswith("live.collective.") and result.host not in met
+        if is_lone and result.status is Status.PASS and in_play[targets[result.host].pace.order] > 1:
+            return replace(result, status=Status.SKIP, message="no other node of its play could take part")
+        return result
+
+    return list(map(judged, outcome.results))
 
 
 def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outcome:
@@ -122,7 +138,7 @@ def _write_reports(cluster: Cluster, run: Run, story: Story) -> list[Result]:
 
 def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str]) -> Run:
     site, run = cluster.site, cluster.new_run("nightly")
-    states = _slurm_states(cluster)
+    states = _slurm_states(cluster, launch)
     resting = [host for host, node in states.items() if node.is_resting]
     survey = checking.checked(cluster, run, [host for host in site.targets if host not in resting])
     reached = list(survey.fleet.nodes)
@@ -130,11 +146,8 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     more = run_site_tests(site.directory, reached, pytest_arguments)
     live = _live_tests(cluster, [host for host in reached if host not in states or states[host].is_idle], launch)
     checked = {(result.host, result.check) for result in run.results}
-    more += (
-        result
-        for result in _with_unmended(cluster, reached, live.results)
-        if (result.host, result.check) not in checked
-    )
+    tested = _with_unmended(cluster, reached, _without_lone_passes(cluster, live))
+    more += (result for result in tested if (result.host, result.check) not in checked)
     run.results += cluster.waived(more)
     run.results += (
         Result(host, "connection", Status.SKIP, message="Slurm has it powered down or in maintenance")
@@ -151,18 +164,12 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
         subject = letter.subject(site.directory.resolve().name, story)
         outbox.add(run.id, run.started, subject, letter.body(run, story, drains, notify.link))
     checking.record(cluster, run)
+    fix = "the next nightly run tries again"
     undelivered = [
-        Result(
-            SITE,
-            f"nightly.{channel}",
-            Status.UNKNOWN,
-            message=f"not delivered: {why}",
-            fix="the next nightly run tries again",
-        )
+        Result(SITE, f"nightly.{channel}", Status.UNKNOWN, message=f"not delivered: {why}", fix=fix)
         for channel, why in outbox.deliver().items()
     ]
     run.results += undelivered
     story.not_checked += undelivered
-    if problems := _write_reports(cluster, run, story):
-        run.results += problems
+    run.results += (problems := _write_reports(cluster, run, story))
     return cluster.saved(run) if undelivered or problems else run
