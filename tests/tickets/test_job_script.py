@@ -1,6 +1,7 @@
 import pytest
 
 from nodeproof.tickets.script import Requests, parse_script
+from nodeproof.triage.requests import Machine, Partition, unmet_requests
 
 SOUND = """\
 #!/bin/bash
@@ -74,3 +75,21 @@ def test_problems(body, kind, line):
     script = parsed("#!/bin/bash\n" + body)
     assert [(problem.kind, problem.line) for problem in script.problems] == [(kind, line)]
     assert script.requests.gpus_per_node is None
+
+
+def test_a_shift_starts_no_here_document():
+    script = parse_script("job.sh", b"#!/bin/sh\nSIZE=$((1<<BITS))\nexport MASTER_PORT=29500\n#SBATCH -N2\n")
+    assert (script.ports, [problem.kind for problem in script.problems]) == ({29500: 3}, ["late-sbatch"])
+
+
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ("--gres=gpu:1", "it asks for 1 GPU on a node, and those in cpu that could serve have 0"),
+        ("-n 9", "it asks for 9 CPUs in all, and 1 node of cpu can give it 8"),
+    ],
+)
+def test_an_unmet_request_counts_in_proper_words(option, said):
+    partitions = {"cpu": Partition([Machine("cn01", 8, 1000, {})], True, None, None)}
+    script = parse_script("job.sh", f"#!/bin/sh\n#SBATCH {option}\n".encode())
+    assert [problem.message for problem in unmet_requests(script, partitions)] == [said]

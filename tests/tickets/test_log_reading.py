@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import random
 import textwrap
 
 import pytest
@@ -27,6 +28,7 @@ FORMS = {
     "no last newline": LOG.rstrip(),
     **{name: LOG.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
     **{packer.__name__: packer.compress(LOG.encode()) for packer in (gzip, bz2, lzma)},
+    "bzip2 -1": bz2.compress(LOG.encode(), 1),
     "packed utf-16": gzip.compress(LOG.encode("utf-16")),
     "broken bytes": b"\xff\xc3\0\0" + LOG.encode(),
     "colours": LOG.replace("ibv_reg_mr", "\x1b[1;31mibv_reg_mr\x1b[0m"),
@@ -68,6 +70,21 @@ def test_a_rare_line_is_found_after_a_flood_of_others(ticket_of, monkeypatch):
     ticket = ticket_of(flood + "NVRM: Xid (PCI:0000:3b:00): 119, pid=7, GSP RPC\n" + flood)
     assert (ticket.causes[0].cause, ticket.causes[0].evidence[0].line) == ("gpu-hardware", 20_001)
     assert "sampled" in ticket.notes[0]
+
+
+def test_a_fault_keeps_its_line_in_a_log_where_nothing_repeats(ticket_of):
+    draw = random.Random(1)
+    flood = "".join("".join(draw.choices("ghjkqvwxyz ", k=99)) + "\n" for _ in range(12_000))
+    (cause,) = ticket_of(flood + FAULT).causes
+    assert (cause.cause, cause.hosts, cause.evidence[0].line) == ("memlock-limit", ["cn07"], 12_001)
+
+
+def test_a_fault_is_found_after_its_words_have_had_their_share_in_other_lines(ticket_of, monkeypatch):
+    for name, value in (("_IN_FULL", 1000), ("_OF_ONE_KIND", 1000), ("_SPARE_BYTES_PER_BLOCK", 0)):
+        monkeypatch.setattr(sieve, name, value)
+    jumbled = " ".join(reversed(FAULT.split()))
+    cause = ticket_of(f"{jumbled}\n" * 9000 + FAULT).causes[0]
+    assert (cause.cause, cause.weight, cause.evidence[0].line) == ("memlock-limit", 8, 9001)
 
 
 def test_a_cut_archive_is_read_as_far_as_it_goes(ticket_of):

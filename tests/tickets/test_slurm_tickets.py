@@ -59,6 +59,13 @@ def test_a_jobs_output_is_read_only_as_its_owner(lab, admin):
     assert "Slurm knows no job 9999" in admin.run("ticket", "--job", "9999").stderr
 
 
+def test_a_job_that_failed_without_a_word_is_not_called_healthy(lab, admin):
+    job, _ = finished(lab, "exit 7")
+    found = admin.declare("{}").run("ticket", "--job", job)
+    assert (found.status, verdicts(found)) == (3, [("unrecognised", "suspected")])
+    assert "Slurm has the job as FAILED" in found.json["causes"][0]["explanation"]
+
+
 @pytest.mark.parametrize(
     "request_",
     ["-c 40", "-c 41", "--mem=190G", "--mem=180G", "-N2", "-n 41", "-c 20 --mem-per-cpu=10G", "--gres=gpu:1", "-p cpu"],

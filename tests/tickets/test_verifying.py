@@ -73,7 +73,7 @@ def test_a_firewall_is_confirmed_by_address_saved_and_cleared(lab, admin, ticket
     log = TIMED_OUT.format("10.10.0.1")
     found = ticket(log, "--save", "rendezvous")
     assert (found.status, first(found)) == (1, ("firewall", "confirmed"))
-    assert reason(found) == "ports.ephemeral, ports.fixed fails on head"
+    assert reason(found) == "ports.ephemeral, ports.fixed fail on head"
     (since,) = found.json["changed"]["runs"]
     assert ("/etc/nftables.conf", ["head"]) in [(each["subject"], each["hosts"]) for each in since["changes"]]
     assert nodeproof("report", "--site", admin.site, "--format", "json").json["run"] == found.json["run"]
@@ -89,6 +89,39 @@ def test_a_firewall_is_confirmed_by_address_saved_and_cleared(lab, admin, ticket
     assert (first(untested), reason(untested)) == (("firewall", "suspected"), "live.ports has not passed on cn01,head")
     mended = ticket(log)
     assert (mended.status, first(mended)) == (0, ("firewall", "cleared")), reason(mended)
+
+
+def test_a_scripts_port_that_the_firewall_blocks_is_the_clusters_fault(admin, plant):
+    admin.declare(NETWORK).write("job.sh", "#!/bin/sh\nexport MASTER_PORT=29500\n")
+    plant("head", "nft insert rule inet filter input tcp dport 29500 drop", "nft -f /etc/nftables.conf")
+    found = admin.run("ticket", "--script", admin.site / "job.sh")
+    (cause,) = found.json["causes"]
+    assert (found.status, first(found), reason(found)) == (1, ("firewall", "confirmed"), "ports.fixed fails on head")
+    assert ([each["line"] for each in cause["evidence"]], cause["hosts"]) == ([2], ["head"])
+
+
+NO_PORT = "cn01:1:2 [0] NCCL WARN Call to bind failed : Address already in use\n"
+NO_SHM = "cn01:1:2 [0] NCCL WARN Error: failed to extend /dev/shm/nccl-x to 9637892 bytes: No space left on device\n"
+
+
+@pytest.mark.parametrize(
+    ("cause", "log", "file", "edit"),
+    [
+        ("firewall", TIMED_OUT.format("10.10.0.1"), "/etc/nftables.conf", "/ip saddr/d"),
+        ("port-conflict", NO_PORT, "/etc/sysctl.conf", "$a net.ipv4.ip_local_port_range = 40000 40010"),
+        ("shm-size", NO_SHM, "/etc/fstab", "$a tmpfs /dev/shm tmpfs size=1m 0 0"),
+    ],
+    ids=["firewall", "sysctl", "shm"],
+)
+def test_what_fails_only_at_the_next_boot_confirms_nothing(lab, admin, ticket, plant, cause, log, file, edit):
+    running = lab.run("cn01", "sysctl -n net.ipv4.ip_local_port_range").stdout.split()
+    sysctl = f"sysctl: {{net.ipv4.ip_local_port_range: {' '.join(running)}}}"
+    admin.declare(NETWORK + (sysctl if cause == "port-conflict" else ""))
+    admin.write("tickets/knowledge/site.yml", "causes: {shm-size: {needs: {network: {min_shm_mb: 2}}}}")
+    plant("cn01", f"echo >> {file}; cp {file} /tmp/kept; sed -i '{edit}' {file}", f"cat /tmp/kept > {file}")
+    found = ticket(log, "--no-live")
+    assert (found.status, first(found)) == (1, (cause, "suspected")), reason(found)
+    assert "on cn01 only after a reload, restart or boot" in reason(found)
 
 
 def test_a_fault_between_nodes_is_looked_for_on_the_peer_that_the_log_does_not_name(admin, ticket, plant):
@@ -141,7 +174,10 @@ def test_the_jobs_own_error_gets_the_nodes_record_and_a_place_to_look(admin, tic
     assert reason(found).startswith("cn01 passed ")
     assert reason(found).endswith(f"live.collective.nccl); look in the job, at {admin.site}/job.out:4")
     admin.declare("gpu: {count: 3}", "cn01")
-    assert reason(ticket(OWN_ERROR, "--no-live")).startswith("gpu.count, gpu.bus fails on cn01")
+    unsound = ticket(OWN_ERROR, "--no-live")
+    assert reason(unsound).startswith("gpu.count, gpu.bus fail on cn01")
+    assert "Nothing on the nodes" in found.json["causes"][0]["admin"]
+    assert "mend the checks that fail" in unsound.json["causes"][0]["admin"]
 
 
 def test_a_sound_host_does_not_clear_a_container(admin, ticket, plant):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nodeproof.formats.hostlist import fold
-from nodeproof.reports.as_text import counted
+from nodeproof.formats.wording import counted
 
 FAULTS = {"cluster": "the cluster", "environment": "the user's environment", "application": "the job"}
 _MOST_LISTED = 8
@@ -54,13 +54,17 @@ def job_rows(details: dict[str, Any]) -> dict[str, str]:
     return {label: text for label, text in rows.items() if text}
 
 
+def _matters(result: dict[str, Any]) -> bool:
+    """A check that does not apply is no news, but a live test that did not run is."""
+    return bool(result["check"].startswith("live.") if result["status"] == "skip" else result["status"] != "pass")
+
+
 def findings(results: list[dict[str, Any]], with_passes: bool = False) -> list[str]:
     """One line for each distinct answer, the worst first."""
     alike: dict[tuple[str, ...], list[str]] = {}
-    for result in (each for each in results if each["status"] in _WORST_FIRST[: 5 if with_passes else 4]):
-        if result["status"] != "skip" or with_passes or result["check"].startswith("live."):
-            said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
-            alike.setdefault(said, []).append(result["host"])
+    for result in (each for each in results if each["status"] in _WORST_FIRST and (with_passes or _matters(each))):
+        said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
+        alike.setdefault(said, []).append(result["host"])
     lines = []
     for said in sorted(alike, key=lambda said: _WORST_FIRST.index(said[0])):
         status, check, expected, actual, message, fix = said

@@ -111,6 +111,11 @@ def _weighed(found: Sightings, knowledge: Knowledge) -> dict[str, list[tuple[int
     return by_cause
 
 
+def unexplained(why: str) -> Cause:
+    """A failure that is known from elsewhere, and that no line shows."""
+    return Cause(UNRECOGNISED, _UNKNOWN.model_copy(update={"explanation": why}), [])
+
+
 def _is_explained(cause: Cause, by: Cause) -> bool:
     if cause.weight < _STANDS_ALONE and by.weight > cause.weight:
         return True

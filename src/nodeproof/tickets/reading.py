@@ -23,7 +23,8 @@ BLOCK_BYTES = 1 << 18
 LONGEST_LINE = 4000
 """Longer lines come in pieces, which overlap so that no message is cut in two."""
 _OVERLAP = 400
-_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSED |= {b"BZh%d" % level: bz2.open for level in range(1, 10)}
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",

@@ -143,12 +143,13 @@ def _options(words: list[str]) -> dict[str, str]:
 def _without_here_documents(lines: list[str]) -> list[str]:
     """Their text is another program's: a script that submits scripts has #SBATCH lines of its own."""
     kept, end = [], None
-    for line in lines:
+    last_at = {line.strip(): number for number, line in enumerate(lines)}
+    for number, line in enumerate(lines):
         kept.append("" if end else line)
         if end:
             end = None if line.strip() == end else end
         elif not line.lstrip().startswith("#") and (start := _HERE_DOCUMENT.search(line)):
-            end = start[1]
+            end = start[1] if last_at.get(start[1], 0) > number else None  # or it is a shift, as in $((1<<N))
     return kept
 
 

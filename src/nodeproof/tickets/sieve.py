@@ -14,6 +14,10 @@ _IN_FULL = 3 << 20
 """After this many bytes had a close look, repeats are sampled."""
 _OF_ONE_KIND = 50 << 10
 _NEW_SHAPES_PER_BLOCK = 2
+_SPARE_BYTES_PER_BLOCK = 400
+"""For a close look at new shapes of a kind that has had its share."""
+_BLOCKS_UNLEARNT = 30
+"""After a block in which hardly a shape repeats, this many are searched without remembering theirs."""
 _REMEMBERED_BYTES = 16 << 20
 _HEXADECIMAL = DIGITS + b"abcdefABCDEF"
 _COMMON = frozenset(
@@ -33,8 +37,9 @@ class Sieve:
         self._by_vocabulary: dict[frozenset[bytes], _Candidates | None] = {}
         self._known: set[bytes] = set()
         self._promising: dict[bytes, _Candidates] = {}
-        self._remembered = self._looked_at = 0
+        self._remembered = self._looked_at = self._spare = self._unlearnt = 0
         self._of_kind: Counter[_Candidates] = Counter()
+        self._of_finding: Counter[frozenset[Phrase]] = Counter()
         self.sampled = False
 
     def _candidates(self, words: list[bytes]) -> _Candidates | None:
@@ -46,6 +51,15 @@ class Sieve:
             self._remembered += 1000 + 50 * len(found)
         return self._by_vocabulary[vocabulary]
 
+    def _with_a_word(self, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+        """The places of the lines that have a word of note, and those lines in plain form."""
+        text = b"\n".join(lines).translate(PLAIN, DIGITS)
+        plain = text.split(b"\n")
+        if b"error" in text:  # so that <Error:> finds KeyError:
+            plain = [line + b" error" if line.find(b"error") >= 0 else line for line in plain]
+        has_a_word = map(not_, map(self._words.isdisjoint, map(bytes.split, plain)))
+        return ((place, plain[place]) for place in compress(count(), has_a_word))
+
     def _learn(self, shapes: list[bytes], lines: list[bytes]) -> list[bytes]:
         """Returns the promising shapes among those that are new."""
         if self._remembered > _REMEMBERED_BYTES:
@@ -54,18 +68,14 @@ class Sieve:
             return []
         new = dict(compress(zip(shapes, lines, strict=True), map(not_, map(self._known.__contains__, shapes))))
         self._known.update(new)
-        text = b"\n".join(new.values()).translate(PLAIN, DIGITS)
-        self._remembered += len(text) + 100 * len(new)
-        if b"error" in text:  # so that <Error:> finds KeyError:
-            plain = [line + b" error" if line.find(b"error") >= 0 else line for line in text.split(b"\n")]
-        else:
-            plain = text.split(b"\n")
-        learnt = []
-        has_a_word = map(not_, map(self._words.isdisjoint, map(bytes.split, plain)))
-        for shape, line in compress(zip(new, plain, strict=True), has_a_word):
+        self._remembered += sum(map(len, new.values())) + 100 * len(new)
+        learnt, new_shapes = [], list(new)
+        for place, line in self._with_a_word(new.values()):
             if (candidates := self._candidates(line.split())) is not None:
-                self._promising[shape] = candidates
-                learnt.append(shape)
+                self._promising[new_shapes[place]] = candidates
+                learnt.append(new_shapes[place])
+        if len(new) - len(learnt) > 0.9 * len(shapes) and not self._unlearnt:
+            self._unlearnt = _BLOCKS_UNLEARNT
         return learnt
 
     def _has_room(self, candidates: _Candidates) -> bool:
@@ -73,6 +83,16 @@ class Sieve:
             return True
         self.sampled = True
         return False
+
+    def _is_worth_more(self, found: frozenset[Phrase], size: int) -> bool:
+        """Of a line whose kind has had its share. Reading its clues costs far more than matching its phrases."""
+        self._of_finding[found] += size
+        if found and self._of_finding[found] - size < _OF_ONE_KIND:
+            return True
+        if self._spare < size:
+            return False
+        self._spare -= size
+        return True
 
     def _wanted(self, shapes: list[bytes], lines: list[bytes]) -> set[bytes]:
         wanted = set()
@@ -88,15 +108,24 @@ class Sieve:
 
     def sift(self, file: str, block: Block) -> Iterator[tuple[Line, list[Phrase]]]:
         """Lines that hold a phrase or may hold a clue, each with the phrases that it holds."""
+        self._spare += _SPARE_BYTES_PER_BLOCK
+        if self._unlearnt:
+            self._unlearnt -= 1
+            if not (places := [place for place, _ in self._with_a_word(block.lines)]):
+                return
+            block = Block([block.numbers[place] for place in places], [block.lines[place] for place in places])
         shapes = b"\n".join(block.lines).translate(PLAIN, _HEXADECIMAL).split(b"\n")
         if not (wanted := self._wanted(shapes, block.lines)):
             return
         for index in compress(count(), map(wanted.__contains__, shapes)):
             line, candidates = block.lines[index], self._promising[shapes[index]]
-            self._looked_at += len(line) + 50
-            self._of_kind[candidates] += len(line) + 50
+            has_room, size = self._has_room(candidates), len(line) + 50
+            self._looked_at += size
+            self._of_kind[candidates] += size
             if not self._has_room(candidates):
                 wanted.remove(shapes[index])
             text = line.decode(errors="replace").replace("\xa0", " ").strip()
             words = as_words(line) if candidates else ""
-            yield Line(file, block.numbers[index], text), [each for each in candidates if each.is_in(text, words)]
+            found = [each for each in candidates if each.is_in(text, words)]
+            if has_room or self._is_worth_more(frozenset(found), size):
+                yield Line(file, block.numbers[index], text), found

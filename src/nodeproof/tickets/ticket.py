@@ -9,10 +9,8 @@ from nodeproof.tickets.clues import Clues
 from nodeproof.tickets.diagnosis import Cause, diagnose, evidence_of
 from nodeproof.tickets.knowledge import Knowledge
 from nodeproof.tickets.reading import Line, Log, logs_at
-from nodeproof.tickets.script import JobScript, read_script
+from nodeproof.tickets.script import JobScript, Problem, read_script
 from nodeproof.tickets.sightings import read_logs
-
-_SCRIPTS_CAUSE = "application"
 
 
 @dataclass
@@ -50,13 +48,16 @@ def _script_as_json(script: JobScript) -> dict[str, Any]:
     }
 
 
-def blame_script(script: JobScript, causes: list[Cause], knowledge: Knowledge) -> Cause:
-    """What the logs show comes first: a flaw in the script need not be what failed the job."""
-    if not (cause := next((cause for cause in causes if cause.cause == _SCRIPTS_CAUSE), None)):
-        causes.append(cause := Cause(_SCRIPTS_CAUSE, knowledge.causes[_SCRIPTS_CAUSE], []))
-    lines = dict.fromkeys(Line(script.file, problem.line, problem.text) for problem in script.problems)
-    cause.evidence += [each for each in map(evidence_of, list(lines)[:5]) if each not in cause.evidence]
+def cause_named(name: str, causes: list[Cause], knowledge: Knowledge) -> Cause:
+    """The one among `causes`, or a new one after them: what the logs show comes first."""
+    if not (cause := next((cause for cause in causes if cause.cause == name), None)):
+        causes.append(cause := Cause(name, knowledge.causes[name], []))
     return cause
+
+
+def cite(script: JobScript, problems: Sequence[Problem], cause: Cause) -> None:
+    lines = dict.fromkeys(Line(script.file, problem.line, problem.text) for problem in problems)
+    cause.evidence += [each for each in map(evidence_of, list(lines)[:5]) if each not in cause.evidence]
 
 
 def read_ticket(
@@ -66,5 +67,5 @@ def read_ticket(
     found = read_logs(logs, knowledge)
     causes = diagnose(found, knowledge)
     if script and script.problems:
-        blame_script(script, causes, knowledge)
+        cite(script, script.problems, cause_named("application", causes, knowledge))
     return Ticket(logs, found.clues, causes, script, found.notes)

@@ -26,11 +26,11 @@ from nodeproof.resources.ticket import KEY, with_inquiries
 from nodeproof.results import SITE, Result, Run, Status, kind_of
 from nodeproof.site.source import display
 from nodeproof.tickets.clues import is_this_host
-from nodeproof.tickets.diagnosis import Cause
+from nodeproof.tickets.diagnosis import Cause, unexplained
 from nodeproof.tickets.knowledge import UNRECOGNISED, Knowledge
 from nodeproof.tickets.reading import Log
 from nodeproof.tickets.script import JobScript
-from nodeproof.tickets.ticket import Ticket, blame_script, read_ticket
+from nodeproof.tickets.ticket import Ticket, cause_named, cite, read_ticket
 from nodeproof.triage import environment, questions, requests, verdicts
 from nodeproof.triage.changes import changes_since
 from nodeproof.triage.hosts import MOST_GUESSED, Directory, Place, compute_nodes, place_of
@@ -130,11 +130,7 @@ class Investigation:
         return [host for host in targets if "gpu" not in self.roles[host].specs][:1]
 
     def _cause(self, name: str) -> Cause:
-        """The ticket's own, or a new one that only the cluster has shown."""
-        causes = self.ticket.causes
-        if not (cause := next((each for each in causes if each.cause == name), None)):
-            causes.append(cause := Cause(name, self.knowledge.causes[name], []))
-        return cause
+        return cause_named(name, self.ticket.causes, self.knowledge)
 
     def _job_state(self) -> dict[str, list[Result]]:
         if not (job := self.job):
@@ -192,19 +188,24 @@ class Investigation:
                 yield f"script-port-{port}", line, Question(hosts, ["ports.fixed"], needs, beside=beside)
 
     def _judge_script(self, script: JobScript, lines: dict[str, int], answers: dict[str, list[Result]]) -> None:
+        blocked: list[Result] = []
         for name, line in lines.items():
             if failing := [each for each in answers[name] if each.status in (Status.FAIL, Status.WARN)]:
                 message = f"on {fold({each.host for each in failing})}, {failing[0].message}"
                 is_port = kind_of(failing[0].check) == "ports"
+                blocked += failing if is_port else []
                 fix = f"use an open port, or have the admin {failing[0].fix}" if is_port else failing[0].fix
                 script.problems.append(script.problem("port" if is_port else "setting", line, message, fix))
             unknown = [each for each in answers[name] if each.status is Status.UNKNOWN]
             if unknown or not answers[name]:
                 why = f" on {fold({each.host for each in unknown})}: {unknown[0].message}" if unknown else "."
                 self.ticket.notes.append(f"{script.file}:{line} could not be held against the cluster{why}")
-        if script.problems:
-            cause = blame_script(script, self.ticket.causes, self.knowledge)
-            found = any(problem.kind in ("request", "port", "setting") for problem in script.problems)
+        if blocked:
+            cite(script, [each for each in script.problems if each.kind == "port"], cause := self._cause("firewall"))
+            verdicts.reopen(cause, blocked)
+        if own := [problem for problem in script.problems if problem.kind != "port"]:
+            cite(script, own, cause := self._cause("application"))
+            found = any(problem.kind in ("request", "setting") for problem in own)
             if found and all(each.file == script.file for each in cause.evidence):
                 cause.verdict, cause.reason = "confirmed", "the script asks for what the cluster does not offer"
 
@@ -261,6 +262,8 @@ class Investigation:
             verdicts.vouch(cause, place)
         else:
             verdicts.settle(cause, place, fitting)
+        if _lies_elsewhere(cause) and any(each.status is Status.FAIL for each in cause.findings if each not in fitting):
+            verdicts.advise_mending(cause)
         cause.hosts = sorted({*place.named, *place.left_out, *place.strangers}) or place.guessed
 
     def _job_start(self, run: Run) -> tuple[float, str]:
@@ -297,6 +300,9 @@ class Investigation:
         for name in shown:
             cause = self._cause(name)
             cause.hosts = cause.hosts or [each.host for each in shown[name] if each.host != SITE]
+        if self.job and self.job.has_failed and not ticket.causes:
+            why = f"Slurm has the job as {self.job.state}, but no error was found in what could be read of its output."
+            ticket.causes.append(unexplained(why))
         places = {cause.cause: self._place_of(cause) for cause in ticket.causes}
         asked = {
             cause.cause: questions.question_of(cause, places[cause.cause].hosts, ticket, self._partition())

@@ -34,6 +34,10 @@ class Job:
     limits: dict[str, str]
     outputs: list[str] = field(default_factory=list)
 
+    @property
+    def has_failed(self) -> bool:
+        return self.state in ("FAILED", "DEADLINE", "SPECIAL_EXIT")
+
 
 def require_job_id(job: str) -> None:
     if not re.fullmatch(r"[0-9]{1,10}([_+][0-9]{1,10})?", job):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nodeproof.errors import did_you_mean
 from nodeproof.formats import FormatError, scontrol
 from nodeproof.formats.slurm_conf import Settings
+from nodeproof.formats.wording import counted
 from nodeproof.tickets.script import JobScript, Problem, Requests, minutes_of
 
 _GPU_OPTIONS = ("gres", "gpus-per-node", "gpus-per-task", "gpus")
@@ -72,30 +73,31 @@ def _unmet(asked: Requests, name: str, partition: Partition) -> Iterator[_Unmet]
     cpus = tasks * (asked.cpus_per_task or 1)
     gpus = asked.gpus_per_node or tasks * (asked.gpus_per_task or 0) or min(1, asked.gpus or 0)
     memory = asked.memory_mb or cpus * (asked.memory_per_cpu_mb or 0) or gpus * (asked.memory_per_gpu_mb or 0)
-    gpu_unit = f"{asked.gpu_type} GPUs" if asked.gpu_type else "GPUs"
+    gpu_unit = f"{asked.gpu_type} GPU" if asked.gpu_type else "GPU"
     sizes = {each.name: (each.cpus, each.memory_mb, each.gpus_of(asked.gpu_type)) for each in partition.machines}
     wanted = (
-        (("cpus-per-task", "ntasks-per-node"), cpus, "CPUs"),
-        (("mem", "mem-per-cpu", "mem-per-gpu"), memory, "MB"),
-        (_GPU_OPTIONS, gpus, gpu_unit),
+        (("cpus-per-task", "ntasks-per-node"), cpus, counted(cpus, "CPU")),
+        (("mem", "mem-per-cpu", "mem-per-gpu"), memory, f"{memory} MB"),
+        (_GPU_OPTIONS, gpus, counted(gpus, gpu_unit)),
     )
-    for place, (options, amount, unit) in enumerate(wanted):
+    for place, (options, amount, said) in enumerate(wanted):
         if amount > (most := max((size[place] for size in sizes.values()), default=0)):
-            yield options, f"it asks for {amount} {unit} on a node, and those in {name} that could serve have {most}"
+            yield options, f"it asks for {said} on a node, and those in {name} that could serve have {most}"
             return
         sizes = {host: size for host, size in sizes.items() if size[place] >= amount}
     usable = int(min(len(sizes), partition.most_nodes or math.inf))
     if (asked.nodes or 1) > usable:
-        yield ("nodes",), f"it asks for {asked.nodes} nodes, and {name} can give it {usable}"
+        yield ("nodes",), f"it asks for {counted(asked.nodes or 1, 'node')}, and {name} can give it {usable}"
         return
     totals = (
-        (("ntasks",), (asked.tasks or 1) * (asked.cpus_per_task or 1), "CPUs", 0),
+        (("ntasks",), (asked.tasks or 1) * (asked.cpus_per_task or 1), "CPU", 0),
         (("gpus", "gpus-per-task"), asked.gpus or (asked.tasks or 1) * (asked.gpus_per_task or 0), gpu_unit, 2),
     )
     count = min(usable, asked.most_nodes or usable)
     for blamed, amount, unit, place in totals:
         if amount > (most := sum(sorted((size[place] for size in sizes.values()), reverse=True)[:count])):
-            yield blamed, f"it asks for {amount} {unit} in all, and {count} of the nodes in {name} have {most}"
+            offer = f"{counted(count, 'node')} of {name} can give it {most}"
+            yield blamed, f"it asks for {counted(amount, unit)} in all, and {offer}"
 
 
 def unmet_requests(script: JobScript, partitions: Mapping[str, Partition]) -> list[Problem]:

@@ -1,8 +1,10 @@
 """From what the nodes answered to a cause's verdict. Touches nothing."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from nodeproof.formats.hostlist import fold
+from nodeproof.formats.wording import counted
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import matches_any
 from nodeproof.results import Result, Status, kind_of
@@ -16,7 +18,13 @@ _HOW_TO_GET = {
     "(`--exec-prefix env` if the job ran in none)",
 }
 MOST_WITH_EVERY_LINK = 16
-_DOUBTFUL = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown", Status.WARN: "warns"}
+_VERBS = {
+    Status.FAIL: ("fails", "fail"),
+    Status.UNKNOWN: ("is unknown", "are unknown"),
+    Status.WARN: ("warns", "warn"),
+}
+_LATER = re.compile(r"the next boot|after a reload|`sysctl --system`|at its next start|(start|starts \S+) at boot")
+_MEND_THEM = "The log does not point to the nodes, but mend the checks that fail on them."
 
 
 def _is_of_the_cluster(check: str) -> bool:
@@ -32,6 +40,18 @@ def _where(results: Sequence[Result]) -> str:
     return fold({result.host for result in results})
 
 
+def _told(results: Sequence[Result]) -> str:
+    """Of results that have one status."""
+    several = len({result.check for result in results}) > 1
+    return f"{_listed(results)} {_VERBS[results[0].status][several]} on {_where(results)}"
+
+
+def fails_only_later(result: Result) -> bool:
+    """It holds now, and so held for the job. A check that fails now says that first."""
+    said = f"{result.actual}; {result.message.partition('; ')[0]}"
+    return result.status is Status.FAIL and kind_of(result.check) in KINDS and bool(_LATER.search(said))
+
+
 def _gaps_in_place(place: Place) -> Iterator[str]:
     if place.strangers:
         yield f"{fold(place.strangers)}: not among the site's hosts, so not contacted"
@@ -44,9 +64,12 @@ def _gaps_in_place(place: Place) -> Iterator[str]:
 def _doubts(results: Sequence[Result]) -> Iterator[str]:
     if lost := [each for each in results if each.check == "connection"]:
         yield f"{_where(lost)} cannot be reached"
-    for status, verb in _DOUBTFUL.items():
-        if own := [each for each in results if each.status is status and each.check != "connection"]:
-            yield f"{_listed(own)} {verb} on {_where(own)}"
+    now = [each for each in results if each.check != "connection" and not fails_only_later(each)]
+    for status in _VERBS:
+        if own := [each for each in now if each.status is status]:
+            yield _told(own)
+    if later := list(filter(fails_only_later, results)):
+        yield f"{_told(later)} only after a reload, restart or boot"
 
 
 def _missing_proof(cause: Cause, place: Place) -> Iterator[str]:
@@ -70,7 +93,7 @@ def _is_untried(result: Result) -> bool:
 
 def confirms(fitting: Sequence[Result], place: Place) -> list[Result]:
     """A fault on a node that the job may never have used proves nothing, unless it could not have avoided it."""
-    failing = [each for each in fitting if each.status is Status.FAIL]
+    failing = [each for each in fitting if each.status is Status.FAIL and not fails_only_later(each)]
     if {each.host for each in failing} >= set(place.guessed):
         return failing
     return [each for each in failing if each.host not in place.guessed or _is_of_the_cluster(each.check)]
@@ -79,7 +102,7 @@ def confirms(fitting: Sequence[Result], place: Place) -> list[Result]:
 def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
     """`fitting` are those of its findings whose failure would show this very cause."""
     if failing := confirms(fitting, place):
-        cause.verdict, cause.reason = "confirmed", f"{_listed(failing)} fails on {_where(failing)}"
+        cause.verdict, cause.reason = "confirmed", _told(failing)
         return
     doubts = [*_doubts([each for each in cause.findings if not _is_untried(each)])]
     if any(each.status is Status.FAIL and each.host in place.guessed for each in fitting):
@@ -94,6 +117,25 @@ def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
     cause.verdict, cause.reason = "cleared", f"{fold(place.hosts)} now passed {_listed(passes)}"
 
 
+def reopen(cause: Cause, wrong: Sequence[Result]) -> None:
+    """More results that fit the cause have failed or warned, whatever was found before."""
+    cause.findings += wrong
+    cause.hosts = sorted({*cause.hosts, *(each.host for each in wrong)})
+    if cause.verdict == "confirmed":
+        return
+    if failing := confirms(wrong, Place()):
+        cause.verdict, cause.reason = "confirmed", _told(failing)
+    else:
+        earlier = [cause.reason] if cause.verdict == "suspected" and cause.reason else []
+        cause.verdict, cause.reason = "suspected", "; ".join([*_doubts(wrong), *earlier])
+
+
+def advise_mending(cause: Cause) -> None:
+    """For a cause outside the cluster, beside which checks of the nodes fail."""
+    own = "" if cause.known.admin.startswith("Nothing") else cause.known.admin
+    cause.known = cause.known.model_copy(update={"admin": f"{own} {_MEND_THEM}".strip()})
+
+
 def vouch(cause: Cause, place: Place) -> None:
     """For a failure that no node explains: how the nodes fare, and where to look instead."""
     passes = [each for each in cause.findings if each.status is Status.PASS]
@@ -101,9 +143,9 @@ def vouch(cause: Cause, place: Place) -> None:
     sound = {each.host for each in passes} & set(place.hosts) - {each.host for each in wrong}
     said = []
     if own := [each for each in passes if each.host in sound]:
-        count = len({each.check for each in own})
+        count = counted(len({each.check for each in own}), "check")
         kinds = dict.fromkeys(each.check if kind_of(each.check) == "live" else kind_of(each.check) for each in own)
-        said.append(f"{fold(sound)} passed {count} check{'s' * (count > 1)} ({', '.join(kinds)})")
+        said.append(f"{fold(sound)} passed {count} ({', '.join(kinds)})")
     if unasked := set(place.hosts) - {each.host for each in (*passes, *wrong)}:
         said.append(f"no check ran on {fold(unasked)}")
     said += _doubts(wrong)
