@@ -2,10 +2,12 @@ import fcntl
 import hashlib
 import os
 import signal
+import threading
 from pathlib import Path
 
 import pytest
 
+from nodeproof.agent import probes as probes_module
 from nodeproof.agent.text import to_bytes, to_text
 from nodeproof.transport.endpoint import TransportError
 
@@ -132,3 +134,11 @@ def test_processes_by_name(node_agent, shared_lab):
     root = node_agent()
     assert root.ask("processes", "sshd")["pids"][0] == int(shared_lab.run("cn01", "cat /run/sshd.pid").stdout)
     assert root.ask("processes", "slurmd") == {"pids": []}
+
+
+def test_stuck_reads_are_left_behind(monkeypatch):
+    released = threading.Event()
+    monkeypatch.setitem(probes_module._VIEWS, "read", lambda path: released.wait(60))
+    answers = probes_module.answer_all([["one", "read", "/stuck"], ["one", "stat", "/"]] * 30, timeout=3)
+    released.set()
+    assert [answer.get("error") for answer in answers] == ["timeout", None] * 30

@@ -22,7 +22,7 @@ class Witness:
         self.admin.declare(f"secrets: {{token: {{{source}: {SOURCES[source].format(value=value)}}}}}\n{role}", "cn01")
 
     def run(self, command, *more):
-        outcome = self.admin.text(command, *more, stdin="y\n")
+        outcome = self.admin.text(command, "-vv", *more, stdin="y\n")
         self.shown += outcome.stdout + outcome.stderr + json.dumps(report(self.admin).json)
         return outcome
 

@@ -1,7 +1,10 @@
 """The reads that facts come from. Each answer tells absent from denied from timed out."""
 
+import collections
+import contextlib
 import errno
 import fnmatch
+import functools
 import grp
 import hashlib
 import os
@@ -17,6 +20,7 @@ from .text import to_bytes, to_text
 
 Answer = Dict[str, Any]
 MAX_FILE = 16 << 20
+_PATIENCE_SECONDS = 0.1
 # More at once would use up the usual 1024 file descriptors.
 _command_slots = threading.Semaphore(64)
 
@@ -52,6 +56,7 @@ def read_bytes(path: bytes) -> bytes:
     return data
 
 
+@functools.lru_cache(maxsize=None)  # for one request: a look-up may go to LDAP
 def _name(lookup: Callable[[int], Any], number: int) -> str:
     try:
         return str(lookup(number)[0])
@@ -162,16 +167,32 @@ def _answer(probe: List[Any], timeout: float) -> Answer:
 
 
 def answer_all(probes: List[List[Any]], timeout: float) -> List[Answer]:
-    """Answer side by side, so that one read stuck on a dead mount costs only its own answer."""
+    """Commands run side by side. Reads take turns, but one that is stuck on a dead mount is left behind."""
     answers: List[Optional[Answer]] = [None] * len(probes)
+    commands = [index for index, probe in enumerate(probes) if probe[0] == "run"]
+    reads = collections.deque(index for index, probe in enumerate(probes) if probe[0] != "run")
+    deadline = time.monotonic() + timeout + 0.2
+    _name.cache_clear()
 
-    def work(index: int) -> None:
+    def answer(index: int) -> None:
         answers[index] = _answer(probes[index], timeout)
 
-    threads = [threading.Thread(target=work, args=(index,), daemon=True) for index in range(len(probes))]
-    deadline = time.monotonic() + timeout + 0.2
-    for thread in threads:
+    def read_on() -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                answer(reads.popleft())
+
+    def started(work: Callable[..., None], *arguments: int) -> threading.Thread:
+        thread = threading.Thread(target=work, args=arguments, daemon=True)
         thread.start()
+        return thread
+
+    threads = [started(answer, index) for index in commands]
+    readers = 1
+    while reads and time.monotonic() < deadline:
+        threads += [started(read_on) for _ in range(min(readers, len(reads)))]
+        threads[-1].join(_PATIENCE_SECONDS)
+        readers *= 4
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
     late = failure(TimeoutError("no answer in {:.0f} s".format(timeout)))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nodeproof.cli.output import say
+from nodeproof.cli.status import say, watch
 
 if TYPE_CHECKING:
     from nodeproof.operations import Cluster
@@ -76,6 +76,9 @@ class ClusterOptions(SiteOptions):
     forks: Annotated[int, typer.Option("-f", "--forks", min=1, metavar="N", help="Nodes at a time.")] = 32
     timeout: Annotated[float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="For each node.")] = 60
     state: State = None
+    verbose: Annotated[
+        int, typer.Option("-v", "--verbose", count=True, show_default=False, help="Show what is run; -vv, and read.")
+    ] = 0
 
     def connect(self, keep: bool, **narrowing: Any) -> "Cluster":
         from nodeproof.operations import Cluster, Options
@@ -86,6 +89,7 @@ class ClusterOptions(SiteOptions):
         password = _ask_password() if self.ask_become_pass else None
         become = self.become or self.ask_become_pass
         site = self.load(user=self.user, become=become, become_password=password, ssh_config=self.ssh_config)
+        watch(self.verbose, site.secrets.hide)
         return Cluster(site, options, say, keep)
 
 

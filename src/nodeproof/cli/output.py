@@ -10,15 +10,12 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NoReturn, TextIO
 import typer
 
 from nodeproof import reports
+from nodeproof.cli.status import say as say
 from nodeproof.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from nodeproof.history.store import History
     from nodeproof.results import Run
-
-
-def say(progress: str) -> None:
-    print(progress, file=sys.stderr, flush=True)
 
 
 def takes_colour(stream: TextIO) -> bool:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodeproof import probe
+from nodeproof import probe, progress
 from nodeproof.engine import node_state
-from nodeproof.facts import Facts
+from nodeproof.facts import Facts, Packed, Pool
 from nodeproof.probe import Probe
 from nodeproof.probing import ask
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
 from nodeproof.site.loader import Target
-from nodeproof.transport.connector import Connector
+from nodeproof.transport.connector import NODES_PER_WORKER, Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
@@ -34,9 +34,10 @@ class Survey:
 def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
     try:
         for batch in KINDS[key].collect(spec, node):
-            yield (probes := list(batch))
+            probes = list(batch)
             if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
                 node.facts.private.update(probes)
+            yield probes
     except Exception:
         return  # judging meets the same trouble, or misses a fact, and gives `unknown`
 
@@ -82,24 +83,35 @@ def collect(
 ) -> Survey:
     """Fill `fleet` with the facts of its selected hosts. Those in `known_dead` have had their one timeout."""
 
-    def read(name: str) -> Node | TransportError:
+    pool = Pool() if len(fleet.selected) >= 2 * NODES_PER_WORKER else None
+
+    def read(through: Connector, name: str) -> Facts | Packed | TransportError:
         if name in known_dead:
             return known_dead[name]
-        deadline = connector.deadline()
+        deadline = through.deadline()
         try:
-            with connector.session(targets[name].endpoint, deadline) as session:
-                return _read_node(name, fleet, session, deadline, also)
+            with through.session(targets[name].endpoint, deadline) as session:
+                facts = _read_node(name, fleet, session, deadline, also).facts
         except TransportError as error:
             return error
         except AgentError as error:
             return TransportError(f"the agent failed: {error}")
+        return facts.packed() if pool else facts
 
-    survey, outcomes = Survey(fleet), connector.each(read, fleet.selected)
-    for name, outcome in zip(fleet.selected, outcomes, strict=True):
-        if isinstance(outcome, Node):
-            fleet.nodes[name] = outcome
-        else:
+    outcomes = {}
+    with (
+        progress.counting("Reading nodes", fleet.selected) as count,
+        contextlib.closing(connector.spread(read, fleet.selected)) as arriving,
+    ):
+        for name, outcome in arriving:
+            outcomes[name] = pool.unpacked(outcome) if pool and isinstance(outcome, Packed) else outcome
+            count(name)
+    survey = Survey(fleet)
+    for name in fleet.selected:
+        if isinstance(outcome := outcomes[name], TransportError):
             survey.unreachable[name] = outcome
+        elif isinstance(outcome, Facts):
+            fleet.nodes[name] = Node(name, fleet.roles[name], outcome, fleet)
     return survey
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import logging
 import os
 import re
+import shlex
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +14,7 @@ from typing import Any
 from nodeproof.agent.undo import can_be_undone
 from nodeproof.engine.node_state import ROOT
 from nodeproof.results import Change, Run
+from nodeproof.secrecy import HIDDEN
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 
@@ -19,6 +22,15 @@ NodeTrouble = (TransportError, AgentError)
 MADE = ("done", "already")
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
 _LOGIN_ATTEMPT_SECONDS = 15
+_log = logging.getLogger(__name__)
+
+
+def _deed(change: Change) -> str:
+    action = change.action
+    if action["type"] == "command":
+        return f"run: {HIDDEN if action.get('secret') else shlex.join(action['argv'])}"
+    verb = {"file": "change", "value": "set"}.get(action["type"], action["type"])
+    return f"{verb} {action.get('path', change.check)}"
 
 
 def _discreet(error: str) -> str:
@@ -65,6 +77,8 @@ class Hands:
         header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "root": ROOT}
         for change in changes:
             change.state = "unknown"  # which is what an interrupted run has to record
+            if not options.get("rehearsal"):
+                _log.info("%s: %s", host, _deed(change))
         try:
             outcomes = self.call(host, "executor", "apply", longer, changes=actions, **header, **options)
             states = [(str(outcome["state"]), str(outcome["error"])) for outcome in outcomes]

@@ -228,7 +228,9 @@ class Rollout:
             self.say(f"Changing {fold(changing)}")
         if drained := [host for host in hosts if self._disrupts(host) or host in self._left_drained]:
             self.drains.drain(drained, self._reason + _CHANGING)
-        went_well = self.connector.each(lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts)
+        went_well = self.connector.each(
+            lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts, doing="Changing nodes"
+        )
         moved = {host for host in hosts if any(change.state == "moved" for change in self._own[host])}
         failed = {
             host: "a change failed"

@@ -1,16 +1,20 @@
 """Sessions to many nodes: choosing a transport for each, keeping them for reuse, and working on them in parallel."""
 
+import collections
 import contextlib
+import logging
 import queue
 import resource
+import shlex
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
+from nodeproof import parallel, progress
 from nodeproof.transport import system_ssh
 from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
 from nodeproof.transport.gateways import Gateways
@@ -21,9 +25,11 @@ from nodeproof.transport.stream import Stream, remaining
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+NODES_PER_WORKER = 64
 _TRUSTED_IDLE_SECONDS = 30
 _HEARTBEAT_SECONDS = 20
 _DESCRIPTORS_PER_SESSION = 4
+_log = logging.getLogger(__name__)
 
 
 def _raise_descriptor_limit() -> int:
@@ -34,15 +40,40 @@ def _raise_descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
-def _work_through(work: Callable[[Item], Outcome], pending: queue.SimpleQueue[tuple[Item, Future[Outcome]]]) -> None:
-    with contextlib.suppress(queue.Empty):
-        while True:
-            item, future = pending.get_nowait()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work(item))
-                except BaseException as error:
-                    future.set_exception(error)
+def _as_done(work: Callable[[Item], Outcome], items: Sequence[Item], width: int) -> Iterator[tuple[int, Outcome]]:
+    """Each item's place and outcome. Work pauses while outcomes are not taken, and ends when this is closed."""
+    pending = collections.deque(enumerate(items))
+    finished: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
+    room = threading.Semaphore(2 * width)
+
+    def work_through() -> None:
+        while room.acquire():
+            try:
+                place, item = pending.popleft()
+            except IndexError:
+                room.release()
+                return
+            try:
+                finished.put((place, work(item), None))
+            except BaseException as error:
+                finished.put((place, None, error))
+
+    try:
+        # Not ThreadPoolExecutor: after Ctrl-C, Python would wait for its threads, and they for dead nodes.
+        threads = [threading.Thread(target=work_through, daemon=True) for _ in range(min(width, len(items)))]
+        for thread in threads:
+            thread.start()
+        for _ in items:
+            place, outcome, error = finished.get()
+            if error:
+                raise error
+            yield place, outcome
+            room.release()
+    finally:
+        pending.clear()
+        room.release()
+    for thread in threads:
+        thread.join()
 
 
 class Connector:
@@ -63,25 +94,50 @@ class Connector:
     def deadline(self) -> float:
         return time.monotonic() + self.timeout
 
-    def each(self, work: Callable[[Item], Outcome], items: Iterable[Item], width: int | None = None) -> list[Outcome]:
-        """`work` on every item, `forks` at a time, in the items' order."""
-        jobs: list[tuple[Item, Future[Outcome]]] = [(item, Future()) for item in items]
-        pending: queue.SimpleQueue[tuple[Item, Future[Outcome]]] = queue.SimpleQueue()
-        for job in jobs:
-            pending.put(job)
-        futures = [future for _, future in jobs]
+    def _as_done(
+        self, work: Callable[[Item], Outcome], items: Sequence[Item], width: int | None = None
+    ) -> Generator[tuple[int, Outcome], None, None]:
         try:
-            # Not ThreadPoolExecutor: after Ctrl-C, Python would wait for its threads, and they for dead nodes.
-            for _ in range(min(width or self.forks, len(jobs))):
-                threading.Thread(target=_work_through, args=(work, pending), daemon=True).start()
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                future.result()
-            return [future.result() for future in futures]
+            yield from _as_done(work, items, width or self.forks)
         except BaseException:
-            for future in futures:
-                future.cancel()
             self.close()  # wakes the threads that wait on a node
             raise
+
+    def each(
+        self, work: Callable[[Item], Outcome], items: Iterable[Item], width: int | None = None, doing: str = ""
+    ) -> list[Outcome]:
+        """`work` on every item, `forks` at a time, in the items' order. With `doing`, they are hosts, and counted."""
+        items, outcomes = list(items), {}
+        with (
+            progress.counting(doing, list(map(str, items))) if doing else contextlib.nullcontext() as count,
+            contextlib.closing(self._as_done(work, items, width)) as done,
+        ):
+            for place, outcome in done:
+                outcomes[place] = outcome
+                if count:
+                    count(str(items[place]))
+        return [outcomes[place] for place in range(len(items))]
+
+    def spread(
+        self, work: Callable[["Connector", Item], Outcome], items: Sequence[Item]
+    ) -> Generator[tuple[Item, Outcome], None, None]:
+        """Each item with its outcome, as it comes. Many items are shared among processes, and `forks` with them.
+
+        `work` is given the connector to use. What it changes in a worker is lost, and what it returns is pickled.
+        """
+        count = min(parallel.workers_for(len(items), NODES_PER_WORKER), max(1, self.forks // 2))
+        if count == 1 or self._idle or self._busy:  # a session may hold a node's lock, and cannot be shared
+            yield from ((items[place], outcome) for place, outcome in self._as_done(partial(work, self), items))
+            return
+        directory = self._gateways.directory()
+
+        def share(number: int) -> Iterator[tuple[int, Outcome]]:
+            own = Connector(len(range(number, self.forks, count)), self.timeout, self._accept_new_keys)
+            own._gateways = Gateways(self._accept_new_keys, directory)
+            for place, outcome in own._as_done(partial(work, own), items[number::count]):
+                yield number + place * count, outcome
+
+        yield from ((items[place], outcome) for place, outcome in parallel.from_workers(share, count))
 
     def acquire(self, endpoint: Endpoint, deadline: float) -> Session:
         with self._lock:
@@ -157,8 +213,12 @@ class Connector:
         options = (*endpoint.ssh_options, *(("-F", endpoint.ssh_config) if endpoint.ssh_config else ()))
         config = SshConfig.resolve(endpoint.address or endpoint.name, options, remaining(deadline))
         gateway = self._gateways.reach(config.jumps, endpoint.ssh_config, deadline) if config.jumps else None
+        route = f" through {','.join(config.jumps)}" if config.jumps else ""
+        _log.info(
+            "%s: logging in to %s:%s as %s%s", endpoint.name, config.hostname, config.port, config.get("user"), route
+        )
         if not config.needs_system_ssh:
-            known = KnownKeys.look_up(config, remaining(deadline))
+            known = KnownKeys.look_up(config)
             # An unknown host goes to ssh as well, which refuses it or records its key the way ssh_config asks.
             if known.trusted and not known.has_authority:
                 with contextlib.suppress(NeedsSystemSsh):
@@ -168,6 +228,7 @@ class Connector:
             proxy = [gateway.proxy_option(config)]
             config = replace(config, options=system_ssh.without_jump(options))
         ssh = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *proxy)
+        _log.info("%s: %s", endpoint.name, shlex.join(ssh))
         return system_ssh.open_stream(config, ssh, command)
 
     def close(self) -> None:

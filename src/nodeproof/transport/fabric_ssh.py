@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import fabric
 import paramiko
@@ -25,10 +26,20 @@ from nodeproof.transport.stream import remaining
 
 # Otherwise paramiko prints a traceback for every dead node.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
+_SMALL_REQUEST = 4096
 
 
 class NeedsSystemSsh(Exception):
     """paramiko could not agree on algorithms or log in, where the system's ssh still might."""
+
+
+class _Transport(paramiko.Transport):
+    """Prefers GCM, which needs no MAC: paramiko checks one byte by byte, in Python."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        options = self.get_security_options()
+        options.ciphers = sorted(options.ciphers, key=lambda name: "-gcm@" not in name)
 
 
 class _KnownKeyOnly(paramiko.MissingHostKeyPolicy):
@@ -172,6 +183,7 @@ class FabricStream:
                 config=fabric.Config(lazy=True),  # a shared one leaks settings between threads
                 connect_kwargs={
                     "sock": self._socket,
+                    "transport_factory": _Transport,
                     "auth_strategy": _OpenSshOrder(config, agent),
                     "disabled_algorithms": _disabled_algorithms(config, known),
                     "timeout": wait,
@@ -206,8 +218,10 @@ class FabricStream:
 
     def send(self, data: bytes, deadline: float) -> None:
         try:
-            with self._watchdog(deadline):
+            # A watchdog is a thread. The last request was answered, so a small one fits the socket's buffer.
+            with self._watchdog(deadline) if len(data) > _SMALL_REQUEST else contextlib.nullcontext():
                 self._channel.settimeout(remaining(deadline))
+                self._channel.get_transport().clear_to_send_timeout = remaining(deadline)  # while keys are renewed
                 self._channel.sendall(data)
         except (paramiko.SSHException, EOFError, OSError) as error:
             raise (TimeoutError if time.monotonic() >= deadline else BrokenPipeError) from error

@@ -1,6 +1,8 @@
 """ProxyJump over one connection per bastion. One each would trip the bastion's MaxStartups."""
 
 import contextlib
+import fcntl
+import hashlib
 import os
 import re
 import shlex
@@ -9,6 +11,8 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from nodeproof.transport import system_ssh
@@ -25,7 +29,7 @@ _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?:\[(?P<address>.+)\]|(?P<name
 
 def _private_directory() -> Path:
     # A socket's path has about 100 bytes, of which ssh needs 17, and ssh expands % and $ in it.
-    fits = re.fullmatch(r"[\w/.-]{1,50}", tempfile.gettempdir(), re.ASCII)
+    fits = re.fullmatch(r"[\w/.-]{1,40}", tempfile.gettempdir(), re.ASCII)
     return Path(tempfile.mkdtemp(prefix="nodeproof-", dir=None if fits else "/tmp"))
 
 
@@ -69,12 +73,32 @@ class Gateway:
                 subprocess.run(self._client("-O", "exit"), capture_output=True, timeout=5)
 
 
+@contextlib.contextmanager
+def _alone_among_processes(gateway: Gateway, deadline: float) -> Iterator[None]:
+    with open(f"{gateway.control_path}.lock", "w") as file:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(min(0.02, remaining(deadline)))
+        yield
+
+
 class Gateways:
-    def __init__(self, accept_new_keys: bool) -> None:
+    def __init__(self, accept_new_keys: bool, borrowed: Path | None = None) -> None:
+        """`borrowed` is the `directory` of another process's gateways, which are shared and are its to close."""
         self._accept_new_keys = accept_new_keys
-        self._gateways: dict[tuple[tuple[str, ...], str | None], Gateway] = {}
-        self._lock = threading.Lock()
+        self._gateways: dict[str, Gateway] = {}
+        self._lock = threading.RLock()
+        self._borrowed = borrowed
         self._directory: Path | None = None
+
+    def directory(self) -> Path:
+        with self._lock:
+            if self._borrowed:
+                return self._borrowed
+            self._directory = self._directory or _private_directory()
+            return self._directory
 
     def reach(
         self, hops: tuple[str, ...], config_file: str | None, deadline: float, via: tuple[str, ...] = ()
@@ -82,16 +106,17 @@ class Gateways:
         """The last of `hops`, connected through those before it."""
         if hops[-1] in via or len(via) > _MAX_HOPS:
             raise TransportError(f"ProxyJump loops through {hops[-1]}", "give the bastion `ProxyJump none`")
+        name = hashlib.sha256(repr((hops, config_file)).encode()).hexdigest()[:16]
         with self._lock:
-            self._directory = self._directory or _private_directory()
-            fresh = Gateway(self._directory / str(len(self._gateways)))
-            gateway = self._gateways.setdefault((hops, config_file), fresh)
+            gateway = self._gateways.setdefault(name, Gateway(self.directory() / name))
         if not gateway.lock.acquire(timeout=remaining(deadline)):
             raise TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
         try:
             if not gateway.failure and not gateway.control_path.exists():
                 try:
-                    self._connect(gateway, hops, config_file, deadline, via)
+                    with _alone_among_processes(gateway, deadline):
+                        if not gateway.control_path.exists():
+                            self._connect(gateway, hops, config_file, deadline, via)
                 except (TimeoutError, subprocess.TimeoutExpired):
                     gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
                 except TransportError as error:
@@ -125,9 +150,9 @@ class Gateways:
 
     def close(self) -> None:
         with self._lock:
-            gateways, directory = self._gateways, self._directory
-            self._gateways, self._directory = {}, None
-        for gateway in gateways.values():
-            gateway.close()
+            directory, self._gateways, self._directory = self._directory, {}, None
         if directory:
+            for path in directory.glob("*"):
+                if path.is_socket():
+                    Gateway(path).close()
             shutil.rmtree(directory, ignore_errors=True)

@@ -1,11 +1,26 @@
 """The keys that known_hosts holds for a host, and what to tell the admin when the host's is not among them."""
 
 import shlex
-import subprocess
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
+from nodeproof.formats.known_hosts import MARKERS, KnownHosts
 from nodeproof.transport.endpoint import TransportError
 from nodeproof.transport.ssh_config import SshConfig
+
+
+@lru_cache(maxsize=8)
+def _parsed(file: Path, version: tuple[int, ...]) -> KnownHosts:
+    return KnownHosts(file.read_bytes().decode(errors="surrogateescape"))
+
+
+def _read(file: Path) -> KnownHosts:
+    try:
+        status = file.stat()
+        return _parsed(file, (status.st_ino, status.st_size, status.st_ctime_ns))
+    except OSError:
+        return KnownHosts("")  # as in ssh
 
 
 @dataclass(frozen=True)
@@ -18,18 +33,12 @@ class KnownKeys:
     """The first file that holds a trusted key."""
 
     @classmethod
-    def look_up(cls, config: SshConfig, timeout: float) -> "KnownKeys":
-        # paramiko's own loader fails on markers and ignores wildcards.
-        keys: dict[str, set[tuple[str, str]]] = {"": set(), "@revoked": set(), "@cert-authority": set()}
+    def look_up(cls, config: SshConfig) -> "KnownKeys":
+        keys: dict[str, set[tuple[str, str]]] = {marker: set() for marker in MARKERS}
         first = ""
         for file in config.known_hosts_files:
-            command = ["ssh-keygen", "-F", config.known_as, "-f", str(file)]
-            found = subprocess.run(command, capture_output=True, errors="replace", timeout=timeout)
-            for line in found.stdout.splitlines():
-                fields = line.split()
-                marker = fields.pop(0) if line.lstrip().startswith("@") else ""
-                if len(fields) >= 3 and not line.startswith("#") and marker in keys:
-                    keys[marker].add((fields[1], fields[2]))
+            for entry in _read(file).entries_for(config.known_as):
+                keys[entry.marker].add((entry.key_type, entry.key))
             first = first or (str(file) if keys[""] else "")
         return cls(frozenset(keys[""]), frozenset(keys["@revoked"]), bool(keys["@cert-authority"]), first)
 

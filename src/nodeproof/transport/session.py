@@ -1,6 +1,7 @@
 """One running agent: starting it over a stream, through sudo if asked, and calling it."""
 
 import json
+import logging
 import re
 import secrets
 import shlex
@@ -16,6 +17,7 @@ from nodeproof.transport.stream import ProcessStream, Stream
 
 MAX_ANSWER = 128 << 20
 MAX_BANNER = 1 << 20
+_log = logging.getLogger(__name__)
 _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "python")
 # The marker is printed in upper case, so that an error message quoting the command cannot be taken for it.
 _BOOTSTRAP = (
@@ -139,6 +141,10 @@ class Session:
     def call(self, module: str, function: str, deadline: float, /, **arguments: Any) -> Any:
         """Call a function of an agent module, sending the module first if the agent lacks it."""
         request = {"module": module, "function": function, "arguments": arguments}
+        if "argv" in arguments:
+            _log.info("%s: run: %s", self.endpoint.name, shlex.join(arguments["argv"]))
+        elif module != "probes":  # those are logged one by one
+            _log.debug("%s: call %s.%s", self.endpoint.name, module, function)
         with self._lock:
             if self.closed:
                 raise TransportError("the connection was lost")

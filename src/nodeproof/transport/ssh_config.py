@@ -89,6 +89,8 @@ class SshConfig:
         return split_name or not self.enabled("pubkeyauthentication") or any(map(self.enabled, _BEYOND_PARAMIKO))
 
     def _fill_tokens(self, text: str) -> str:
+        if "%" not in text:
+            return text
         tokens = {"%": "%", "d": os.path.expanduser("~"), "h": self.hostname, "n": self.destination}
         tokens |= {"p": str(self.port), "r": self.get("user"), "u": getpass.getuser()}
         return re.sub(r"%(.)", lambda match: tokens.get(match[1], match[0]), text)
