@@ -15,12 +15,15 @@ from nodeproof.lab.host import LabError
 from .bench import Bench, Settings
 from .own_tools import SOURCE, Clush, Nodeproof
 from .parts import PARTS
+from .peers import Ansible, Mitogen, Pyinfra, Testinfra
 from .record import Record
 from .tables import markdown
 from .tool import CHECKOUT, Tool
 from .work import NotDone
 
-_TOOLS: dict[str, Tool] = {tool.name: tool for tool in (Nodeproof(), Clush())}
+_TOOLS: dict[str, Tool] = {
+    tool.name: tool for tool in (Nodeproof(), Clush(), Pyinfra(), Testinfra(), Mitogen(), Ansible())
+}
 
 
 def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:

@@ -94,8 +94,8 @@ class Bench:
     def _warm_up(self, nodes: Nodes, tool: Tool, mend: bool) -> None:
         """On one drifted node, which also proves that the very command that is timed can find drift."""
         if (tool.name, mend) not in self._warm:
-            if archive := tool.for_nodes():
-                nodes.unpack(archive)
+            if archive := tool.python_modules():
+                nodes.install_python_modules(archive)
             self._run("warm-up", nodes, tool, Case("", self.ports(nodes.names[:1]), drift=Drift.ALL, mend=mend))
             self._warm.add((tool.name, mend))
 

@@ -83,8 +83,9 @@ class Nodes:
             outputs = pool.map(lambda name: self.lab.run(name, script, stdin, check).stdout, names)
             return dict(zip(names, outputs, strict=True))
 
-    def unpack(self, archive: bytes) -> None:
-        self._on_each(self.names, _UNPACK, base64.b64encode(archive).decode())
+    def install_python_modules(self, archive: bytes) -> None:
+        script = f"{_UNPACK} && python3 -m compileall -q /usr/lib/python3/dist-packages"
+        self._on_each(self.names, script, base64.b64encode(archive).decode())
 
     def tenfold_work(self) -> Work:
         interfaces = " ".join(f"net.ipv4.conf.{name}" for name in ("eth0", "ib0", "lo", "default"))

@@ -10,6 +10,7 @@ from .record import Measurement
 
 Row = Sequence[str]
 
+_LABELS = {"clush": "`clush true`", "ansible": "Ansible", "mitogen": "Ansible with Mitogen"}
 _TITLES = {
     "check": "Check, already right",
     "check-drifted": "Check, all drifted",
@@ -63,7 +64,7 @@ def _figures(title: str, part: _Part) -> str:
     heading = ["Tool", *([] if one_case else ["Case"]), "Time", "Range", "Runs", "Controller CPU", "Peak memory"]
     rows = [
         [
-            "`clush true`" if tool == "clush" else tool,
+            _LABELS.get(tool, tool),
             *([] if one_case else [case]),
             f"{runs.wall_s:.2f} s",
             f"{runs.times[0]:.2f}-{runs.times[-1]:.2f} s" if len(runs.times) > 1 else "",

@@ -70,8 +70,8 @@ class Tool(ABC):
         """No ssh-agent and no personal settings."""
         return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
 
-    def for_nodes(self) -> bytes | None:
-        """A gzipped tar of what the tool needs installed on nodes."""
+    def python_modules(self) -> bytes | None:
+        """A gzipped tar of those that the tool needs on nodes."""
         return None
 
 
