@@ -14,7 +14,7 @@ from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import Drains
 from nodeproof.engine.fleet import fleet_of, idle_globs
 from nodeproof.engine.hands import Hands
-from nodeproof.engine.judge import judge
+from nodeproof.engine.judge import results_of
 from nodeproof.engine.node_state import SLURM_DAEMONS
 from nodeproof.errors import InputError
 from nodeproof.resources.kind import Node
@@ -28,7 +28,7 @@ _DAY = 86400
 
 
 def _judge_into(run: Run, cluster: "Cluster", survey: Survey) -> None:
-    run.results, run.facts = cluster.waived(each.result for each in judge(survey)), survey.facts
+    run.results, run.facts = cluster.waived(results_of(survey)), survey.facts
     run.results += idle_globs(survey.fleet, run.results)
 
 

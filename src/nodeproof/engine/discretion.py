@@ -1,9 +1,12 @@
 """Taking secrets out of a run before it is shown or saved."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 
 from nodeproof.facts import Facts
-from nodeproof.results import Result, Run
+from nodeproof.probe import Probe
+from nodeproof.results import Result, Run, without_host
 from nodeproof.secrecy import HIDDEN, Secrets
 
 
@@ -15,18 +18,28 @@ def _result(result: Result, secrets: Secrets) -> Result:
     return replace(result, **texts)  # type: ignore[arg-type]
 
 
-def _keep_private(facts: Facts, secrets: Secrets) -> None:
-    facts.private.update(asked for asked, answer in facts.answers.items() if secrets.found_in(repr((asked, answer))))
+def _results(results: list[Result], secrets: Secrets) -> list[Result]:
+    hidden = cache(lambda said: without_host(_result(Result("", *said), secrets)))
+    return [Result(result.host, *hidden(without_host(result))) for result in results]
+
+
+def _keep_private(everyones: Iterable[Facts], secrets: Secrets) -> None:
+    telling: dict[tuple[Probe, int], bool] = {}  # an answer that nodes share is searched once
+    for facts in everyones:
+        for asked, answer in facts.answers.items():
+            if (key := (asked, id(answer))) not in telling:
+                telling[key] = secrets.found_in(repr((asked, answer)))
+            if telling[key]:
+                facts.private.add(asked)
 
 
 def hide_secrets(run: Run, secrets: Secrets) -> Run:
     if secrets:
-        run.results = [_result(result, secrets) for result in run.results]
+        run.results = _results(run.results, secrets)
         run.refusals = list(map(secrets.hide, run.refusals))
         for change in run.changes:
             change.check, change.diff, change.effect, change.error = map(
                 secrets.hide, (change.check, change.diff, change.effect, change.error)
             )
-        for facts in (*run.facts.values(), *run.facts_before.values()):
-            _keep_private(facts, secrets)
+        _keep_private((*run.facts.values(), *run.facts_before.values()), secrets)
     return run

@@ -12,13 +12,19 @@ from nodeproof.site.loader import Site, Target
 
 def fleet_of(site: Site) -> Fleet:
     declared = frozenset(key for target in site.everyone.values() for key in target.role.specs)
+    known: dict[tuple[int, bool], Role] = {}  # hosts that share a role go on sharing it
 
-    def completed(target: Target) -> Role:
-        role = replace(target.role, may_reboot=target.pace.reboot and not target.endpoint.local)
+    def role_of(target: Target) -> Role:
+        may_reboot = target.pace.reboot and not target.endpoint.local
+        if (key := (id(target.role), may_reboot)) not in known:
+            known[key] = completed(replace(target.role, may_reboot=may_reboot))
+        return known[key]
+
+    def completed(role: Role) -> Role:
         implied = {key: kind.implied(role, declared) for key, kind in KINDS.items() if key not in role.specs}
         return replace(role, specs={**role.specs, **{key: spec for key, spec in implied.items() if spec is not None}})
 
-    return Fleet({name: completed(target) for name, target in site.everyone.items()}, tuple(site.targets))
+    return Fleet({name: role_of(target) for name, target in site.everyone.items()}, tuple(site.targets))
 
 
 def lint(fleet: Fleet) -> list[Result]:

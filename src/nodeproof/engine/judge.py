@@ -1,21 +1,27 @@
 """Facts and roles to results, each with the remedy that apply may use. Touches nothing."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from nodeproof.engine import node_state
 from nodeproof.engine.collect import Survey
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
+from nodeproof.parallel import spread
 from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Fleet, Node, Role, matches_any
 from nodeproof.resources.remedy import Edit, Reboot, Remedy, other_tools_mark
 from nodeproof.resources.verdict import Finding, Verdict, no_evidence
-from nodeproof.results import Result, Status, kind_of, unreachable
+from nodeproof.results import Result, Status, kind_of, unreachable, without_host
 from nodeproof.secrecy import HIDDEN
+
+_BATCH = 25
+"""Hosts whose results a worker sends in one message."""
+_LEAST_BATCHES_EACH = 2
 
 
 class Judged(NamedTuple):
@@ -104,25 +110,53 @@ def heirs(node: Node, pruned: Collection[str]) -> list[Judged]:
     return [_judged(finding, node, False) for finding in found]
 
 
-def judge(survey: Survey) -> list[Judged]:
-    fleet = survey.fleet
-    judged: list[Judged] = []
-    done_once: set[str] = set()
-    in_doubt: set[str] = set()
-    for name in fleet.selected:
-        if error := survey.unreachable.get(name):
-            judged.append(Judged(unreachable(name, str(error), error.fix)))
-            continue
-        if why := node_state.unconfirmed(fleet.nodes[name].facts):
-            in_doubt.add(name)
+class _Judge:
+    """Judges each host apart from the others, so that they can be taken in any order, and in any process."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey, fleet = survey, survey.fleet
+        self.reached = [name for name in fleet.selected if name not in survey.unreachable]
+        self._in_doubt = {
+            name: why for name in self.reached if (why := node_state.unconfirmed(fleet.nodes[name].facts))
+        }
+        self._speaks_for_all = {
+            key: next((name for name in self.reached if key in fleet.roles[name].specs), None)
+            for key, kind in KINDS.items()
+            if kind.cluster_wide
+        }
+
+    def host(self, name: str) -> list[Judged]:
+        if error := self._survey.unreachable.get(name):
+            return [Judged(unreachable(name, str(error), error.fix))]
+        fleet, judged = self._survey.fleet, []
+        if why := self._in_doubt.get(name):
             fix = "check again in a minute, or apply again"
             judged.append(Judged(Result(name, "rollout", Status.UNKNOWN, message=why, fix=fix)))
         for key in fleet.specs_of(name):
-            if key not in done_once:
+            if self._speaks_for_all.get(key, name) == name:
                 judged += judge_kind(key, fleet.nodes[name])
-            if KINDS[key].cluster_wide:
-                done_once.add(key)
-    return [_for_now(each) if each.result.host in in_doubt else each for each in judged]
+        return [_for_now(each) if each.result.host in self._in_doubt else each for each in judged]
+
+
+def judge(survey: Survey) -> list[Judged]:
+    return list(chain.from_iterable(map(_Judge(survey).host, survey.fleet.selected)))
+
+
+def results_of(survey: Survey) -> list[Result]:
+    """The results of `judge`, in its order, made on all the controller's cores. Remedies cannot leave a process."""
+    fleet, one = survey.fleet, _Judge(survey)
+    # A node of each role goes first, so that workers start with what is worked out once for the whole fleet.
+    scouts = {fleet.roles[name].names: name for name in reversed(one.reached)}.values()
+    early = {name: one.host(name) for name in scouts}
+
+    def judged_together(names: Sequence[str]) -> list[tuple[str, tuple[Any, ...]]]:
+        alike: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # what is one object is pickled once
+        results = (each.result for name in names for each in early.get(name) or one.host(name))
+        return [(result.host, alike.setdefault(said := without_host(result), said)) for result in results]
+
+    batches = [fleet.selected[start : start + _BATCH] for start in range(0, len(fleet.selected), _BATCH)]
+    found = spread(judged_together, batches, _LEAST_BATCHES_EACH)
+    return [Result(host, *said) for batch in found for host, said in batch]
 
 
 def _for_now(judged: Judged) -> Judged:

@@ -1,6 +1,7 @@
 """Waivers over results."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -18,7 +19,9 @@ def _covers(waiver: Waiver, result: Result) -> bool:
 
 
 def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
-    own = (waiver for waiver in waivers if result.status in _WRONG and _covers(waiver, result))
+    if result.status not in _WRONG:
+        return result
+    own = (waiver for waiver in waivers if _covers(waiver, result))
     if not (waiver := max(own, key=lambda waiver: waiver.expires, default=None)):
         return result
     if waiver.expires < today:
@@ -27,12 +30,13 @@ def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
     return replace(result, status=Status.WAIVED, message=message, manual=True)
 
 
-def _is_moot(waiver: Waiver, results: Sequence[Result], whole: bool) -> bool:
+def _is_moot(waiver: Waiver, by_host: Mapping[str, list[Result]], whole: bool) -> bool:
     """Whether this run shows that the waiver covers nothing. One that left its nodes or checks out cannot."""
+    results = [result for host in waiver.hosts for result in by_host.get(host, ())]
     reached = {result.host for result in results} - {r.host for r in results if r.check == "connection"}
     own = [result for result in results if _covers(waiver, result)]
     judged_here = bool(own) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
-    blind = any(result.check in KINDS for result in results if result.host in waiver.hosts)
+    blind = any(result.check in KINDS for result in results)
     return judged_here and waiver.hosts <= reached and not blind and all(r.status is Status.PASS for r in own)
 
 
@@ -40,9 +44,12 @@ def review(
     waivers: Sequence[Waiver], results: Sequence[Result], today: date, whole: bool
 ) -> tuple[list[Result], list[dict[str, Any]]]:
     """Warnings of waivers that match nothing, and every waiver for the reports. `whole`: no check was left out."""
+    by_host: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_host[result.host].append(result)
 
     def warnings() -> Iterator[Result]:
-        for waiver in (waiver for waiver in waivers if _is_moot(waiver, results, whole)):
+        for waiver in (waiver for waiver in waivers if _is_moot(waiver, by_host, whole)):
             why = waiver.problem or f"no check of {waiver.pattern} that it covers is failing"
             message = f"the waiver at {waiver.where} matches nothing: {why}"
             yield Result(

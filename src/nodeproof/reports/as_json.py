@@ -1,16 +1,20 @@
 """A run as one JSON object."""
 
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nodeproof.results import Run
+from nodeproof.results import RESULT_FIELDS, Result, Run, without_host
 
 if TYPE_CHECKING:
     from nodeproof.history.story import Since, Story
 
 SCHEMA = 1
+_RESULTS = '\n "results": ['
+"""Only the top-level member can look so: others are indented further, and no string holds a line break."""
 
 
 def timestamp(moment: float) -> str:
@@ -40,6 +44,22 @@ def _story(story: "Story") -> dict[str, Any]:
     }
 
 
+def _results(results: Sequence[Result]) -> Iterator[str]:
+    """In pieces, as `json.dumps` would indent them. What nodes have in common is encoded once."""
+
+    @cache
+    def opening(host: str) -> str:
+        return f'\n  {{\n   "host": {json.dumps(host)}'
+
+    @cache
+    def rest(said: tuple[Any, ...]) -> str:
+        members = zip(RESULT_FIELDS, said, strict=True)
+        return "".join(f',\n   "{name}": {json.dumps(value)}' for name, value in members) + "\n  }"
+
+    for number, result in enumerate(results, 1):
+        yield from (opening(result.host), rest(without_host(result)), "," if number < len(results) else "\n ")
+
+
 def render(run: Run, story: "Story | None" = None) -> str:
     report = {
         "schema": SCHEMA,
@@ -49,10 +69,12 @@ def render(run: Run, story: "Story | None" = None) -> str:
         "who": run.who,
         "commit": run.commit,
         "exit_status": run.exit_status,
-        "results": [asdict(result) for result in run.results],
+        "results": [],
         "changes": [
             {k: v for k, v in asdict(change).items() if k not in ("action", "stage")} for change in run.changes
         ],
         "refusals": run.refusals,
     }
-    return json.dumps(report | run.details | ({"story": _story(story)} if story else {}), indent=1) + "\n"
+    text = json.dumps(report | run.details | ({"story": _story(story)} if story else {}), indent=1)
+    before, _, after = text.partition(f"{_RESULTS}]")
+    return "".join((before, _RESULTS, *_results(run.results), "]", after, "\n"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ParamSpec
 
 from nodeproof.facts import NoEvidence
@@ -34,8 +35,11 @@ class Finding:
     """Whether its changes must not be shown. Left out, they are hidden if its kind's values hold any secret."""
 
 
+_shared = lru_cache(maxsize=4096)(Verdict)
+
+
 def passed(actual: object, message: str = "") -> Verdict:
-    return Verdict(Status.PASS, str(actual), message)
+    return _shared(Status.PASS, str(actual), message)
 
 
 def failed(actual: object, message: str, fix: str, remedy: Remedy | None = None) -> Verdict:
@@ -63,6 +67,8 @@ def attempt(judge: Callable[Arguments, Verdict], *args: Arguments.args, **kwargs
 
 def worst(*verdicts: Verdict) -> Verdict:
     """One verdict from several views of one thing, such as now and after the next boot."""
+    if verdicts[0].remedy is _NO_REMEDY and verdicts.count(verdicts[0]) == len(verdicts):
+        return verdicts[0]
     ranked = sorted(verdicts, key=lambda verdict: -_SEVERITY.index(verdict.status))
     told = [verdict for verdict in ranked if verdict.status not in (Status.PASS, Status.SKIP)] or ranked
     return Verdict(

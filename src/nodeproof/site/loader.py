@@ -150,16 +150,15 @@ def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
         if not holders:
             continue
         spec = holders[0].role.specs[key]
-        if others := [target.name for target in holders if target.role.specs[key] != spec]:
+        if others := {target.name for target in holders if target.role.specs[key] != spec}:
             agreeing = fold(target.name for target in holders if target.name not in others)
             raise InputError(
                 f"`{key}` describes the whole cluster, but the roles of {agreeing} and {fold(others)} differ on it; "
                 "declare it in one role, and give each cluster a playbook of its own"
             )
-        targets = {
-            name: replace(target, role=replace(target.role, specs={**target.role.specs, key: spec}))
-            for name, target in targets.items()
-        }
+        distinct = {id(target.role): target.role for target in targets.values()}
+        with_spec = {number: replace(role, specs={**role.specs, key: spec}) for number, role in distinct.items()}
+        targets = {name: replace(target, role=with_spec[id(target.role)]) for name, target in targets.items()}
     return targets
 
 

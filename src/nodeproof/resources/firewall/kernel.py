@@ -6,6 +6,7 @@ from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
 from nodeproof.formats.firewall import iptables, nft
 from nodeproof.formats.firewall.ruleset import Chain
+from nodeproof.remembering import by_answers
 
 NFT_JSON = probe.run("nft", "--stateless", "--json", "list", "ruleset")
 NFT_TEXT = probe.run("nft", "--stateless", "--handle", "list", "ruleset")
@@ -98,6 +99,7 @@ def _iptables_texts(tables: set[str], facts: Facts) -> Iterator[tuple[str, int, 
             yield "iptables-nft", version, text
 
 
+@by_answers
 def running_chains(facts: Facts) -> list[Chain]:
     if not facts.is_root:
         raise NoEvidence("only root may list the firewall's rules", USE_SUDO)

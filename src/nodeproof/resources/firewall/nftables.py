@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import File, NoEvidence
@@ -34,6 +34,12 @@ nft list tables | while read -r _ family table; do
   if nft list table "$family" "$table" | grep -q '^.flags .*dormant'; then nft delete table "$family" "$table"; fi
 done
 nft --stateless --json list ruleset && echo -- && nft --stateless --handle list ruleset"""
+
+
+@lru_cache(maxsize=16)
+def _tried_out(output: str) -> list[Chain]:
+    as_json, _, listing = output.partition(_PARTS)
+    return nft.parse(as_json, listing)
 
 
 def _braced(items: Sequence[str]) -> str:
@@ -84,8 +90,7 @@ class Nftables(Owner):
         if not output or output.status:
             why = output.complaint if output else "unshare is not installed"
             raise NoEvidence(f"{self._file.path} does not load: {why}", f"see `nft --check -f {self._file.path}`")
-        as_json, _, listing = output.stdout.partition(_PARTS)
-        chains = nft.parse(as_json, listing)
+        chains = _tried_out(output.stdout)
         # Distributions ship a file that most hosts never load.
         in_use = at_boot or {str(chain) for chain in chains} & {str(chain) for chain in self.running}
         return Saved(self._file.path, chains, "nftables", at_boot) if in_use else None

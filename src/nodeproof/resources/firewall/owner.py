@@ -8,6 +8,7 @@ from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Chain, Hit
+from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.remedy import Step
 
@@ -15,8 +16,13 @@ ENABLED_UNITS = "/etc/systemd/system/*.wants/*.service"
 VERSIONS = (4, 6)
 
 
+@by_answers
+def _enabled(facts: Facts) -> frozenset[str]:
+    return frozenset(link.path.rpartition("/")[2] for link in facts.files(ENABLED_UNITS, probe.stat_all))
+
+
 def is_enabled(unit: str, facts: Facts) -> bool:
-    return any(link.path.endswith(f"/{unit}.service") for link in facts.files(ENABLED_UNITS, probe.stat_all))
+    return f"{unit}.service" in _enabled(facts)
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,9 @@ def _allowed_by(
 ) -> Verdict:
     """The verdict of one ruleset: the running one or, given its `file`, a saved one."""
     when = f"after a reload of {file}, " if file else ""
-    outcomes = view.outcomes(chains, version, entry.proto, entry.region(version))
+    if (region := entry.region(version)) and view.surely_admits(chains, version, entry.proto, region):
+        return passed("open")
+    outcomes = view.outcomes(chains, version, entry.proto, region)
     if not outcomes:
         return Verdict(Status.SKIP)
     verdicts = [_undecided(outcomes, when) or passed("open")]

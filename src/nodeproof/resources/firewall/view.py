@@ -12,7 +12,7 @@ from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Chain, Outcome, Packet, evaluate
 from nodeproof.formats.intervals import Intervals
 from nodeproof.resources import interfaces
-from nodeproof.resources.firewall import kernel
+from nodeproof.resources.firewall import kernel, wide_open
 from nodeproof.resources.firewall.firewalld import Firewalld
 from nodeproof.resources.firewall.iptables import Iptables
 from nodeproof.resources.firewall.nftables import Nftables
@@ -71,6 +71,19 @@ class FirewallView:
             nearby = [address for address in addresses if Intervals.network(address.network) & arriving.sources]
             for address in (nearby or [a for a in addresses if not a.is_link_local]) if arriving else ():
                 yield Packet(version, protocol, link.name, int(address.ip), link.link_type), arriving
+
+    def surely_admits(self, chains: Sequence[Chain], version: int, protocol: str, region: Region) -> bool:
+        """True only if `outcomes` would have some, and accept all. Much quicker where nodes have the same rules."""
+        every_link = interfaces.interfaces_of(self.facts)
+        links = [link for link in every_link if not link.is_loopback]
+        routed = tuple(interfaces.routed_sources(self.facts, version).items())
+        arrivals = wide_open.Arrivals(
+            tuple((link.name, link.link_type) for link in links), routed, _NEVER_A_SOURCE[version]
+        )
+        counts = wide_open.admitted(wide_open.Ruleset(chains), version, protocol, region, arrivals)
+        own = sum(len(link.addresses) for link in every_link)  # these are no sources, so there must be more
+        reached = (address for link in links if counts.get(link.name, 0) > own for address in link.addresses)
+        return any(address.version == version and not address.is_link_local for address in reached)
 
     def outcomes(self, chains: Sequence[Chain], version: int, protocol: str, region: Region) -> dict[Packet, Outcome]:
         arrivals = self._arrivals(version, protocol, region) if region else ()

@@ -2,9 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence, NotCollected
@@ -12,7 +13,9 @@ from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.nvidia_smi import Device
 from nodeproof.formats.versions import components
 from nodeproof.probe import Probe
+from nodeproof.remembering import by_answers
 
+Value = TypeVar("Value")
 LOADED_DRIVER = "/proc/driver/nvidia/version"
 INFORMATION = "/proc/driver/nvidia/gpus/*/information"
 REPORT = probe.script("gpu_report")
@@ -35,6 +38,54 @@ class PciDevice:
     driver: str | None
 
 
+@by_answers
+def _nvidia_devices(facts: Facts) -> list[str]:
+    return [posixpath.dirname(path) for path, vendor in facts.values(_VENDORS).items() if vendor == _NVIDIA]
+
+
+@by_answers
+def _on_the_bus(facts: Facts) -> list[PciDevice]:
+    """Without virtual functions and what is set aside for virtual machines."""
+    devices = []
+    for directory in _nvidia_devices(facts):
+        uevent = dict(re.findall(r"^(\w+)=(.*)", facts.value(f"{directory}/uevent") or "", re.MULTILINE))
+        if not re.fullmatch(r"[0-9A-Fa-f]+", uevent.get("PCI_CLASS", "")):
+            raise FormatError(f"{directory}/uevent names no PCI class")
+        if uevent.get("DRIVER") not in _FOR_GUESTS and not facts.file(f"{directory}/physfn", probe.stat):
+            kind = int(uevent["PCI_CLASS"], 16) >> 8
+            devices.append(PciDevice(posixpath.basename(directory), kind, uevent.get("DRIVER")))
+    return devices
+
+
+@lru_cache(maxsize=256)
+def _matching(pattern: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(path for path in paths if re.fullmatch(pattern, path))
+
+
+@lru_cache(maxsize=2048)
+def _reading(
+    read: Callable[[Device, str], Any], pattern: str, address: str, paths: tuple[str, ...], *values: str
+) -> Any:
+    return read(Device(address, dict(zip(paths, values, strict=True))), pattern)
+
+
+class _Gpu(Device):
+    """Each reading rests on the few elements that its pattern matches, which are alike on most GPUs of a cluster."""
+
+    def _shared(self, read: Callable[[Device, str], dict[str, Value]], pattern: str) -> dict[str, Value]:
+        paths = _matching(pattern, tuple(self.elements))
+        return dict(_reading(read, pattern, self.address, paths, *map(self.elements.__getitem__, paths)))
+
+    def all(self, pattern: str) -> dict[str, str]:
+        return self._shared(Device.all, pattern)
+
+    def numbers(self, pattern: str) -> dict[str, int]:
+        return self._shared(Device.numbers, pattern)
+
+    def flags(self, pattern: str) -> dict[str, bool]:
+        return self._shared(Device.flags, pattern)
+
+
 class GpuView:
     """Ask `FIRST_PROBES`, then `probes()`. Each property raises NoEvidence if what it rests on is missing."""
 
@@ -45,28 +96,16 @@ class GpuView:
         """Everything that a hung driver can block goes in this one round, so that it costs one wait."""
         asked: list[Probe] = []
         try:
-            for directory in self._nvidia_devices():
+            for directory in _nvidia_devices(self.facts):
                 asked += [probe.value(f"{directory}/uevent"), probe.stat(f"{directory}/physfn")]
         except NoEvidence:
             pass  # judging meets it again, and reports it
         # Run as root, nvidia-smi would load a driver that is not loaded, and a check changes nothing.
         return asked + ([REPORT, _CAPABILITIES, probe.values(INFORMATION)] if self.may_have_driver else [])
 
-    def _nvidia_devices(self) -> list[str]:
-        return [posixpath.dirname(path) for path, vendor in self.facts.values(_VENDORS).items() if vendor == _NVIDIA]
-
     @cached_property
     def _pci(self) -> list[PciDevice]:
-        """Without virtual functions and what is set aside for virtual machines."""
-        devices = []
-        for directory in self._nvidia_devices():
-            uevent = dict(re.findall(r"^(\w+)=(.*)", self.facts.value(f"{directory}/uevent") or "", re.MULTILINE))
-            if not re.fullmatch(r"[0-9A-Fa-f]+", uevent.get("PCI_CLASS", "")):
-                raise FormatError(f"{directory}/uevent names no PCI class")
-            if uevent.get("DRIVER") not in _FOR_GUESTS and not self.facts.file(f"{directory}/physfn", probe.stat):
-                kind = int(uevent["PCI_CLASS"], 16) >> 8
-                devices.append(PciDevice(posixpath.basename(directory), kind, uevent.get("DRIVER")))
-        return devices
+        return _on_the_bus(self.facts)
 
     @property
     def on_bus(self) -> list[PciDevice]:
@@ -83,7 +122,7 @@ class GpuView:
         except NoEvidence:
             return True
 
-    @property
+    @cached_property
     def driver(self) -> str | None:
         text = self.facts.value(LOADED_DRIVER)
         return None if text is None else nvidia.loaded_driver(text)
@@ -129,7 +168,7 @@ class GpuView:
         if self.failure:
             raise NoEvidence(f"nvidia-smi fails: {self.failure}", "see gpu.count")
         listed = self._report.get("gpus", {}).items()
-        return [Device(nvidia.pci_address(address), elements) for address, elements in listed]
+        return [_Gpu(nvidia.pci_address(address), elements) for address, elements in listed]
 
     @cached_property
     def hidden(self) -> dict[str, str]:
@@ -141,7 +180,7 @@ class GpuView:
                 hidden[address] = fields.get("Model", "")
         return hidden
 
-    @property
+    @cached_property
     def usable(self) -> set[str]:
         return {device.address for device in self.devices} | set(self.hidden)
 

@@ -7,6 +7,7 @@ from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import limits_conf, pam
 from nodeproof.formats.limits_conf import SIDES, UNLIMITED, Entry, show
+from nodeproof.remembering import by_answers
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Node, Rounds
@@ -39,6 +40,7 @@ def rounds(node: Node) -> Rounds:
         yield from facts.needs(lambda: ceilings.of_daemon("sshd", "core", node))
 
 
+@by_answers
 def _why_unread(facts: Facts) -> tuple[str, str] | None:
     """Why the limits files have no say in a login, and the fix."""
     settings = facts.output(_SSHD_SETTINGS) if facts.is_root else None
@@ -56,11 +58,13 @@ def _why_unread(facts: Facts) -> tuple[str, str] | None:
     return None
 
 
+@by_answers
 def _entries(facts: Facts) -> list[Entry]:
     files = [file for file in (facts.file(_MAIN_FILE), *facts.files(f"{_DROP_INS}/*.conf")) if file]
     return [entry for file in files for entry in limits_conf.parse(file.text, file.path)]
 
 
+@by_answers
 def _standing(facts: Facts, item: str) -> dict[tuple[str, str], Entry]:
     """The last entry for each domain and side."""
     return {(entry.domain, side): entry for entry in _entries(facts) if entry.item == item for side in entry.sides}
@@ -74,7 +78,8 @@ def _inherited(item: str, side: str, facts: Facts) -> Given:
     return Given(value, f"no PAM limits file sets the {side} limit, so logins get {show(value)}")
 
 
-def _given(item: str, facts: Facts) -> dict[str, Given]:
+@by_answers
+def _given(facts: Facts, item: str) -> dict[str, Given]:
     standing = {} if _why_unread(facts) else _standing(facts, item)
     return {
         side: Given(entry.value, f"{entry.file}:{entry.line} gives logins {show(entry.value)}")
@@ -97,7 +102,7 @@ def soft_limit(item: str, node: Node) -> Given:
     ceiling = ceilings.ceiling(item, "sshd", node)
     if entry := _refused(item, node, ceiling):
         return Given(0, f"{entry.file}:{entry.line} asks for {show(entry.value)} in vain, as {ceiling.cause}", False)
-    lowest = min(_given(item, node.facts).values(), key=lambda given: given.value)
+    lowest = min(_given(node.facts, item).values(), key=lambda given: given.value)
     return lowest if lowest.value <= ceiling.value else Given(ceiling.value, ceiling.cause)
 
 
@@ -125,7 +130,7 @@ def judge(item: str, least: float, node: Node) -> Verdict:
         return failed(actual, now.how if ceiling.cause in now.how else f"{now.how}, and {ceiling.cause}", ceiling.fix)
     if entry := _refused(item, node, ceiling):
         return failed(actual, now.how, f"lower {entry.file}:{entry.line}, or {ceiling.fix}")
-    given = _given(item, node.facts)
+    given = _given(node.facts, item)
     short = [side for side in SIDES if given[side].value < least]
     edits = tuple(_raise_for_everyone(item, side, least, given[side].known, node) for side in short)
     room = ceilings.make_room(item, max(least, min(given["hard"].value, ceiling.value)), node)

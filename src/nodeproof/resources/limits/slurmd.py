@@ -10,6 +10,7 @@ from nodeproof.facts import Facts, File
 from nodeproof.formats import unit_limits
 from nodeproof.formats.limits_conf import show
 from nodeproof.probe import Probe
+from nodeproof.remembering import by_answers
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Node, Rounds
@@ -104,14 +105,19 @@ def _unit_files(facts: Facts, lasting: bool) -> list[File]:
 
 
 def _from_files(item: str, node: Node, lasting: bool) -> _Source | None:
-    files = _unit_files(node.facts, lasting)
+    return _source(node.facts, item, tuple(node.role.specs["limits"]), lasting)
+
+
+@by_answers
+def _source(facts: Facts, item: str, items: tuple[str, ...], lasting: bool) -> _Source | None:
+    files = _unit_files(facts, lasting)
     for file in reversed(files):
         for line, limits in reversed(list(unit_limits.assignments(file.text, item))):
             return _Source(limits, f"{file.path}:{line}", file.path if file is not files[0] else None)
-    if not files or not node.facts.file(_SYSTEMD, probe.stat):
+    if not files or not facts.file(_SYSTEMD, probe.stat):
         return None
     name = unit_limits.setting(item)
-    defaults = node.facts.stdout(_show(node.role.specs["limits"], False))
+    defaults = facts.stdout(_show(items, False))
     return _Source(unit_limits.shown(defaults, f"Default{name}", item), f"systemd's default ({_UNIT} has no {name})")
 
 

@@ -5,7 +5,7 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
@@ -30,10 +30,16 @@ class _Answer:
     addresses: tuple[IP, ...]
     error: str
 
-    @property
+    @cached_property
     def dialled(self) -> list[IP]:
         """The first address, and the first for programs that ask for IPv4 alone."""
         return list(dict.fromkeys([*self.addresses[:1], *[each for each in self.addresses if each.version == 4][:1]]))
+
+
+@lru_cache(maxsize=1024)
+def _answer(addresses: tuple[str, ...], error: str) -> _Answer:
+    """Neighbours in the ring ask about the same peers."""
+    return _Answer(tuple(map(ipaddress.ip_address, addresses)), error)
 
 
 def _ring(fleet: Fleet) -> tuple[list[str], dict[str, int]]:
@@ -57,7 +63,7 @@ def _answers(node: Node, asked: probe.Probe) -> dict[str, _Answer | None]:
     """By lower-case name; None where the resolver was too slow."""
     try:
         return {
-            name.lower(): said and _Answer(tuple(map(ipaddress.ip_address, said["addresses"])), said["error"])
+            name.lower(): said and _answer(tuple(said["addresses"]), said["error"])
             for name, said in node.facts.json(asked)["names"].items()
         }
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -80,11 +86,12 @@ def _holders(fleet: Fleet) -> dict[IP, list[str]]:
 
 
 def _published(fleet: Fleet) -> dict[str, tuple[list[str], set[IP]]]:
-    """Each node's names and addresses."""
-    found = {}
+    """Each node's names, and the addresses that lead to it alone."""
+    found, holders = {}, fleet.once(_holders)
     for node in fleet.nodes.values():
         with contextlib.suppress(NoEvidence, FormatError):
-            addresses = {address.ip for link in interfaces_of(node.facts) for address in link.addresses}
+            own = (address.ip for link in interfaces_of(node.facts) for address in link.addresses)
+            addresses = {each for each in own if not each.is_loopback and len(holders[each]) == 1}
             # A node that calls itself localhost is told so by its own check.
             found[node.name] = [name for name in _own_names(node) if not name.startswith("localhost")], addresses
     return found
@@ -115,6 +122,18 @@ def _is_own(hostname: str, name: str) -> bool:
     return name.lower().partition(".")[0] == hostname.lower().partition(".")[0]
 
 
+def _own_entries(text: str, hostname: str) -> Iterator[hosts_file.Entry]:
+    """The file may list the whole cluster, so only the lines that hold the name are parsed."""
+    text, short = text.lower() + "\n", hostname.lower().partition(".")[0]
+    start, number = 0, 1
+    while -1 < (found := text.find(short, start)) < len(text):
+        number += text.count("\n", start, found)
+        end = text.index("\n", found) + 1
+        for entry in hosts_file.entries(text[text.rfind("\n", 0, found) + 1 : end], partial(_is_own, hostname)):
+            yield entry._replace(line=number)
+        start, number = end, number + 1
+
+
 def _best_address(subnets: Sequence[Network], listed: Sequence[IP], node: Node) -> IP | None:
     own = [each.ip for link in interfaces_of(node.facts) for each in link.addresses if not _flaw(each.ip, node)]
     inside = [address for address in own if not subnets or any(address in subnet for subnet in subnets)]
@@ -132,7 +151,7 @@ def _mending(subnets: Sequence[Network], node: Node, looped: bool) -> tuple[str,
         return "", "give the node a name of its own", None
     file = node.facts.file(_HOSTS)
     text, is_own = file.text if file else "", partial(_is_own, hostname)
-    entries = list(hosts_file.entries(text, is_own))
+    entries = list(_own_entries(text, hostname))
     wrong = [entry for entry in entries if _flaw(entry.address, node)]
     where = f" ({', '.join(f'{_HOSTS}:{entry.line}' for entry in wrong)})" if wrong else ""
     if not looped or not wrong or not all(entry.address.is_loopback for entry in wrong):
@@ -170,14 +189,13 @@ def judge_own(subnets: Sequence[Network], node: Node) -> Verdict:
 
 def _views_of_peers(node: Node) -> Iterator[tuple[str, str | None]]:
     """Each peer whose name was looked up, and what is wrong with the answer."""
-    peers, published, holders = _peers(node), node.fleet.once(_published), node.fleet.once(_holders)
+    peers, published = _peers(node), node.fleet.once(_published)
     answers = _answers(node, probe.script("names", *peers)) if peers else {}
     for peer in (peer for peer in peers if peer in published):
-        names, addresses = published[peer]
+        names, usable = published[peer]
         for name in (name for name in names if name in answers):
             if (answer := answers[name]) is None:
                 raise NoEvidence(f"the resolver gave no answer for {name} in time", "check the node's name servers")
-            usable = {each for each in addresses if not each.is_loopback and len(holders[each]) == 1}
             if wrong := [address for address in answer.dialled if address not in usable]:
                 yield peer, f"{name} resolves here to {wrong[0]}, which does not lead to {peer}"
             else:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nodeproof import probe
-from nodeproof.facts import NoEvidence
+from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, scontrol, slurm_conf, versions
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf
+from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
 from nodeproof.resources.slurm.shared_files import Writers, identifying
@@ -69,6 +70,14 @@ def _parsed(fleet: Fleet) -> dict[tuple[str, str | None], tuple[SlurmConf, list[
     return {}
 
 
+@by_answers
+def _conf_at(facts: Facts, path: str) -> SlurmConf | None:
+    def read(path: str) -> str | None:
+        return file.text if (file := facts.file(path)) else None
+
+    return None if read(path) is None else slurm_conf.parse(path, read)
+
+
 def _state(partition: slurm_conf.Settings) -> str:
     return partition["state"].value.upper() if "state" in partition else "UP"
 
@@ -116,7 +125,7 @@ class Member:
     def beside(self, name: str) -> SlurmConf | None:
         """gres.conf or cgroup.conf, which Slurm looks for next to slurm.conf."""
         path = posixpath.join(posixpath.dirname(self.path or _USUAL_PATHS[0]), name)
-        return None if self.read(path) is None else slurm_conf.parse(path, self.read)
+        return _conf_at(self.node.facts, path)
 
     def keeps(self, path: str) -> bool:
         """Whether a file is the node's own, and not what a configless slurmd has cached."""
@@ -207,7 +216,8 @@ class Cluster:
     def reported_on(self) -> str:
         if not self.members:
             return next(iter(self.unreadable or self.fleet.nodes))
-        left_out = [name for name in self.fleet.roles if name not in self.fleet.selected]
+        selected = set(self.fleet.selected)
+        left_out = [name for name in self.fleet.roles if name not in selected]
         controllers = [name for name in left_out if short(name) in map(short, self.conf.controllers)]
         return self.leader.node.name if self.leader.is_controller or not controllers else controllers[0]
 
@@ -323,9 +333,9 @@ class Cluster:
         reached = {name for member in self.members for name in member.names}
         absent = [name for name in self.fleet.roles if name not in self.fleet.nodes]
         absent = [name for name in absent if not configless or short(name) in expected]
-        if left_out := [name for name in absent if name not in self.fleet.selected]:
+        if left_out := set(absent).difference(self.fleet.selected):
             yield Guard(None, f"-l leaves out {fold(left_out)}, which would split slurm.conf; run without -l")
-        missing = {*absent, *self.unreadable, *(expected - reached - set(map(short, absent)))} - set(left_out)
+        missing = {*absent, *self.unreadable, *(expected - reached - set(map(short, absent)))} - left_out
         if missing:
             yield Guard("missing-nodes", f"{fold(missing)} cannot be given the new slurm.conf, which would split it")
 

@@ -1,14 +1,15 @@
 """What Slurm believes of each node's GPUs, against what the node has, and whether it keeps jobs to their own."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import hostlist, scontrol
 from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, gpu_count
-from nodeproof.resources.kind import Rounds
+from nodeproof.resources.kind import Fleet, Rounds
 from nodeproof.resources.slurm.cluster import Cluster, Member, flags
 from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, warned, worst
@@ -63,9 +64,26 @@ def _real_gpus(facts: Facts) -> tuple[int, str] | None:
     return None if others and not count else (count, "the PCI bus has")
 
 
-@cache
-def _names(pattern: str) -> frozenset[str]:
-    return frozenset(hostlist.expand(pattern))
+def _lines_by_node(conf: SlurmConf) -> dict[str, list[Settings]]:
+    """gres.conf may have a line for each node of the cluster."""
+    lines = defaultdict(list)
+    for record in conf.nodes:
+        for name in set(hostlist.expand(record["nodename"].value)):
+            lines[name].append(record)
+    return dict(lines)
+
+
+def _indexed(fleet: Fleet) -> dict[int, tuple[SlurmConf, dict[str, list[Settings]]]]:
+    """The last gres.conf that was indexed, by its `id`: nodes with equal files are given the same object."""
+    return {}
+
+
+def _own_lines(conf: SlurmConf, name: str, fleet: Fleet) -> list[Settings]:
+    known = fleet.once(_indexed)
+    if conf.nodes and id(conf) not in known:
+        known.clear()
+        known[id(conf)] = conf, _lines_by_node(conf)
+    return known[id(conf)][1].get(name, []) if conf.nodes else []
 
 
 class Nodes:
@@ -97,7 +115,7 @@ class Nodes:
 def _device_files(name: str, member: Member) -> list[str] | None:
     """One for each GPU that gres.conf gives the node. None if slurmd finds them by itself."""
     conf = member.beside("gres.conf") or SlurmConf()
-    lines = [conf.settings, *conf.others, *(each for each in conf.nodes if name in _names(each["nodename"].value))]
+    lines = [conf.settings, *conf.others, *_own_lines(conf, name, member.node.fleet)]
     detection = next((line["autodetect"].value for line in reversed(lines) if "autodetect" in line), "off")
     if detection.lower() != "off":
         return None
