@@ -21,6 +21,7 @@ lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Installs nothing: it needs only Python, pytest, the NVIDIA driver and a libnccl.
 test-gpu:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING
 
 from nodeproof import probe
 from nodeproof.engine import health, waiving
@@ -19,27 +18,25 @@ from nodeproof.engine.node_state import SLURM_DAEMONS
 from nodeproof.errors import InputError
 from nodeproof.resources.kind import Node
 from nodeproof.results import Run
+from nodeproof.surveying import Surveyor
 from nodeproof.transport.endpoint import TransportError
-
-if TYPE_CHECKING:
-    from nodeproof.operations import Cluster
 
 _DAY = 86400
 
 
-def _judge_into(run: Run, cluster: "Cluster", survey: Survey) -> None:
+def _judge_into(run: Run, cluster: Surveyor, survey: Survey) -> None:
     run.results, run.facts = cluster.waived(results_of(survey)), survey.facts
     run.results += idle_globs(survey.fleet, run.results)
 
 
-def checked(cluster: "Cluster", run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
+def checked(cluster: Surveyor, run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
     daemons = [probe.processes(name) for name in SLURM_DAEMONS if drain]
     survey = cluster.survey(hosts, also=daemons, recording=True)
     _judge_into(run, cluster, survey)
     return survey
 
 
-def conclude(cluster: "Cluster", run: Run, survey: Survey, drain: bool) -> None:
+def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
     """What can be done only once all of a run's results are in."""
     site, whole = cluster.site, not (cluster.options.only or cluster.options.skip)
     if site.waivers:
@@ -57,13 +54,13 @@ def conclude(cluster: "Cluster", run: Run, survey: Survey, drain: bool) -> None:
             cluster.say(done)
 
 
-def record(cluster: "Cluster", run: Run) -> Run:
+def record(cluster: Surveyor, run: Run) -> Run:
     cluster.saved(run)
     cluster.history.forget(time.time() - cluster.site.settings.keep_days * _DAY)
     return run
 
 
-def check(cluster: "Cluster", drain: bool) -> Run:
+def check(cluster: Surveyor, drain: bool) -> Run:
     if drain and not any(target.role.critical for target in cluster.site.targets.values()):
         raise InputError("--drain has nothing to go by: no role marks a check as `critical`")
     run = cluster.new_run("check")
@@ -71,7 +68,7 @@ def check(cluster: "Cluster", drain: bool) -> Run:
     return record(cluster, run)
 
 
-def replay(cluster: "Cluster", name: str) -> Run:
+def replay(cluster: Surveyor, name: str) -> Run:
     """Today's roles over a saved run's facts. It says nothing of the nodes as they are, so it is not saved."""
     saved, options = cluster.history.load(name, True, cluster.site.targets), cluster.options
     if not saved.facts:

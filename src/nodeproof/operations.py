@@ -1,22 +1,16 @@
-"""What the commands do, for the command line and the pytest plugin alike. Every run is saved."""
+"""What the commands do, for the command line, the Python API and the pytest plugin alike. Every run is saved."""
 
-import getpass
-import os
-import socket
-import subprocess
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 from nodeproof import checking, proving
 from nodeproof.agent.ledger import Item
 from nodeproof.engine import export, node_state, prune, seals
 from nodeproof.engine import fleet as fleets
-from nodeproof.engine.collect import Survey, collect, collect_more
+from nodeproof.engine.collect import Survey, collect_more
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import Drains
 from nodeproof.engine.hands import Hands
@@ -26,122 +20,32 @@ from nodeproof.engine.rollback import plan_rollback, read_back
 from nodeproof.engine.rollout import DRAIN_PURPOSE, Rollout
 from nodeproof.engine.seals import SavedPlan
 from nodeproof.engine.verification import Verifier
-from nodeproof.engine.waiving import waived
-from nodeproof.errors import InputError, did_you_mean
-from nodeproof.history.store import history_of
+from nodeproof.errors import InputError
 from nodeproof.live.launch import Launch
-from nodeproof.probe import Probe
-from nodeproof.resources import KINDS, require_check_glob
-from nodeproof.resources.remedy import ALLOWABLE
+from nodeproof.resources import KINDS
 from nodeproof.results import Result, Run, Status
 from nodeproof.site.loader import Site
-from nodeproof.tickets.ticket import Ticket
-from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.surveying import Options as Options
+from nodeproof.surveying import Surveyor, new_run
+
+if TYPE_CHECKING:  # slow to load, and only tickets need it
+    from nodeproof.tickets.ticket import Ticket
 
 Confirm = Callable[[Run], bool]
 
 
-@dataclass(frozen=True)
-class Options:
-    forks: int = 32
-    timeout: float = 60
-    accept_new_keys: bool = False
-    as_user: str | None = None
-    only: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()
-    state: Path | None = None
-    prune: bool = False
-    confirm_timeout: float = 60
-    drain_timeout: float | None = None
-    """Left out, the play's."""
-
-    def __post_init__(self) -> None:
-        for name in self.allow:
-            if name not in ALLOWABLE:
-                raise InputError(f"--allow does not know '{name}'{did_you_mean(name, ALLOWABLE)}")
-
-
-def _site_commit(directory: Path) -> str:
-    def git(*arguments: str) -> str:
-        command = ["git", "-C", str(directory), "--no-optional-locks", *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
-
-    try:
-        return git("rev-parse", "HEAD") + "-dirty" * bool(git("status", "--porcelain", "--", ".", ":!.nodeproof"))
-    except (OSError, subprocess.SubprocessError):
-        return ""
-
-
-def _new_run(command: str, site: Site | None) -> Run:
-    started = time.time()
-    # The suffix counts up within the second, so that ids sort as their runs started.
-    name = time.strftime("%Y%m%d-%H%M%S-", time.gmtime(started)) + f"{int(started % 1 * 0x10000):04x}"
-    try:
-        user = os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):
-        user = str(os.getuid())
-    commit = _site_commit(site.directory) if site else ""
-    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=commit)
-
-
 def lint(site: Site) -> Run:
     """Contacts no node, and is not saved."""
-    return replace(_new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
+    return replace(new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
 
 
-def ticket_run(ticket: Ticket, site: Site | None = None) -> Run:
+def ticket_run(ticket: "Ticket", site: Site | None = None) -> Run:
     """Contacts no node, and is not saved."""
-    return replace(_new_run("ticket", site), details=ticket.details())
+    return replace(new_run("ticket", site), details=ticket.details())
 
 
-class Cluster:
-    """A site's nodes. With `keep`, connections are reused from one operation to the next, until `close`."""
-
-    def __init__(
-        self,
-        site: Site,
-        options: Options = Options(),
-        say: Callable[[str], None] = lambda progress: None,
-        keep: bool = True,
-    ) -> None:
-        for flag, globs in (("--only", options.only), ("--skip", options.skip)):
-            for glob in globs:
-                require_check_glob(glob, flag)
-        self.site, self.options, self.say = site, options, say
-        self.history = history_of(site.directory, options.state)
-        self.history.prepare()
-        self.connector = Connector(options.forks, options.timeout, options.accept_new_keys, keep)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.connector.close()
-
-    def survey(
-        self,
-        hosts: Iterable[str] | None = None,
-        known_dead: Mapping[str, TransportError] = {},
-        also: Sequence[Probe] = (),
-        **of_the_fleet: Any,
-    ) -> Survey:
-        settings: dict[str, Any] = {
-            "as_user": self.options.as_user,
-            "only": self.options.only,
-            "skip": self.options.skip,
-        }
-        settings |= {"selected": tuple(self.site.targets if hosts is None else hosts)}
-        fleet = replace(fleets.fleet_of(self.site), earlier=self.history.earlier, **settings | of_the_fleet)
-        return collect(fleet, self.site.everyone, self.connector, known_dead, also)
-
-    def saved(self, run: Run) -> Run:
-        self.history.save(hide_secrets(run, self.site.secrets))
-        return run
+class Cluster(Surveyor):
+    """A site's nodes."""
 
     def _judged(self, run: Run, survey: Survey, planning: bool) -> tuple[list[Judged], dict[str, list[Item]]]:
         """Sets the run's results and facts."""
@@ -166,17 +70,11 @@ class Cluster:
         return judged, stale
 
     def _planned(self, command: str, survey: Survey) -> Run:
-        run = _new_run(command, self.site)
+        run = self.new_run(command)
         judged, stale = self._judged(run, survey, planning=True)
         plan = make_plan(survey, judged, self.options.allow, self.site.playbook, stale)
         run.changes, run.refusals = plan.changes, plan.refusals
         return run
-
-    def new_run(self, command: str) -> Run:
-        return _new_run(command, self.site)
-
-    def waived(self, results: Iterable[Result]) -> list[Result]:
-        return [waived(result, self.site.waivers, date.today()) for result in results]
 
     def check(self, drain: bool = False) -> Run:
         return checking.check(self, drain)
@@ -224,7 +122,7 @@ class Cluster:
         """An apply that was cut off may have left timers running. Getting in now is the proof that they wait for."""
         survey = self.survey(hosts, also=node_state.FOR_PLANNING, **of_the_fleet)
         if ticking := [host for host, facts in survey.facts.items() if node_state.unconfirmed(facts)]:
-            self.connector.each(self._hands(_new_run("apply", self.site)).settle, ticking)
+            self.connector.each(self._hands(self.new_run("apply")).settle, ticking)
             return self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING, **of_the_fleet)
         return survey
 
@@ -255,7 +153,7 @@ class Cluster:
         return proving.verification(self, test, hosts)
 
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
-        run = _new_run("rollback", self.site)
+        run = self.new_run("rollback")
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
         hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
         run.results += self._roll_out(run, survey, None, confirm) or []
@@ -265,7 +163,7 @@ class Cluster:
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen
         """`test` is ports, rdma or collective, and `settings` that module's Settings."""
-        run = _new_run(f"live {test}", self.site)
+        run = self.new_run(f"live {test}")
         outcome = proving.live_test(
             self, test, list(self.site.targets), settings or proving.default_settings(test), launch
         )

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nodeproof.engine.judge import judge
 from nodeproof.errors import InputError, did_you_mean
@@ -16,10 +16,8 @@ from nodeproof.live.participants import participant
 from nodeproof.live.readiness import NotReady
 from nodeproof.live.slurm_jobs import SubmitHost
 from nodeproof.results import Result, Status, kind_of, unreachable
+from nodeproof.surveying import Surveyor
 from nodeproof.transport.endpoint import Endpoint
-
-if TYPE_CHECKING:
-    from nodeproof.operations import Cluster
 
 # The likeliest explanation first.
 _EXPLAINING = {
@@ -36,7 +34,7 @@ def default_settings(test: str, **given: Any) -> Any:
     return importlib.import_module(f"nodeproof.live.{test}").Settings(**given)
 
 
-def find_submit_host(cluster: "Cluster", named: str | None = None) -> SubmitHost:
+def find_submit_host(cluster: Surveyor, named: str | None = None) -> SubmitHost:
     """This machine if it has Slurm's commands; then the hosts without GPUs, which login and head nodes are."""
     everyone = cluster.site.everyone
     if named and named not in everyone:
@@ -58,7 +56,7 @@ def _left_out(test: str, how: Launched) -> list[Result]:
     ]
 
 
-def _explained(cluster: "Cluster", test: str, outcome: Outcome, env: dict[str, str]) -> list[Result]:
+def _explained(cluster: Surveyor, test: str, outcome: Outcome, env: dict[str, str]) -> list[Result]:
     failing = [each.host for each in outcome.results if each.status is Status.FAIL and "lost" not in each.actual]
     blamed = outcome.details["blamed"]
     suspects = {*blamed["nodes"], *(node for link in blamed["links"] for node in link)} or set(failing)
@@ -81,7 +79,7 @@ def _explained(cluster: "Cluster", test: str, outcome: Outcome, env: dict[str, s
 
 
 def live_test(
-    cluster: "Cluster", test: str, hosts: Sequence[str], settings: Any, launch: Launch, explain: bool = True
+    cluster: Surveyor, test: str, hosts: Sequence[str], settings: Any, launch: Launch, explain: bool = True
 ) -> Outcome:
     site = cluster.site
     if test == "collective":
@@ -108,7 +106,7 @@ def live_test(
     return outcome
 
 
-def verification(cluster: "Cluster", test: str, hosts: Sequence[str]) -> list[Result]:
+def verification(cluster: Surveyor, test: str, hosts: Sequence[str]) -> list[Result]:
     """Over SSH, since the nodes may be drained. A few connections disturb no job, so `ports` runs beside them."""
     launch = Launch("ssh", force=test == "ports")
     return live_test(cluster, test, hosts, default_settings(test), launch, explain=False).results

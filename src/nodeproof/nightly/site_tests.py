@@ -4,13 +4,31 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from nodeproof.results import SITE, Result, Status
 
 _LONGEST_SECONDS = 3 * 3600
 _NO_TESTS = 5
+_PYTEST_FLAGS = {
+    "playbook": "--playbook",
+    "inventory": "--inventory",
+    "extra_vars": "--extra-vars",
+    "user": "--ssh-user",
+    "ssh_config": "--ssh-config",
+    "as_user": "--as-user",
+    "timeout": "--node-timeout",
+    "state": "--state",
+}
+
+
+def pytest_arguments(options: Mapping[str, Any]) -> list[str]:
+    """The command line's options, by their names in Python, as the pytest plugin spells them."""
+    given = {flag: each if isinstance(each := options[name], list) else [each] for name, flag in _PYTEST_FLAGS.items()}
+    arguments = [f"{flag}={value}" for flag, values in given.items() for value in values if value]
+    return [*arguments, "--sudo"] if options["become"] else arguments
 
 
 def _pytest(arguments: Sequence[str], written: Path) -> str:

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nodeproof.errors import InputError, did_you_mean
+from nodeproof.report_formats import FORMATS as FORMATS
 
 if TYPE_CHECKING:
     from nodeproof.history.story import Story
     from nodeproof.results import Run
 
-FORMATS = ("text", "json", "html", "junit", "prometheus", "csv", "markdown", "nagios")
 TELLING_THE_STORY = ("html", "prometheus", "csv", "markdown", "nagios")
 
 

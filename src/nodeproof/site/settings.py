@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from nodeproof.errors import Where
-from nodeproof.reports import FORMATS
+from nodeproof.report_formats import FORMATS
 from nodeproof.resources.schema import Line, Schema, one_of, one_or_many
 from nodeproof.site.playbook import Duration, Share
 from nodeproof.site.source import as_map, load_site_file

@@ -1,0 +1,176 @@
+"""nodeproof for programs. docs/api.md is its manual."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nodeproof import operations, proving, reports
+from nodeproof.errors import InputError, did_you_mean
+from nodeproof.history import differences
+from nodeproof.history.store import History, history_of
+from nodeproof.history.story import story_of
+from nodeproof.live.launch import Launch
+from nodeproof.nightly.night import run_night
+from nodeproof.nightly.site_tests import pytest_arguments
+from nodeproof.reports import ticket_markdown, ticket_text
+from nodeproof.results import Change, Result, Run, Status
+from nodeproof.site import loader
+from nodeproof.site.endpoints import Login
+from nodeproof.tickets.knowledge import load_knowledge
+from nodeproof.tickets.ticket import read_ticket
+from nodeproof.triage.investigation import Brief, Investigation
+from nodeproof.triage.job import require_job_id
+
+__all__ = ["Change", "InputError", "Result", "Run", "Site", "Status"]
+AnyPath = str | os.PathLike[str]
+_LIVE_TESTS = ("ports", "rdma", "collective")
+
+
+def _several(given: object) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
+def _paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    return [Path(each) for each in _several(given)]
+
+
+def _path(given: AnyPath | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A site and the command line's options. As a command does, each method reads the files and logs in anew."""
+
+    directory: AnyPath = "."
+    _: KW_ONLY
+    playbook: AnyPath | None = None
+    inventory: AnyPath | Iterable[AnyPath] = ()
+    limit: str | None = None
+    extra_vars: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    user: str | None = None
+    become: bool = False
+    become_password: str | None = field(default=None, repr=False)
+    ssh_config: AnyPath | None = None
+    accept_new_host_keys: bool = False
+    as_user: str | None = None
+    forks: int = 32
+    timeout: float = 60
+    state: AnyPath | None = None
+    say: Callable[[str], None] = lambda remark: None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inventory", _paths(self.inventory))  # an iterator would serve one call only
+
+    @property
+    def _variables(self) -> list[str]:
+        try:
+            return [json.dumps(dict(self.extra_vars), ensure_ascii=False)] if self.extra_vars else []
+        except (TypeError, ValueError) as error:
+            raise InputError(f"extra_vars takes text, numbers, lists and maps: {error}") from None
+
+    @property
+    def _history(self) -> History:
+        return history_of(Path(self.directory), _path(self.state))
+
+    def _loaded(self, fetch_secrets: bool = True) -> loader.Site:
+        config = None if self.ssh_config is None else os.fspath(self.ssh_config)
+        login = Login(self.user, self.become or self.become_password is not None, self.become_password, config)
+        where = (Path(self.directory), _path(self.playbook), _paths(self.inventory))
+        return loader.load_site(*where, self.limit, self._variables, login, fetch_secrets)
+
+    def _cluster(self, keep: bool = True, prune: bool = False, **globs: str | Iterable[str]) -> operations.Cluster:
+        lists: dict[str, Any] = {name: _several(given) for name, given in globs.items()}
+        how = (self.forks, self.timeout, self.accept_new_host_keys, self.as_user)
+        options = operations.Options(*how, state=_path(self.state), prune=prune, **lists)
+        return operations.Cluster(self._loaded(), options, self.say, keep)
+
+    def hosts(self) -> list[str]:
+        return list(self._loaded(fetch_secrets=False).targets)
+
+    def lint(self) -> Run:
+        return operations.lint(self._loaded(fetch_secrets=False))
+
+    def check(self, *, only: Iterable[str] = (), skip: Iterable[str] = (), drain: bool = False) -> Run:
+        with self._cluster(drain, only=only, skip=skip) as cluster:
+            return cluster.check(drain)
+
+    def plan(
+        self, *, only: Iterable[str] = (), skip: Iterable[str] = (), allow: Iterable[str] = (), prune: bool = False
+    ) -> Run:
+        with self._cluster(only=only, skip=skip, allow=allow, prune=prune) as cluster:
+            return cluster.plan()
+
+    def apply(
+        self,
+        *,
+        confirm: Callable[[Run], bool],
+        only: Iterable[str] = (),
+        skip: Iterable[str] = (),
+        allow: Iterable[str] = (),
+        prune: bool = False,
+    ) -> Run:
+        """`confirm` is shown the plan, and no node is touched unless it returns True."""
+        with self._cluster(only=only, skip=skip, allow=allow, prune=prune) as cluster:
+            return cluster.apply(lambda plan: confirm(plan) is True)
+
+    def rollback(self, run: str = "last", *, confirm: Callable[[Run], bool], force: bool = False) -> Run:
+        with self._cluster() as cluster:
+            return cluster.rollback(run, force, lambda plan: confirm(plan) is True)
+
+    def live(
+        self, test: str, *, backend: str | None = None, all_pairs: bool = False, launcher: str | None = None
+    ) -> Run:
+        for name, given, known in (("test", test, _LIVE_TESTS), ("launcher", launcher or "ssh", ("ssh", "slurm"))):
+            if given not in known:
+                raise InputError(f"the {name} cannot be '{given}'{did_you_mean(given, known)}")
+        if backend and test != "collective":
+            raise InputError("only the collective has a backend")
+        settings = proving.default_settings(test, all_pairs=all_pairs, **({"backend": backend} if backend else {}))
+        with self._cluster() as cluster:
+            return cluster.live(test, settings, Launch(launcher))
+
+    def ticket(
+        self,
+        files: AnyPath | Iterable[AnyPath] = (),
+        *,
+        offline: bool = False,
+        job: str | None = None,
+        script: AnyPath | None = None,
+        python: str | None = None,
+        live: bool = True,
+    ) -> Run:
+        logs, knowledge = _paths(files), load_knowledge(Path(self.directory))
+        if not (logs or script or job or python):
+            raise InputError("give the job's logs, its id, its script or its Python")
+        if offline and (job or python):
+            raise InputError("a job and its Python need the cluster, so they cannot go with offline")
+        if offline:
+            return operations.ticket_run(read_ticket(logs, knowledge, _path(script)))
+        if job:
+            require_job_id(job)
+        with self._cluster() as cluster:
+            brief = Brief(logs, _path(script), job, python, limited=bool(self.limit), live=live)
+            return Investigation(brief, knowledge, cluster).run()
+
+    def nightly(self) -> Run:
+        if self.become_password is not None:
+            raise InputError("nightly runs unattended, so it takes no sudo password")
+        with self._cluster() as cluster:
+            arguments = pytest_arguments(vars(self) | {"extra_vars": self._variables})
+            return run_night(cluster, Launch(idle_only=True), arguments)
+
+    def saved(self, run: str = "last") -> Run:
+        return self._history.load(run)
+
+    def diff(self, old: str, new: str = "last") -> list[Change]:
+        before, after = (self._history.load(name, with_facts=True) for name in (old, new))
+        return differences.between(before, after)
+
+    def report(self, run: Run, format: str = "text") -> str:
+        if run.command == "ticket" and format in ("text", "markdown"):
+            return ticket_text.render(run, False) if format == "text" else ticket_markdown.render(run)
+        return reports.render(format, run, None if format == "text" else story_of(run, self._history))
