@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.secrecy import HIDDEN
-from nodeproof.transport import bundle
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport import bundle, room
 from nodeproof.transport.session import Session
+from nodeproof.vetting import vetted
 
 _log = logging.getLogger(__name__)
 
@@ -46,6 +46,5 @@ def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float
         _log_probes(session.endpoint.name, wanted, facts)
     patience = max(0.1, (deadline - time.monotonic()) / 2)
     answers = session.call("probes", "answer_all", deadline, probes=list(map(_on_the_wire, wanted)), timeout=patience)
-    if not isinstance(answers, list) or len(answers) != len(wanted) or not all(isinstance(a, dict) for a in answers):
-        raise TransportError("the node's answer cannot be read")
-    facts.answers.update(zip(wanted, answers, strict=True))
+    room.keep(facts, session.last_weight)
+    facts.answers.update((asked, vetted(asked, answer)) for asked, answer in zip(wanted, answers, strict=True))

@@ -46,8 +46,6 @@ def _clock(session: Session, deadline: float) -> dict[str, float]:
     """The node read its clock somewhere within the round trip, so the offset is known to half of that."""
     before = time.time()
     reading = session.call("probes", "clock", deadline)
-    if not isinstance(reading, float):
-        raise TransportError("the node's answer cannot be read")
     error = (time.time() - before) / 2
     return {"time": reading, "clock_offset": round(reading - before - error, 4), "clock_error": round(error, 4)}
 
@@ -93,7 +91,7 @@ def collect(
             with through.session(targets[name].endpoint, deadline) as session:
                 facts = _read_node(name, fleet, session, deadline, also).facts
         except TransportError as error:
-            return error
+            return TransportError(str(error), error.fix)  # the original's traceback holds all that the node said
         except AgentError as error:
             return TransportError(f"the agent failed: {error}")
         return facts.packed() if pool else facts

@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from nodeproof.transport import bundle
-from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, TransportError
+from nodeproof.transport import answers, bundle, room
+from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
 from nodeproof.transport.stream import ProcessStream, Stream
 
-MAX_ANSWER = 128 << 20
 MAX_BANNER = 1 << 20
 _log = logging.getLogger(__name__)
 _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "python")
@@ -73,7 +72,9 @@ class Session:
         self.closed = False
         self.last_used = time.monotonic()
         self._marker = "np" + secrets.token_hex(8)
-        self._buffer = bytearray()
+        self.last_weight = 0
+        """The memory that the latest answer takes."""
+        self._inbox, self._reader = room.Inbox(self._marker.upper().encode()), answers.Reader()
         self._lock = threading.Lock()
         self._loaded = set(bundle.closure("server"))
         self._stream = open_stream(_launcher(endpoint, self._marker))
@@ -100,7 +101,11 @@ class Session:
                 raise TransportError(problem, NODE_DOWN) from None
             except OSError:
                 chunk = b""
-            if not chunk or len(seen) > MAX_BANNER:
+            if len(seen) > MAX_BANNER:
+                raise TransportError(
+                    f"the login prints over {MAX_BANNER >> 20} MiB", "quieten the account's login scripts"
+                )
+            if not chunk:
                 raise self._start_failure(seen)
             seen += chunk
             # Sent unasked, the password would reach the program wherever sudo needs none.
@@ -155,40 +160,36 @@ class Session:
             try:
                 self._stream.send(self._unsent + line, deadline)
                 self._unsent = b""
-                answer = json.loads(self._read_answer(deadline))
-                if "error" in answer:
-                    raise AgentError(str(answer["error"]))
+                value = self._reader.value(self._read_answer(deadline), f"{module}.{function}", arguments)
+                if module == "undo":  # every node's journal is held at once
+                    room.keep(self, self.last_weight)
                 self.last_used = time.monotonic()
-                return answer["value"]
+                return value
             except TimeoutError:
-                problem = "the node stopped answering"
+                problem, fix = "the node stopped answering", NODE_DOWN
             except (OSError, EOFError):
-                problem = "the connection was lost"
-            except (ValueError, TypeError, KeyError, RecursionError) as error:
-                problem = f"the node's answer cannot be read ({error})"
+                problem, fix = "the connection was lost", NODE_DOWN
+            except ValueError as error:
+                problem, fix = (
+                    f"the node's answer cannot be read ({error})",
+                    "check the node's Python and login scripts",
+                )
+            except TransportError as error:
+                problem, fix = str(error), error.fix
+            value = None  # the error's traceback keeps this frame
             self.close()
-            raise TransportError(problem, NODE_DOWN)
+            raise TransportError(problem, fix)
 
     def _read_answer(self, deadline: float) -> bytes:
-        marker = self._marker.upper().encode()
-        searched = 0
-        while True:
-            end = self._buffer.find(b"\n", searched)
-            if end >= 0:
-                _, marked, answer = bytes(self._buffer[:end]).partition(marker)
-                del self._buffer[: end + 1]
-                searched = 0
-                if marked:
-                    return answer
-                continue  # whatever a login script left printing
-            searched = len(self._buffer)
-            if searched > MAX_ANSWER:
-                raise ValueError(f"it is over {MAX_ANSWER >> 20} MiB")
+        while (line := self._inbox.line()) is None:
             if not (chunk := self._stream.receive(deadline)):
                 raise EOFError
-            self._buffer += chunk
+            self._inbox.add(chunk)
+        self.last_weight = room.weight(line)
+        return line
 
     def close(self) -> None:
+        self._inbox.close()
         if not self.closed:
             self.closed = True
             self._stream.close()
