@@ -2,7 +2,7 @@ PYTHON ?= python3
 export PYTHON
 BIN = .venv/bin
 
-.PHONY: demo test test-vm lint test-gpu bench bench-setup
+.PHONY: demo test test-vm lint test-gpu bench bench-peers
 
 demo:
 	@scripts/setup.sh demo
@@ -28,18 +28,17 @@ test-gpu:
 	NODEPROOF_REQUIRE_GPU=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest --confcutdir tests/gpu -s tests/gpu
 
 # Options go in BENCH, as in `make bench BENCH="--tools nodeproof,clush --parts check"`.
-bench: .tools/peers/installed
+bench:
+	@scripts/setup.sh demo
+	@cmp -s benchmarks/peers.txt .tools/peers/installed || $(MAKE) --no-print-directory bench-peers
 	@$(BIN)/python -m benchmarks.speed $(BENCH)
 
 # Ansible's apt module needs python3-apt on the nodes, and their image lacks it.
-.tools/peers/installed: benchmarks/peers.txt | bench-setup
+bench-peers:
 	rm -rf .tools/peers
 	$(PYTHON) -m venv .tools/peers
-	.tools/peers/bin/pip install --quiet --disable-pip-version-check --compile --constraint $< \
+	.tools/peers/bin/pip install --quiet --disable-pip-version-check --compile --constraint benchmarks/peers.txt \
 		ansible-core mitogen pyinfra pytest-testinfra pytest-xdist
 	mmdebstrap --quiet --variant=extract --include=python3-apt bookworm .tools/peers/debian.tar
 	cd .tools/peers && tar -xf debian.tar ./usr/lib/python3/dist-packages && tar -czf python3-apt.tgz usr && rm -r debian.tar usr
-	touch $@
-
-bench-setup:
-	@scripts/setup.sh demo
+	cp benchmarks/peers.txt .tools/peers/installed

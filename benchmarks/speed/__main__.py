@@ -53,15 +53,16 @@ def _options() -> argparse.Namespace:
     add("--parts", type=_some_of(PARTS), default=",".join(PARTS), help="with commas between")
     add("--nodes", type=_from(2), default=64, help="in the lab")
     add("--many-nodes", type=_from(2), default=240, help="for the part many-nodes, against a tenth as many")
+    add("--saved-nodes", type=_from(10), default=10_000, help="for the part scale")
     add("--forks", type=_from(1), default=32, help="nodes at a time, for every tool")
-    add("--repeats", type=_from(1), default=5, help="runs of each check")
-    add("--apply-repeats", type=_from(1), help="runs of each apply; if not given, --repeats but at most 3")
+    add("--repeats", type=_from(1), default=5, help="runs in check, many-checks and delay")
+    add("--long-repeats", type=_from(1), help="runs in the other parts; if not given, --repeats but at most 3")
     add("--slow-repeats", type=_from(1), default=1, help="runs of testinfra, ansible and mitogen")
     add("--results", type=Path, default=CHECKOUT / ".nodeproof/speed.json", help="where measurements are kept")
     add("--add", action="store_true", help="keep earlier runs of the same part and tool, instead of replacing them")
     add("--report", action="store_true", help="measure nothing, and print the tables")
     options = parser.parse_args()
-    options.apply_repeats = options.apply_repeats or min(options.repeats, 3)
+    options.long_repeats = options.long_repeats or min(options.repeats, 3)
     return options
 
 

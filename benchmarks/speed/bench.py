@@ -23,13 +23,19 @@ from .work import STANDARD, Drift, NotDone, Work
 class Settings:
     nodes: int
     many_nodes: int
+    saved_nodes: int
     forks: int
     repeats: int
-    apply_repeats: int
+    long_repeats: int
     slow_repeats: int
 
     def lab_size(self, part: str) -> int:
-        return {"many-nodes": self.many_nodes, "delay": 0, "help": 0, "scale": 0}.get(part, self.nodes)
+        return {"many-nodes": self.many_nodes, "scale": self.saved_nodes, "delay": 0, "help": 0}.get(part, self.nodes)
+
+    def runs(self, part: str, tool: Tool) -> int:
+        if tool.slow:
+            return self.slow_repeats
+        return self.repeats if part in ("check", "many-checks", "delay", "help") else self.long_repeats
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,7 @@ class Bench:
         mend = any(case.mend for case in cases)
         for tool in tools:
             self._warm_up(nodes, tool, mend)
-        usual = self.settings.apply_repeats if mend else self.settings.repeats
-        repeats = {tool.name: self.settings.slow_repeats if tool.slow else usual for tool in tools}
+        repeats = {tool.name: self.settings.runs(part, tool) for tool in tools}
         rounds = max(repeats.values(), default=0)
         for number in range(rounds):
             for tool in tools if number % 2 == 0 else reversed(tools):

@@ -35,7 +35,9 @@ def check(bench: Bench, part: str) -> None:
 
 
 def check_drifted(bench: Bench, part: str) -> None:
-    _same_work(bench, part, [tool for tool in bench.tools if tool.checks], Drift.ALL)
+    """Ansible is slow, and meets this drift in `apply`."""
+    tools = [tool for tool in bench.tools if tool.checks and not (tool.slow and tool.mends)]
+    _same_work(bench, part, tools, Drift.ALL)
 
 
 def apply(bench: Bench, part: str) -> None:
@@ -76,7 +78,7 @@ def gpu_role(bench: Bench, part: str) -> None:
         blueprint = Blueprint(bench.settings.nodes)
         bench.start_lab(blueprint)
         sizes = max(1, bench.settings.nodes // 8), bench.settings.nodes
-        for number, size in enumerate([1, *sizes * bench.settings.repeats]):
+        for number, size in enumerate([1, *sizes * bench.settings.runs(part, tool)]):
             names, site = blueprint.compute[:size], bench.scratch / part / str(size)
             if not site.exists():
                 copy_example(site)
@@ -103,7 +105,7 @@ def many_nodes(bench: Bench, part: str) -> None:
 def help_text(bench: Bench, part: str) -> None:
     for tool in _chosen(bench, Nodeproof):
         bench.stop_lab()
-        for number in range(1 + 3 * bench.settings.repeats):
+        for number in range(1 + 3 * bench.settings.runs(part, tool)):
             finished = bench.measure(tool, [Nodeproof.program, "--help"], bench.scratch)
             with naming(part, tool):
                 require_status(finished, 0)
@@ -114,15 +116,13 @@ def help_text(bench: Bench, part: str) -> None:
 
 
 def scale(bench: Bench, part: str) -> None:
-    if not _SCALE.exists():
-        print(f"{part}: left out, for want of {_SCALE.name}", file=sys.stderr)
-        return
     for tool in _chosen(bench, Nodeproof):
         bench.stop_lab()
-        finished = bench.measure(tool, [sys.executable, _SCALE, "--json"], bench.scratch)
+        size = bench.settings.saved_nodes
+        finished = bench.measure(tool, [sys.executable, _SCALE, "--json", f"--nodes={size}"], bench.scratch)
         with naming(part, tool):
             require_status(finished, 0)
-        bench.save(part, tool, "saved facts", 0, finished, figures=json.loads(finished.stdout))
+        bench.save(part, tool, "saved facts", size, finished, figures=json.loads(finished.stdout))
 
 
 PARTS: dict[str, Callable[[Bench, str], None]] = {

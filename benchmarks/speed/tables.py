@@ -1,6 +1,5 @@
 """Measurements as Markdown."""
 
-import json
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -134,9 +133,22 @@ def _growth(parts: dict[str, _Part]) -> Iterator[Row]:
         yield _at_most("`nodeproof --help`", 0.25, runs.wall_s, " s")
 
 
-def _saved_facts(measurements: list[Measurement]) -> Iterator[Row]:
-    for run in [each for each in measurements if each.part == "scale"][-1:]:
-        yield from ((f"`{name}`", json.dumps(value)) for name, value in run.details["figures"].items())
+def _saved_facts(runs: list[Measurement]) -> Iterator[Row]:
+    """The script's own figures, which leave out the time and memory that making the facts takes."""
+    if runs:
+        seconds, memory = (
+            statistics.median(run.details["figures"][name] for run in runs) for name in ("total_seconds", "peak_pss_mb")
+        )
+        yield _at_most(f"{runs[0].nodes:,} nodes from saved facts: time", 90, seconds, " s")
+        yield _at_most(f"{runs[0].nodes:,} nodes from saved facts: memory", 2, memory / 1000, " GB")
+        whole = statistics.median(run.peak_mb for run in runs)
+        yield "Memory with the making of those facts", "", f"{whole / 1000:.2f} GB", ""
+
+
+def _phases(runs: list[Measurement]) -> Iterator[Row]:
+    for phase in runs[0].details["figures"]["seconds"] if runs else ():
+        seconds = statistics.median(run.details["figures"]["seconds"][phase] for run in runs)
+        yield phase.replace("_", " "), f"{seconds:.2f} s", str(len(runs))
 
 
 def _setting(measurements: list[Measurement]) -> Iterator[Row]:
@@ -153,10 +165,12 @@ def markdown(saved: list[Measurement], settings: Settings) -> str:
     """Of what was measured with the node counts of these settings."""
     measurements = [each for each in saved if each.lab == settings.lab_size(each.part)]
     parts = {part: _grouped(measurements, part) for part in _TITLES}
+    scale = [each for each in measurements if each.part == "scale"]
+    targets = [*_against_peers(parts), *_growth(parts), *_saved_facts(scale)]
     tables = [
-        _table("Targets", ["Measure", "Target", "Measured", "Met"], [*_against_peers(parts), *_growth(parts)]),
+        _table("Targets", ["Measure", "Target", "Measured", "Met"], targets),
         *(_figures(title, parts[part]) for part, title in _TITLES.items()),
-        _table("From saved facts", ["Figure", "Value"], _saved_facts(measurements)),
+        _table("From saved facts", ["Phase", "Time", "Runs"], _phases(scale)),
         _table("Machine and versions", ["What", "Which"], _setting(measurements)),
     ]
     return "\n\n".join(filter(None, tables))
