@@ -53,6 +53,16 @@ promtool() {
     rm -rf "$scratch"
 }
 
+conda_python() {
+    local candidate
+    for candidate in micromamba mamba conda; do
+        ! command -v $candidate >/dev/null ||
+            ! $candidate create --yes --quiet --prefix "$PWD/.tools/$1" --override-channels -c conda-forge "python=$2" ||
+            return 0
+    done
+    return 1
+}
+
 # The oldest Python that the agent supports.
 old_python() {
     local candidate
@@ -62,14 +72,32 @@ old_python() {
             return
         fi
     done
-    for candidate in micromamba mamba conda; do
-        if command -v $candidate >/dev/null &&
-            $candidate create --yes --quiet --prefix "$PWD/.tools/conda" --override-channels -c conda-forge python=3.6; then
-            ln -sfn conda/bin/python3.6 .tools/python3.6
-            return
-        fi
-    done
-    echo "No Python 3.6, and no micromamba or conda to get one; the tests on it will skip." >&2
+    conda_python conda 3.6 && ln -sfn conda/bin/python3.6 .tools/python3.6 ||
+        echo "No Python 3.6, and no micromamba or conda to get one; the tests on it will skip." >&2
+}
+
+# All that nodeproof needs on one Python, so that the tests of installing it ask no index.
+wheelhouse() {
+    local target=.tools/$1 wanted
+    wanted=$({ "$2" --version; cat pyproject.toml constraints.txt; } | cksum)
+    ! grep -qsxF "$wanted" "$target/fetched" || return 0
+    echo "Fetching nodeproof's dependencies for $("$2" --version)"
+    rm -rf "$target" "$target.partial"
+    { "$2" -m pip wheel --quiet --disable-pip-version-check --constraint constraints.txt --wheel-dir "$target.partial" \
+        . hatchling==1.33.0 pip && rm "$target.partial"/nodeproof-* && echo "$wanted" >"$target.partial/fetched" &&
+        mv "$target.partial" "$target"; } || echo "Could not fetch them." >&2
+}
+
+installers() {
+    wheel uv 0.13.15
+    wheel pipx 1.21.8 with-dependencies
+    wheelhouse wheels .venv/bin/python
+    if [ -x ".tools/conda-$1/bin/python" ] || conda_python "conda-$1" "$1"; then
+        ln -sfn "conda-$1/bin/python" .tools/newest-python
+        wheelhouse newest-wheels ".tools/conda-$1/bin/python"
+    else
+        echo "No micromamba or conda to get Python $1; the test on it will skip." >&2
+    fi
 }
 
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -80,7 +108,7 @@ if [ "$purpose" = demo ]; then
     environment .
     exit
 fi
-debian_packages gcc libc6-dev nftables chromium fonts-dejavu-core
+debian_packages git gcc libc6-dev nftables chromium fonts-dejavu-core
 [ "$purpose" != vm ] || debian_packages qemu-system-x86 e2fsprogs
 environment '.[dev]'
 mkdir -p .tools
@@ -90,3 +118,4 @@ wheel nvidia-nccl-cu12 2.18.1
 wheel nvidia-nccl-cu12 2.32.3
 wheel nvidia-cuda-runtime-cu12 12.9.79
 [ "$purpose" != vm ] || wheel torch 2.13.0 with-dependencies
+[ "$purpose" != vm ] || installers 3.15

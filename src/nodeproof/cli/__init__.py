@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from nodeproof import __version__
-from nodeproof.cli import inventory, lab, live, looking_back, nightly, runs, sites, ticket
+from nodeproof.cli import capture, inventory, lab, live, looking_back, nightly, reference, runs, sites, ticket
 from nodeproof.errors import InputError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 for command in (
     sites.init,
+    capture.capture,
     sites.lint,
     inventory.inventory,
     runs.check,
@@ -33,9 +34,13 @@ for command in (
     looking_back.report,
     looking_back.history,
     looking_back.diff,
+    reference.explain,
+    reference.schema,
 ):
     app.command()(command)
 app.command()(ticket.ticket)
+_PASSING_ON = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
+app.command(context_settings=_PASSING_ON, add_help_option=False)(sites.pytest)
 app.add_typer(live.app, name="live")
 app.add_typer(lab.app, name="lab")
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nodeproof.cli.completion import patterns
 from nodeproof.cli.status import say, watch
 
 if TYPE_CHECKING:
@@ -23,7 +24,10 @@ State = Annotated[Path | None, typer.Option(metavar="DIR", help="Where runs are 
 Inventories = Annotated[
     list[Path] | None, typer.Option("-i", "--inventory", metavar="PATH", help="Instead of SITE/inventory/.")
 ]
-Limit = Annotated[str | None, typer.Option("-l", "--limit", metavar="PATTERN", help="Only these hosts or groups.")]
+Limit = Annotated[
+    str | None,
+    typer.Option("-l", "--limit", metavar="PATTERN", help="Only these hosts or groups.", autocompletion=patterns),
+]
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

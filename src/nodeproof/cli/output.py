@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, NoReturn, TextIO
 import typer
 
 from nodeproof import reports
+from nodeproof.cli.completion import one_of
 from nodeproof.cli.status import say as say
 from nodeproof.errors import InputError, did_you_mean
 
@@ -26,7 +27,9 @@ def takes_colour(stream: TextIO) -> bool:
 class Output:
     formats: ClassVar[tuple[str, ...]] = reports.FORMATS
 
-    format: Annotated[str, typer.Option(metavar="FORM", help=f"One of {', '.join(reports.FORMATS)}.")] = "text"
+    format: Annotated[
+        str, typer.Option(metavar="FORM", help=f"One of {', '.join(formats)}.", autocompletion=one_of(formats))
+    ] = "text"
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None
     all: Annotated[bool, typer.Option("--all", help="In text, show passing checks too.")] = False
 
@@ -92,4 +95,6 @@ class Listing(Output):
 
     formats: ClassVar[tuple[str, ...]] = ("text", "json")
 
-    format: Annotated[str, typer.Option(metavar="text|json", help="The answer's form.")] = "text"
+    format: Annotated[
+        str, typer.Option(metavar="text|json", help="The answer's form.", autocompletion=one_of(formats))
+    ] = "text"

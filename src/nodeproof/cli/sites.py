@@ -1,5 +1,7 @@
-"""Commands that read a site and contact no node."""
+"""Starting a site, validating it, and running its tests."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,11 +15,13 @@ def init(
     directory: Annotated[Path | None, typer.Argument(help="Where; the same as --site.")] = None,
     site: SiteDirectory = Path("."),
 ) -> None:
-    """Start a site from the example."""
-    from nodeproof.example_site import copy_example
+    """Start a site that checks, and changes nothing until you say so."""
+    from nodeproof.cli.new_site import start_site
 
-    copy_example(directory or site)
+    start_site(directory or site)
     print(f"Made a site in {directory or site}. Put your nodes in inventory/hosts.ini, then run `nodeproof check`.")
+    print("`nodeproof capture HOST -o roles/NAME.yml` writes a role from a good node.")
+    print("Apply changes nothing until you delete the `check_only` line in roles/base.yml.")
 
 
 @with_option_groups
@@ -26,3 +30,9 @@ def lint(options: SiteOptions, output: Output) -> None:
     from nodeproof import operations
 
     output.finish(operations.lint(options.load(fetch_secrets=False)))
+
+
+def pytest(context: typer.Context) -> None:
+    """Run the pytest that came with nodeproof: `nodeproof pytest checks`."""
+    # pipx and `uv tool` put only nodeproof on the PATH, and another pytest could not import it.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", *context.args])

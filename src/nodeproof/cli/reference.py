@@ -1,0 +1,83 @@
+"""Commands that answer questions about nodeproof itself. They need no site, and add its own kinds if there is one."""
+
+import json
+import os
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nodeproof.cli import completion
+from nodeproof.cli.options import SiteDirectory, with_option_groups
+from nodeproof.cli.output import Listing
+from nodeproof.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from nodeproof.reference.explain import Explanation
+
+_SITE_FILES = ("role", "playbook", "waivers", "settings")
+
+
+def _load_kinds(site: Path) -> None:
+    from nodeproof.site.own_kinds import load_own_kinds
+    from nodeproof.site.source import as_input_errors
+
+    with as_input_errors():
+        if not site.is_dir():
+            raise InputError(f"the site {site} is not a directory")
+        # Elsewhere, a directory called kinds is somebody else's code.
+        load_own_kinds(site if (site / "roles").is_dir() else Path(os.devnull))
+
+
+def _under(heading: str, paragraphs: list[str]) -> str:
+    wrapper = textwrap.TextWrapper(100, "    ", "      ", break_long_words=False, break_on_hyphens=False)
+    return f"  {heading}\n" + "".join(f"{wrapper.fill(paragraph)}\n" for paragraph in paragraphs)
+
+
+def _as_text(explained: "Explanation") -> str:
+    from nodeproof.reference import manual
+
+    more = {"More": [str(manual.directory() / explained.page)]} if explained.page else {}
+    parts = (_under(heading, paragraphs) for heading, paragraphs in (explained.parts | more).items())
+    return f"{explained.name} ({explained.what})\n{''.join(parts)}"
+
+
+@with_option_groups
+def explain(
+    output: Listing,
+    check: Annotated[
+        str | None,
+        typer.Argument(help="A check's id, a role key or a ticket's cause.", autocompletion=completion.topics),
+    ] = None,
+    site: SiteDirectory = Path("."),
+) -> None:
+    """Say what a check judges, why it matters, and what apply does."""
+    from nodeproof.reference import explain as explaining
+    from nodeproof.tickets.knowledge import load_knowledge
+
+    _load_kinds(site)
+    causes = load_knowledge(site).causes
+    if check is None:
+        topics = explaining.topics(causes)
+        members: dict[str, object] = {"topics": topics}
+        text = "".join(_under(heading.capitalize(), [" ".join(names)]) for heading, names in topics.items())
+    else:
+        found = explaining.explain(check, causes)
+        members, text = {"explanations": list(map(asdict, found))}, "\n".join(map(_as_text, found))
+    output.write(text if output.format == "text" else json.dumps({"schema": 1} | members, indent=1) + "\n")
+
+
+def schema(
+    file: Annotated[str, typer.Argument(metavar="|".join(_SITE_FILES), autocompletion=completion.one_of(_SITE_FILES))],
+    site: SiteDirectory = Path("."),
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
+) -> None:
+    """Print the JSON Schema of a site's file, for editors."""
+    from nodeproof.reference.json_schema import as_text
+
+    if file not in _SITE_FILES:
+        raise InputError(f"there is no schema of '{file}'{did_you_mean(file, _SITE_FILES)}")
+    _load_kinds(site)
+    Listing("json", output).write(as_text(file))

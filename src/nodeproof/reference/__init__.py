@@ -1,0 +1,1 @@
+"""What nodeproof can say about itself: JSON Schemas and the role reference from its models, checks from its manual."""

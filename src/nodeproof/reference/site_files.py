@@ -1,0 +1,88 @@
+"""The shape of each kind of file in a site."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any
+
+from nodeproof.reference import manual
+from nodeproof.reference.shapes import Key, Shape, shape_of
+from nodeproof.resources import KINDS, ticket
+from nodeproof.resources.kind import Kind
+from nodeproof.resources.schema import Schema, one_or_many
+from nodeproof.site.playbook import _PlaySchema
+from nodeproof.site.settings import Settings
+from nodeproof.site.waivers import _WaiverSchema
+
+_Names = Annotated[tuple[str, ...], one_or_many]
+
+
+class _SecretSource(Schema):
+    env: str | None = None
+    """An environment variable."""
+    command: str | None = None
+    """A command that prints it. No shell reads it."""
+    file: str | None = None
+    """A file, relative to the site."""
+    value: str | None = None
+    """The text itself."""
+
+
+class _BesideTheKinds(Schema):
+    """`site.roles` reads these itself."""
+
+    extends: _Names = ()
+    """Roles that this one is laid over."""
+    vars: dict[str, Any] = {}
+    """Defaults for variables. The inventory, the playbook and `-e` override them, in that order."""
+    secrets: dict[str, _SecretSource] = {}
+    """Variables whose values reach the nodes and no record. Each has one source."""
+    check_only: _Names = ()
+    """Globs over the ids of checks that are judged but never applied. `slurm` covers `slurm.*`. A key, or a part after
+    it, that no check can have is an error; names that roles choose, such as paths, are not verified."""
+    warn_only: _Names = ()
+    """Globs, as in `check_only`, over checks that fail only as a warning."""
+    critical: _Names = ()
+    """Globs over the checks whose failure makes `check --drain` drain the node."""
+    take_over: _Names = ()
+    """Globs over paths that apply may edit although they are marked as another tool's."""
+
+
+def is_built_in(kind: Kind[Any]) -> bool:
+    return kind.__module__.startswith("nodeproof.resources.")
+
+
+def _key_of(kind: Kind[Any]) -> Key:
+    shape = shape_of(kind.schema)
+    if not is_built_in(kind):
+        return Key(shape, " ".join(inspect.cleandoc(type(kind).__doc__ or "").split()))
+    if shape.form == "map" and kind.subjects and shape.item:
+        meanings = manual.meanings(f"kinds/{kind.key}.md")
+        shape = Shape("record", keys={name: Key(shape.item, meanings.get(name, "")) for name in kind.subjects})
+    return Key(shape, manual.meanings("kinds/README.md").get(kind.key, ""))
+
+
+def role() -> Shape:
+    """With the kinds that are loaded, a site's own among them."""
+    kinds = {key: _key_of(kind) for key, kind in sorted(KINDS.items()) if key != ticket.KEY}
+    return Shape("record", keys=shape_of(_BesideTheKinds).keys | kinds)
+
+
+def _described(record: Shape, meanings: dict[str, str]) -> Shape:
+    keys = {name: replace(key, meaning=key.meaning or meanings.get(name, "")) for name, key in record.keys.items()}
+    return replace(record, keys=keys)
+
+
+def playbook() -> Shape:
+    return Shape("list", item=_described(shape_of(_PlaySchema), manual.meanings("apply.md", "site.md")))
+
+
+def waivers() -> Shape:
+    return Shape("list", item=shape_of(_WaiverSchema))
+
+
+def settings() -> Shape:
+    return shape_of(Settings)
+
+
+SHAPES: dict[str, Callable[[], Shape]] = {"role": role, "playbook": playbook, "waivers": waivers, "settings": settings}

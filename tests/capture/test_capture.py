@@ -1,0 +1,112 @@
+"""Roles captured from lab nodes, and held to them by `check`."""
+
+import shlex
+
+import pytest
+import yaml
+
+from support.admin import Admin, nodeproof
+
+EVERYTHING = "find /etc /var/lib/nodeproof /root -type f -exec md5sum {} + 2>&1 | sort; nft list ruleset"
+
+
+@pytest.fixture(scope="module")
+def healthy(start_module_lab):
+    return start_module_lab(1, slurm=True)
+
+
+def checked(lab, site, role, host, *more):
+    return Admin(site, lab.inventory).declare(role, hosts=host).check(*more)
+
+
+def test_a_gpu_node_passes_its_role_and_nothing_is_changed_or_left(healthy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = healthy.run("cn01", EVERYTHING).stdout
+    captured = nodeproof("capture", "cn01", "-F", healthy.inventory.parent / "ssh_config")
+    assert (captured.status, list(tmp_path.iterdir())) == (0, []), captured.stderr
+    assert healthy.run("cn01", EVERYTHING).stdout == before
+
+    role = yaml.safe_load(captured.stdout)
+    assert role["sysctl"]["net.ipv4.ip_local_port_range"] == "2048 65000"
+    assert role["limits"] == {"memlock": 1024, "nofile": 4096}
+    assert role["rdma"] == {"devices": {"mlx5_0": {"link_layer": "infiniband", "min_rate_gbps": 200}}}
+    assert (role["gpu"]["count"], role["gpu"]["driver"], role["gpu"]["cuda"]) == (2, "550.90.07", "12.4")
+    assert role["nccl"] == {"version": "2.21", "conf": {"NCCL_SOCKET_IFNAME": "ib0"}}
+    assert role["network"]["cluster_subnet"] == ["10.10.0.0/16", "10.20.0.0/16"]
+    assert role["packages"]["rdma-core"] == "present"
+    assert "slurm" not in role
+    assert "capture the controller" in captured.stdout
+    assert not any(own in str(role) for own in ("cn01", "10.10.1.1", "10.20.1.1"))
+    assert len(captured.stdout.splitlines()) < 70
+    outcome = checked(healthy, tmp_path / "site", captured.stdout, "cn01")
+    assert (outcome.status, outcome.wrong) == (0, [])
+
+
+def test_the_controller_gives_slurms_policy_into_a_new_site(healthy, tmp_path):
+    nodeproof("init", tmp_path)
+    admin, file = Admin(tmp_path, healthy.inventory), tmp_path / "roles/head.yml"
+    example = file.read_text()
+    refused = admin.text("capture", "head", "-o", file)
+    assert (refused.status, "--force" in refused.stderr, file.read_text()) == (2, True, example)
+
+    file.write_text("")  # as the shell's > leaves it, while the playbook names it
+    assert admin.text("capture", "head", "-o", file, "--force").status == 0
+    assert file.read_text().startswith("# yaml-language-server: $schema=../schemas/role.json\n")
+    assert yaml.safe_load(file.read_text())["slurm"] == {"sharing": "shared", "default_mem_per_cpu_mb": 4096}
+    assert not (tmp_path / ".nodeproof").exists()
+    outcome = admin.check("-l", "head")
+    assert (outcome.status, outcome.result("slurm.sharing").status) == (0, "pass")
+
+
+def test_what_would_not_pass_is_commented_out_and_odd_text_stays_data(lab, tmp_path):
+    odd = '{{ 6 * 7 }}", check_only: ["*"] # {% x'
+    conf = f"NCCL_SOCKET_IFNAME=ib0\nNCCL_NET_PLUGIN={odd}\nNCCL_HOSTID=cn01\nfiles: {{/x: {{}}}}=1\n"
+    lab.run(
+        "cn01",
+        f"""
+        printf %s {shlex.quote(conf)} > /etc/nccl.conf
+        printf 'net.ipv4.tcp_fin_timeout = 17\\nnet.ipv4.tcp_keepalive_time = 99\\nkernel.hostname = cn01\\n' \\
+            > '/etc/sysctl.d/60-a
+commands: {{a: b}}.conf'
+        sysctl -w net.ipv4.tcp_fin_timeout=17 net.ipv4.ip_local_port_range='3000 60000'
+        sed -i 's/^10.10.1.1 cn01/127.0.1.1 cn01/' /etc/hosts
+        """,
+    )
+    captured = nodeproof("capture", "cn01", "-i", lab.inventory)
+    role = yaml.load(captured.stdout, yaml.BaseLoader)
+    assert not {"check_only", "files", "commands"} & set(role)
+    assert set(role["sysctl"]) == {"net.ipv4.ip_local_reserved_ports", "net.ipv4.tcp_fin_timeout"}
+    assert role["nccl"]["conf"] == {"NCCL_SOCKET_IFNAME": "ib0", "NCCL_NET_PLUGIN": odd}
+    assert "hostname" not in role["network"]
+    for said in ("# net.ipv4.ip_local_port_range: 3000 60000", "the kernel has 7200", "network.hostname fails"):
+        assert said in captured.stdout
+    assert "No role can say this" in captured.stdout
+    outcome = checked(lab, tmp_path, captured.stdout, "cn01")
+    assert (outcome.status, outcome.result("nccl.conf.NCCL_NET_PLUGIN").expected) == (0, odd)
+
+
+def test_without_root_it_says_what_it_could_not_judge_and_the_rest_passes(lab, tmp_path):
+    captured = nodeproof("capture", "cn01", "-i", lab.inventory, "-u", "alice")
+    role = yaml.safe_load(captured.stdout)
+    assert (role["gpu"]["count"], "firewall" in role) == (2, False)
+    assert "run with -b" in " ".join(captured.stdout.replace("#", "").split())
+    assert checked(lab, tmp_path, captured.stdout, "cn01", "-u", "alice").status == 0
+
+    lab.run("cn01", "kill $(cat /run/sshd.pid); while ss -Hltn | grep -q :22; do sleep 0.1; done")
+    dead = nodeproof("capture", "cn01", "-i", lab.inventory, "-o", tmp_path / "dead.yml")
+    assert (dead.status, "cannot be captured" in dead.stderr, (tmp_path / "dead.yml").exists()) == (3, True, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["hree"], "did you mean 'here'"),
+        (["good"], "is a group; name one of its hosts, such as here"),
+        (["here", "--playbook", "other"], "there is no playbook other"),
+        (["here", "-o", "/proc/nowhere/role.yml"], "-o cannot write"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_login(tmp_path, arguments, cause):
+    (tmp_path / "hosts").write_text("[good]\nhere ansible_connection=local\n")
+    outcome = nodeproof("capture", *arguments, "--site", tmp_path, "-i", tmp_path / "hosts")
+    assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr

@@ -1,0 +1,43 @@
+"""Tab, in a real bash, with the script that `--show-completion` prints."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from support.admin import Admin
+
+BASH = """
+eval "$(nodeproof --show-completion; :)"
+completer=$(complete -p nodeproof | sed 's/.* -F \\([^ ]*\\) .*/\\1/')
+for line; do
+    read -ra COMP_WORDS <<<"nodeproof $line"
+    COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+    "$completer" nodeproof
+    echo "${COMPREPLY[*]}"
+done
+"""
+
+
+def test_commands_options_hosts_formats_and_checks_complete(tmp_path):
+    admin = Admin(tmp_path / "site", "unused")
+    admin.write("inventory/hosts", "[compute]\ncn[01-02].example\n")
+    admin.write("broken", "[compute\n")
+    admin.write("program", f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    (admin.site / "program").chmod(0o755)
+    offers = {
+        "ca": "capture",
+        "check --ssh-c": "--ssh-config",
+        "check --site site -l c": "compute cn01.example cn02.example",
+        "live ports -i site/inventory -l cn01.example,co": "cn01.example,compute",
+        "capture --site site c": "cn01.example cn02.example",
+        "check -i site/broken -l c": "",
+        "check -i site/program -l c": "",
+        "report --format j": "json junit",
+        "explain gpu.x": "gpu.xid",
+    }
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    command = ["bash", "--norc", "-c", BASH, "bash", *offers]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (dict(zip(offers, done.stdout.splitlines(), strict=True)), done.stderr) == (offers, "")
+    assert not (tmp_path / "ran").exists()
