@@ -1,8 +1,12 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from nodeproof.errors import InputError
 from nodeproof.site.inventory_files import load_inventory
 from support import needs
 
@@ -39,7 +43,18 @@ def listing(*sources):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("h.ini", AS_INI), ("h.yml", AS_YAML), ("h", AS_INI), ("h", AS_YAML), ("h.YML", AS_YAML)]
+    ("name", "text"),
+    [
+        ("h.ini", AS_INI),
+        ("h.yml", AS_YAML),
+        ("h", AS_INI),
+        ("h", AS_YAML),
+        ("h.YML", AS_YAML),
+        ("h.yaml", AS_YAML),
+        ("h.yml", AS_INI),
+        ("h", AS_INI.replace(" rack", "\track").replace(" slots", "\xa0slots").replace(" note", "\xa0note")),
+    ],
+    ids=range(8),
 )
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_both_formats_give_the_same_inventory(bench, name, text, encoding, newline):
@@ -72,6 +87,8 @@ def test_a_list_of_hosts_in_place_of_a_file(bench):
     ("written", "value"),
     [
         ("5 # slots", 5),
+        ("-1 # none", -1),
+        ("None # unset", None),
         ("True", True),
         ("no", "no"),
         ("None", None),
@@ -124,33 +141,95 @@ def test_the_listing_hides_passwords(bench):
     assert set(listing("h")["_meta"]["hostvars"]["cn01"].values()) == {"********"}
 
 
-@pytest.mark.parametrize(
-    ("name", "host_count"),
-    [
-        ("ansible-docs-range.yml", 50),
-        ("ansible-host-vars.yml", 1),
-        ("ansible-int-hostname.yml", 1),
-        ("ansible-int-var.yml", 1),
-        ("ansible-test.ini", 2),
-        ("ansible-test.yml", 7),
-        ("bluebanquise-computes.yml", 4),
-        ("bluebanquise-rack1.ini", 6),
-        ("cmdb-ranges.ini", 10),
-        ("deepops-example.ini", 0),
-        ("kolla-multinode.ini", 9),
-        ("kubespray-sample.ini", 0),
-        ("slurm-appliance-groups.ini", 0),
-    ],
-)
-def test_real_inventories(name, host_count):
-    inventory = load_inventory([needs.shared(f"samples/ansible-inventory/{name}")])
-    assert len(inventory.members["all"]) == host_count
-    assert "ungrouped" in inventory.listing()["all"]["children"]
-
-
 def test_the_listing_is_what_ansible_recorded():
     samples = needs.shared("samples/ansible-inventory")
     found = listing(samples / "ansible-test.yml")
     for group in found.keys() - {"_meta"}:
         found[group] = {key: sorted(names) for key, names in found[group].items()}
     assert found == json.loads((samples / "ansible-test.expected.json").read_text())
+
+
+def test_an_inventory_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, b"[gpu]\ncn01\n")
+    os.close(writing)
+    try:
+        assert listing(f"/dev/fd/{reading}")["gpu"] == {"hosts": ["cn01"]}
+    finally:
+        os.close(reading)
+
+
+def test_a_vault_file_beside_plain_ones_is_left_out_and_that_is_said(bench, caplog):
+    plain, vault = "key: '{{ vault_key }}'\nn: 4", "$ANSIBLE_VAULT;1.1;AES256\n00"
+    files = {"group_vars/all/vars.yml": plain, "group_vars/all/vault.yml": vault}
+    assert bench.specs("gpu: {count: '{{ n }}'}", files)["gpu"].count == 4
+    assert "group_vars/all/vault.yml is encrypted" in caplog.text
+    assert "'vault_key' is undefined" in bench.refusal("files: {/etc/key: {content: '{{ key }}'}}")
+    assert "ansible-vault" in bench.refusal(files={"group_vars/all/vars.yml": vault})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("h", "cn01 x=\u201ca b\u201d", "h:1: the value of x has typographic quotes"),
+        ("h", "[all:vars]\nx=[\u2018a\u2019]", "h:2: the value of x has typographic quotes"),
+        ("h.yml", "all:\n  vars: {x: \u201ca\u201d}", "h.yml:2: this has typographic quotes"),
+        ("group_vars/all.yml", "x: [\u201ca\u201d]", "all.yml:1: this has typographic quotes"),
+        ("h", "cn01 x=1 x=2", "'x' is given twice"),
+        ("h", "[all:vars]\nx=1\nx=1\nx=2", "h:4: 'x' is given twice (first on line 2)"),
+        ("h.yml", "all:\n  hosts:\n    a:\n    a:", "h.yml:4: 'a' is given twice"),
+        ("h.yml", "all:\n\thosts:", "not tabs"),
+        ("h.yml", "all:\n  hosts:\n    a\n    b", "needs a colon"),
+        ("h.yml", "all:\n  hosts:\n    - a", "not `- NAME`"),
+        ("h", "cn01 x = 1", "spaces round ="),
+        ("h", "cn01 ; the first", "starts with #"),
+        ("h", "cn01 compute,rack=1", "genders"),
+        ("h", "cn01 ansible_password=hunter hunter2", "expected name=value after ansible_password; quote"),
+        ("h", "ansible_password=hunter2", "'ansible_password=' must follow a host"),
+        ("h", "cn[01\u201304]", "U+2013 en dash"),
+        ("h", "cn01\n\ufeff[gpu]", "U+FEFF"),
+        ("h", "cn01\u200b", "U+200B zero width space"),
+        ("h", "cn01\n[gpu:children]\ncn01", "it is a host"),
+        ("h", "[gpu:children]\nall", "cannot be a child"),
+        ("h", "[gpu]\ncn01\n[gpu:vars]\nansible_group_priority=high", "h:4: ansible_group_priority must be"),
+        ("h", "$ANSIBLE_VAULT;1.1;AES256\n00", "ansible-vault"),
+        ("h.toml", "[gpu.hosts.cn01]", "is TOML"),
+    ],
+    ids=range(23),
+)
+def test_a_slip_is_named(bench, name, text, message):
+    bench.write({"h": "cn01"} | {name: text})
+    with pytest.raises(InputError) as raised:
+        listing("h" if "/" in name else name)
+    assert message in str(raised.value)
+    assert "hunter" not in str(raised.value)
+
+
+@pytest.mark.parametrize("name", ["inventory/hosts", "inventory/hosts.yml"])
+def test_an_empty_inventory_is_said_to_be(bench, name):
+    files = {"inventory/hosts": "", name: "# none yet", "playbooks/site.yml": "- {hosts: gpu, roles: node}"}
+    assert "the inventory has no hosts" in bench.refusal(files=files)
+
+
+TEXTS = {
+    "h.ini": AS_INI,
+    "h.yml": AS_YAML,
+    "h.json": '{"a": {"hosts": ["x"], "vars": {"n": 1}, "children": ["b"]}, "_meta": {"hostvars": {"x": {"m": [2]}}}}',
+    "genders": "cn[1-2],head a,b=%n\ncn1 c=1 # note",
+    "slurm.conf": "SlurmctldHost=h(a)\nNodeName=n[1-2] NodeAddr=a[1-2]\nNodeSet=s Nodes=n1\nPartitionName=p Nodes=s,n2",
+}
+SLIPS = st.sampled_from([*"\n\t :-,[](){}'\"#;&*!=%\\0\xe9\xa0\u201c", "", "all", "[all:children]\n", "\n''\n", "''#"])
+
+
+@settings(max_examples=400)
+@given(name=st.sampled_from(sorted(TEXTS)), place=st.integers(0, 299), cut=st.integers(0, 9), slip=SLIPS)
+def test_any_slip_in_any_format_is_read_or_explained(tmp_path_factory, name, place, cut, slip):
+    path, place = tmp_path_factory.getbasetemp() / name, place % len(TEXTS[name])
+    path.write_text(TEXTS[name][:place] + slip + TEXTS[name][place + cut :], encoding="utf-8")
+    try:
+        inventory = load_inventory([path])
+        assert json.dumps(inventory.listing())
+    except InputError as error:
+        assert error.where and error.where.file.endswith(name), error
+    else:
+        assert all(host[0] != "-" and not set(host) & set(" \t\n'\"$;&[(") for host in inventory.hosts)

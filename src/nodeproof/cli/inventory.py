@@ -1,37 +1,89 @@
-"""Showing an inventory."""
+"""Showing an inventory, or one of its hosts."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nodeproof.cli.options import Inventories, Limit, SiteDirectory
+from nodeproof.cli.options import SiteOptions, with_option_groups
+from nodeproof.cli.output import Listing, say
+from nodeproof.errors import InputError
+
+if TYPE_CHECKING:
+    from nodeproof.site.inventory import Inventory
 
 
+@dataclass
+class InventoryOptions(SiteOptions):
+    playbook: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For --host.  [default: playbooks/site.yml]")
+    ] = None
+    user: Annotated[str | None, typer.Option("-u", "--user", metavar="USER", help="For -i slurm:HOST.")] = None
+    ssh_config: Annotated[str | None, typer.Option("-F", "--ssh-config", metavar="FILE", help="Likewise.")] = None
+
+    @property
+    def has_site(self) -> bool:
+        return self.playbook is not None or (self.site / "playbooks").is_dir()
+
+    def load_alone(self) -> "Inventory":
+        from nodeproof.site.endpoints import Login
+        from nodeproof.site.inventory_files import load_inventory
+        from nodeproof.site.loader import inventory_sources
+
+        beside = [self.site, self.site / "playbooks"] if self.has_site else []
+        login = Login(user=self.user, ssh_config=self.ssh_config)
+        return load_inventory(inventory_sources(self.site, self.inventory or ()), beside, login)
+
+
+@with_option_groups
 def inventory(
+    options: InventoryOptions,
+    output: Listing,
     as_list: Annotated[bool, typer.Option("--list", help="As JSON, in the shape of ansible-inventory's.")] = False,
-    site: SiteDirectory = Path("."),
-    inventory: Inventories = None,
-    limit: Limit = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One host's role and variables, and where each was set.")
+    ] = None,
 ) -> None:
-    """Show the inventory's groups and hosts."""
+    """Show the inventory's groups and hosts, or what one host gets."""
     from nodeproof.formats.hostlist import fold
     from nodeproof.site import patterns
-    from nodeproof.site.inventory_files import load_inventory
-    from nodeproof.site.loader import inventory_sources
 
-    loaded = load_inventory(inventory_sources(site, inventory or ()), [site] if (site / "playbooks").is_dir() else [])
-    chosen = set(loaded.hosts if limit is None else patterns.select(loaded, limit))
-    if not as_list:
-        for group, members in loaded.members.items():
-            if hosts := chosen.intersection(members):
-                print(f"{group}: {fold(hosts)}")
+    if host is not None:
+        if as_list or options.limit is not None:
+            raise InputError("--host goes with neither --list nor -l")
+        _show_host(options, output, host)
         return
-    listing = loaded.listing()
-    variables = listing.pop("_meta")["hostvars"]
-    for entry in listing.values():
-        if hosts_left := [host for host in entry.pop("hosts", ()) if host in chosen]:
-            entry["hosts"] = hosts_left
-    meta = {"_meta": {"hostvars": {host: own for host, own in variables.items() if host in chosen}}}
-    print(json.dumps(meta | {group: entry for group, entry in listing.items() if entry}, indent=1))
+    loaded = options.load_alone()
+    chosen = list(loaded.hosts) if options.limit is None else patterns.select(loaded, options.limit)
+    if not chosen:
+        say("The inventory has no hosts." if not loaded.hosts else f"-l '{options.limit}' leaves no host.")
+    if as_list or output.format == "json":
+        output.write(json.dumps(loaded.listing(chosen), indent=1) + "\n")
+        return
+    wanted = set(chosen)
+    members = {group: wanted.intersection(hosts) for group, hosts in loaded.members.items()}
+    output.write("".join(f"{group}: {fold(hosts)}\n" for group, hosts in members.items() if hosts))
+
+
+def _show_host(options: InventoryOptions, output: Listing, host: str) -> None:
+    from nodeproof.reports import host_text
+    from nodeproof.site import host_view
+    from nodeproof.site.loader import parse_extra_variables
+
+    def write(view: dict[str, Any]) -> None:
+        as_json = output.format == "json"
+        output.write(json.dumps({"schema": 1} | view, indent=1) + "\n" if as_json else host_text.render(view))
+
+    extra = parse_extra_variables(options.extra_vars or ())
+    if not options.has_site:
+        write(host_view.view_without_site(options.load_alone(), host, extra))
+        return
+    try:
+        site = options.load(fetch_secrets=False, user=options.user, ssh_config=options.ssh_config)
+    except InputError:
+        # The variables may be what explains the error.
+        write(host_view.view_without_site(options.load_alone(), host, extra))
+        raise
+    write(host_view.view_in_site(site, options.playbook, host, extra))

@@ -1,5 +1,6 @@
 """How to reach a host, from Ansible's connection variables and the command line."""
 
+import getopt
 import os
 import re
 import shlex
@@ -12,6 +13,10 @@ from nodeproof.site.variables import Variables
 from nodeproof.transport.endpoint import Endpoint
 
 _CONNECTIONS = ("ssh", "local", "smart", "paramiko", "paramiko_ssh")
+_SSH_OPTIONS = "1246AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
+# ssh puts the host and the user, unquoted, into the shell command of a ProxyCommand or a `Match exec`.
+_ADDRESS = r"[\w.:%@+/=,-]+"
+_USER = r"[\w.@+/:%=,-]+(\\[\w.-]+)?\$?"
 
 
 @dataclass(frozen=True)
@@ -34,23 +39,29 @@ def _setting(variables: Variables, *names: str) -> Text | None:
     return None
 
 
-def _word(variables: Variables, *names: str) -> Text | None:
+def _word(variables: Variables, *names: str, form: str = ".*") -> Text | None:
     """A setting that goes on the command line of ssh or sudo, where it must not read as an option."""
     text = _setting(variables, *names)
-    if text and (text.startswith("-") or not text.isprintable() or text != text.strip()):
-        raise InputError(f"{names[0]} cannot be {str(text)!r}", text.where)
+    if text and (text[0] == "-" or not text.isprintable() or text != text.strip() or not re.fullmatch(form, text)):
+        hint = "; in a :vars section, a comment needs a line of its own" if re.search(r"\s[#;]", text) else ""
+        raise InputError(f"{names[0]} cannot be {str(text)!r}{hint}", text.where)
     return text
 
 
-def _ssh_arguments(variables: Variables) -> list[str]:
-    words = []
+def _ssh_options(variables: Variables) -> list[tuple[str, str]]:
+    """Options alone: ssh would take any other word for the host, and the host for a command."""
+    options = []
     for name in ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"):
         if text := _setting(variables, name):
             try:
-                words += shlex.split(text)
-            except ValueError as error:
-                raise InputError(f"{name}: {str(error).lower()}", text.where) from None
-    return words
+                words = shlex.split(text)
+                own, others = getopt.getopt(words, _SSH_OPTIONS)
+            except (ValueError, getopt.GetoptError) as error:
+                raise InputError(f"{name}: {str(error)[0].lower()}{str(error)[1:]}", text.where) from None
+            if others := others or [word for word in words if not word.replace("\t", " ").isprintable()]:
+                raise InputError(f"{name}: {others[0]!r} is not an option of ssh", text.where)
+            options += own
+    return options
 
 
 def endpoint_of(host: str, variables: Variables, login: Login, play_becomes: bool | None) -> Endpoint:
@@ -59,7 +70,7 @@ def endpoint_of(host: str, variables: Variables, login: Login, play_becomes: boo
         hint = did_you_mean(connection, _CONNECTIONS[:2])
         raise InputError(f"ansible_connection cannot be '{connection}'{hint}", connection.where)
     options = []
-    if user := _word(variables, "ansible_user", "ansible_ssh_user") or login.user:
+    if user := _word(variables, "ansible_user", "ansible_ssh_user", form=_USER) or login.user:
         options += ["-l", str(user)]
     if port := _setting(variables, "ansible_port", "ansible_ssh_port"):
         if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 65536:
@@ -67,12 +78,12 @@ def endpoint_of(host: str, variables: Variables, login: Login, play_becomes: boo
         options += ["-p", str(port)]
     if key := _word(variables, "ansible_ssh_private_key_file", "ansible_private_key_file"):
         options += ["-i", os.path.expanduser(key)]
-    extra, ssh_config = _ssh_arguments(variables), login.ssh_config
-    extra = [part for word in extra for part in (["-F", word[2:]] if re.match(r"-F.", word) else [word])]
-    if "-F" in extra[:-1]:  # kept apart, because a bastion is looked up in the same file
-        index = extra.index("-F")
-        ssh_config = os.path.expanduser(extra[index + 1])
-        del extra[index : index + 2]
+    ssh_config = login.ssh_config
+    for option, argument in _ssh_options(variables):
+        if option == "-F":  # kept apart, because a bastion is looked up in the same file
+            ssh_config = os.path.expanduser(argument)
+        else:
+            options += [option, argument] if f"{option[1]}:" in _SSH_OPTIONS else [option]
     become = login.become if play_becomes is None else play_becomes
     if flag := _setting(variables, "ansible_become"):
         if scalars.as_flag(flag) is None:
@@ -87,9 +98,9 @@ def endpoint_of(host: str, variables: Variables, login: Login, play_becomes: boo
     path = as_names(variables.tree("nodeproof_path"), "nodeproof_path") if "nodeproof_path" in variables else []
     return Endpoint(
         name=host,
-        address=str(_word(variables, "ansible_host", "ansible_ssh_host") or host),
+        address=str(_word(variables, "ansible_host", "ansible_ssh_host", form=_ADDRESS) or host),
         local=bool(connection and connection.lower().endswith("local")),
-        ssh_options=(*options, *extra),
+        ssh_options=tuple(options),
         ssh_config=ssh_config,
         become=become,
         become_user=str(_word(variables, "ansible_become_user") or "root"),

@@ -1,100 +1,183 @@
-"""Readers of Ansible's INI and YAML inventories."""
+"""What `-i` names: telling one kind of inventory from another, and reading Ansible's YAML ones."""
 
-import ast
+import copy
+import os
 import re
 import shlex
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.site import scalars
-from nodeproof.site.inventory import Inventory, VariableTrees
-from nodeproof.site.source import (
-    Map,
-    Text,
-    Tree,
-    as_input_errors,
-    as_map,
-    display,
-    load_yaml,
-    map_at,
-    read_text,
-    seq_at,
-)
+from nodeproof.site.endpoints import Login, endpoint_of
+from nodeproof.site.inventory import Inventory
+from nodeproof.site.inventory_genders import read_genders
+from nodeproof.site.inventory_ini import HEADER, IniReader
+from nodeproof.site.inventory_script import parse_json, read_listing, read_script
+from nodeproof.site.inventory_slurm import read_running_slurm, read_slurm_conf
+from nodeproof.site.source import Map, Seq, Text, Tree, as_input_errors, as_map, display, map_at, parse_yaml, read_text
+from nodeproof.site.variable_files import files_below, refuse_typographic_quotes
+from nodeproof.site.variables import Variables
+from nodeproof.transport.endpoint import Endpoint
 
 _IGNORED_ENDINGS = (
-    "~",
-    ".orig",
-    ".bak",
-    ".swp",
-    ".rpmsave",
-    ".rpmnew",
-    ".retry",
-    ".cfg",
-    ".md",
-    ".txt",
-    ".rst",
-    ".pyc",
-)
-_NOT_INVENTORIES = ("group_vars", "host_vars", "vars_plugins")
+    ".orig", ".bak", ".swp", ".rpm", ".rpmsave", ".rpmnew", ".dpkg-old", ".dpkg-dist", ".retry", ".cfg",
+    ".md", ".txt", ".rst", ".pyc", ".pyo",
+)  # fmt: skip
+_NOT_INVENTORIES = ("group_vars", "host_vars", "vars_plugins", "__pycache__", "Thumbs.db", "desktop.ini")
+_YAML_SUFFIXES = (".yml", ".yaml", ".json")
+_SLURM = "slurm:"
+_PROGRAM = re.compile(rb"#![ \t]*/|\x7fELF|\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe")
+_SLURM_LINE = re.compile(r"(?im)^[ \t]*+((NodeName|PartitionName|SlurmctldHost|ControlMachine) *=|Include\s)")
+_FIRST_STATEMENT = re.compile(r"^[^\S\n]*+([^#;\s].*)", re.MULTILINE)
 
 
 @as_input_errors()
-def load_inventory(sources: Sequence[Path], also_variables_from: Sequence[Path] = ()) -> Inventory:
+def load_inventory(
+    sources: Sequence[Path],
+    also_variables_from: Sequence[Path] = (),
+    login: Login = Login(),  # noqa: B008 - it is frozen
+) -> Inventory:
+    """`login` is for `slurm:HOST`."""
     inventory = Inventory()
-    # INI files may name a group that a later file defines.
-    mentioned: list[tuple[str, Where]] = []
-    host_lists = [source for source in sources if "," in str(source) and "/" not in str(source) and not source.exists()]
-    for names in host_lists:
-        inventory.add_hosts(inventory.groups["ungrouped"], str(names).replace(" ", ""), {}, Where("-i"))
-    sources = [source for source in sources if source not in host_lists]
-    for source in sources:
-        if not source.exists():
-            siblings = (path.name for path in source.parent.glob("[!.]*"))
-            raise InputError(f"no inventory at {display(source)}{did_you_mean(source.name, siblings)}")
-    defined = {"all", "ungrouped"}
-    for path in (path for source in sources for path in _files(source)):
-        if re.match(r"#!\s*/|(---\n)?plugin: *\w", read_text(path)):
-            advice = "save it with `ansible-inventory --list --yaml` and use that"
-            raise InputError(f"is a dynamic inventory, which nodeproof does not run; {advice}", Where(display(path)))
-        if _is_yaml(path):
-            for name, body in as_map(load_yaml(path), "a YAML inventory", Where(display(path))).items():
-                _read_yaml_group(inventory, name, body, defined)
-        else:
-            _read_ini(inventory, path, defined, mentioned)
-    for group, where in mentioned:
-        if group not in defined:
-            raise InputError(f"there is no group called '{group}'{did_you_mean(group, defined)}", where)
-    parents = [source if source.is_dir() else source.parent for source in sources]
+    on_disk = [source for source in sources if os.path.exists(source)]
+    for source in (source for source in sources if source not in on_disk):
+        _require_special(source)
+    parents = [source if source.is_dir() else source.parent for source in on_disk]
     for parent in dict.fromkeys(path.resolve() for path in [*parents, *also_variables_from]):
         inventory.add_variable_directories(parent)
+    ini = IniReader(inventory)
+    for source in sources:
+        if source in on_disk:
+            for path in _files(source):
+                _read_file(inventory, ini, path)
+        elif str(source).startswith(_SLURM):
+            where = Where(f"-i {source}")
+            host = str(source).removeprefix(_SLURM)
+            read_running_slurm(inventory, _endpoint(inventory, host, login, where) if host else None, where)
+        else:
+            for names in filter(None, re.split(r"\s*,\s*(?![^\[\]]*\])", str(source).strip())):
+                inventory.add_hosts(inventory.groups["ungrouped"], names, {}, Where("-i"))
+    ini.finish()
     return inventory
 
 
+def _require_special(source: Path) -> None:
+    """What is not on disk must be the running Slurm, or a list of hosts."""
+    if str(source).startswith(_SLURM) or ("," in str(source) and "/" not in str(source)):
+        return
+    source.exists()  # raises if the cause is a closed directory
+    hint = did_you_mean(source.name, (path.name for path in source.parent.glob("[!.]*")))
+    if str(source) == "slurm" or "[" in source.name:
+        hint = f"; did you mean '{source}{':' if str(source) == 'slurm' else ','}'?"
+    raise InputError(f"no inventory at {display(source)}{hint}")
+
+
+def _endpoint(inventory: Inventory, destination: str, login: Login, where: Where) -> Endpoint:
+    """A host that an earlier source has defined is reached by its variables."""
+    user, _, host = destination.rpartition("@")
+    # A copy, because an inventory keeps what it has worked out, and this one is still growing.
+    trees = copy.copy(inventory).variables_of(host) if host in inventory.hosts else {}
+    trees.setdefault(Text("ansible_host", where), Text(host, where))
+    trees |= {Text("ansible_user", where): Text(user, where)} if user else {}
+    trees[Text("ansible_become", where)] = Text("false", where)  # anyone may ask Slurm
+    names = {"inventory_hostname": host, "inventory_hostname_short": host.partition(".")[0]}
+    return replace(endpoint_of(host, Variables(host, trees, names, ()), login, None), name=destination)
+
+
 def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    entries = [path for path in sorted(source.iterdir()) if path.name[0] != "." and path.name not in _NOT_INVENTORIES]
-    return [file for path in entries if not path.name.endswith(_IGNORED_ENDINGS) for file in _files(path)]
+    def is_wanted(path: Path) -> bool:
+        return path.name not in _NOT_INVENTORIES and not path.name.endswith(_IGNORED_ENDINGS)
+
+    files = files_below(source, is_wanted)
+    for conf in (path for path in files if path.name == "slurm.conf" and path != source):
+        beside = [path for path in files if path != conf and conf.parent in path.parents]
+        if program := next(filter(_is_program, beside), None):
+            # A prolog or an epilog, run as an inventory script, could end every job on this machine.
+            cause = f"is a program beside slurm.conf, and is not run; give each by name, as in -i {display(conf)}"
+            raise InputError(cause, Where(display(program)))
+        # Slurm's other files are read if slurm.conf includes them.
+        files = [path for path in files if path not in beside or not _belongs_to_slurm(path)]
+    return files
 
 
-def _is_yaml(path: Path) -> bool:
-    if path.suffix in (".yml", ".yaml", ".json", ".ini"):
-        return path.suffix != ".ini"
-    lines = (line.strip() for line in read_text(path).splitlines())
-    first = next((line for line in lines if line and not line.startswith(("#", ";"))), "")
-    return bool(re.fullmatch(r"---.*|\{.*|[\w.-]+:(\s.*)?", first))
+def _is_program(path: Path) -> bool:
+    """The x bit alone says nothing: every file on a Windows share has it."""
+    if not path.is_file() or not os.access(path, os.X_OK):
+        return False
+    with path.open("rb") as file:
+        start = file.readline(256)
+    if _PROGRAM.match(start) and start.startswith(b"#!") and start.endswith(b"\r\n"):
+        raise InputError("cannot be run: it has Windows line ends; save it with LF", Where(display(path), 1))
+    return bool(_PROGRAM.match(start))
 
 
-def _read_yaml_group(inventory: Inventory, name: Text, body: Tree, defined: set[str]) -> None:
+def _first_statement(text: str) -> str:
+    return first[1].strip() if (first := _FIRST_STATEMENT.search(text)) else ""
+
+
+def _is_slurm_syntax(first: str) -> bool:
+    return bool(re.match(r"\w+\s*=|include\s+[^\s=]+$", first, re.IGNORECASE))
+
+
+def _belongs_to_slurm(path: Path) -> bool:
+    return path.suffix == ".conf" or _is_slurm_syntax(_first_statement(read_text(path)))
+
+
+def _read_file(inventory: Inventory, ini: IniReader, path: Path) -> None:
+    if _is_program(path):
+        return read_script(inventory, path)
+    # Read once, since it may be a pipe.
+    text, where, suffix = read_text(path), Where(display(path)), path.suffix.lower()
+    first = _first_statement(text)
+    if re.match(r"#![ \t]*/", text):
+        advice = "save it as UTF-8 with no byte order mark" if os.access(path, os.X_OK) else "run chmod +x on it"
+        raise InputError(f"is a dynamic inventory that cannot be run; {advice}", where)
+    if text.startswith("$ANSIBLE_VAULT"):
+        raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", where)
+    if suffix == ".toml":
+        raise InputError(f"is TOML, which nodeproof does not read; {_through_ansible(path)}", where)
+    if "genders" in path.name.split(".") and suffix not in (*_YAML_SUFFIXES, ".ini"):
+        return read_genders(inventory, text, where.file)
+    if path.name == "slurm.conf" or (_is_slurm_syntax(first) and _SLURM_LINE.search(text)):
+        return read_slurm_conf(inventory, text, where.file)
+    is_yaml = re.fullmatch(r"---.*|%YAML.*|\{.*|- .*|[\"']?[\w.-]+[\"']?\s*:(\s.*)?", first)
+    headers = (HEADER.fullmatch(line.strip()) for line in text.split("\n"))
+    if not is_yaml and (suffix not in _YAML_SUFFIXES or any(headers)):
+        return ini.read(text, where.file)
+    return _read_document(inventory, text, path)
+
+
+def _through_ansible(path: Path) -> str:
+    command = f"ansible-inventory -i {shlex.quote(display(path))}"
+    return f'use what `{command} --list > hosts.json` saves, or a script that runs `{command} "$@"`'
+
+
+def _read_document(inventory: Inventory, text: str, path: Path) -> None:
+    where = Where(display(path))
+    if text.lstrip().startswith("{") and re.search(r'"_meta"\s*:|"(hosts|children)"\s*:\s*\[', text):
+        read_listing(inventory, parse_json(text, "the file", where), where)
+        return
+    document = as_map(parse_yaml(text, where.file), "a YAML inventory", where)
+    if isinstance(plugin := document.find("plugin"), Text) and plugin:
+        cause = f"configures Ansible's dynamic inventory plugin {plugin}, which only Ansible can run"
+        raise InputError(f"{cause}; {_through_ansible(path)}", where)
+    refuse_typographic_quotes(document)
+    for name, body in document.items():
+        _read_yaml_group(inventory, name, body)
+
+
+def _read_yaml_group(inventory: Inventory, name: Text, body: Tree) -> None:
     group = inventory.group(name, name.where)
-    defined.add(name)
     for key, value in as_map(body, f"the group '{name}'", name.where).items():
         if key not in ("hosts", "vars", "children"):
             hint = did_you_mean(key, ("hosts", "vars", "children"))
             raise InputError(f"unknown key '{key}' in the group '{name}'{hint}", key.where)
+        if isinstance(value, Seq) and key != "vars":
+            raise InputError(f"'{key}' of the group '{name}' must be a map: write `NAME:`, not `- NAME`", value.where)
         if isinstance(value, Text) and value and key != "vars":
+            if len(value.split()) > 1:
+                raise InputError(f"each of the {key} of the group '{name}' needs a colon after it", value.where)
             value = map_at(value.where, {value: None})
         section = value if isinstance(value, Map) else as_map(value, f"'{key}' of the group '{name}'", key.where)
         if key == "vars":
@@ -103,76 +186,5 @@ def _read_yaml_group(inventory: Inventory, name: Text, body: Tree, defined: set[
             if key == "hosts":
                 inventory.add_hosts(group, member, as_map(details, f"the host '{member}'", member.where), member.where)
             else:
+                _read_yaml_group(inventory, member, details)
                 group.children[str(member)] = None
-                _read_yaml_group(inventory, member, details, defined)
-
-
-def _literal(node: ast.expr, text: str, where: Where) -> Tree:
-    if isinstance(node, ast.List | ast.Tuple):
-        return seq_at(where, [_literal(item, text, where) for item in node.elts])
-    if isinstance(node, ast.Dict):
-        keys = (Text(str(ast.literal_eval(key or "")), where) for key in node.keys)
-        return map_at(where, {key: _literal(value, text, where) for key, value in zip(keys, node.values, strict=True)})
-    value = ast.literal_eval(node)
-    if isinstance(value, int | float):
-        return Text(ast.get_source_segment(text, node) or str(value), where, plain=True)
-    return scalars.to_tree(value, where)
-
-
-def _ini_value(text: str, where: Where) -> Tree:
-    """Ansible reads a value as a Python literal where it can. Numbers stay as written."""
-    if text.startswith(("[", "{", "(", "'", '"')) or text == "None":
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about escapes such as \d
-                return _literal(ast.parse(text, mode="eval").body, text, where)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            pass
-    return Text(text, where, plain=bool(text), tag=scalars.FROM_INI)
-
-
-def _read_ini(inventory: Inventory, path: Path, defined: set[str], mentioned: list[tuple[str, Where]]) -> None:
-    file = display(path)
-    group, section = inventory.groups["ungrouped"], "hosts"
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        line, where = line.strip(), Where(file, number)
-        if not line or line.startswith(("#", ";")):
-            continue
-        if header := re.fullmatch(r"\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?", line):
-            group, section = inventory.group(header[1], where), header[2] or "hosts"
-            if section not in ("hosts", "vars", "children"):
-                raise InputError(f"unknown section ':{section}'{did_you_mean(section, ('vars', 'children'))}", where)
-            if section == "vars":
-                mentioned.append((header[1], where))
-            else:
-                defined.add(header[1])
-        elif line.startswith("[") and (line.endswith("]") or "]" not in line):
-            raise InputError(f"'{line}' is not a section header like [compute]", where)
-        elif section == "vars":
-            name, equals, value = line.partition("=")
-            if not equals or len(name.split()) != 1:
-                # Only the first word is shown: the rest may be a password.
-                raise InputError(f"expected name=value in a :vars section, at '{line.split()[0]}'", where)
-            value = re.sub(r"\s+#.*", "", value) if re.match(r"\s*([0-9.]+|True|False)\s+#", value) else value
-            group.variables[Text(name.strip(), where)] = _ini_value(value.strip(), where)
-        elif section == "children":
-            child = re.sub(r"\s*[#;].*", "", line)
-            inventory.group(child, where)
-            group.children[child] = None
-            mentioned.append((child, where))
-        else:
-            pattern, variables = _host_line(line, where)
-            inventory.add_hosts(group, pattern, variables, where)
-
-
-def _host_line(line: str, where: Where) -> tuple[str, VariableTrees]:
-    try:
-        pattern, *words = shlex.split(line, comments=True)
-    except ValueError as error:
-        raise InputError(str(error).lower(), where) from None
-    variables: VariableTrees = {}
-    for word in words:
-        name, equals, value = word.partition("=")
-        if not equals or not name:
-            raise InputError(f"expected name=value after the host, not '{word}'; quote a value with spaces", where)
-        variables[Text(name, where)] = _ini_value(value, where)
-    return pattern, variables

@@ -1,0 +1,84 @@
+"""Which of a host's values may be shown. It goes by what is written, so no filter can disguise a secret."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from nodeproof.secrecy import HIDDEN
+from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
+
+_SECRET_NAME = re.compile(
+    r"vault_\w+|\w*(password|passwd|passphrase|secret)\w*|(\w+_)?(pass|pw|token|credentials?|(private|api|munge)_?key)",
+    re.IGNORECASE,
+)
+_EXPRESSION = re.compile(r"\{[{%](.*?)(?:[%}]\}(?!['\"}])|\Z)", re.DOTALL)
+_ONE_OF_HOSTVARS = re.compile(r"hostvars(\.\w++|\[(?:[^\[\]]|\[[^\[\]]*\])*+\])(\.\w++(?!\()|\[(['\"])\w+\3\])")
+
+
+def is_template(text: Text) -> bool:
+    return text.tag not in ("!unsafe", "!vault") and ("{{" in text or "{%" in text)
+
+
+def words_in(text: Text) -> list[str]:
+    """Among them is every variable that a template names."""
+    return re.findall(r"\w+", " ".join(_EXPRESSION.findall(text))) if is_template(text) else []
+
+
+def texts_in(tree: Tree, under_secret_name: bool = False) -> Iterator[tuple[Text, bool]]:
+    """Each text, and whether a key above it says that it is secret."""
+    if isinstance(tree, Map):
+        for key, value in tree.items():
+            yield key, False
+            yield from texts_in(value, under_secret_name or bool(_SECRET_NAME.fullmatch(key)))
+    elif isinstance(tree, Seq):
+        for item in tree:
+            yield from texts_in(item, under_secret_name)
+    elif tree is not None:
+        yield tree, under_secret_name
+
+
+class Mask:
+    def __init__(self, layers: Iterable[Mapping[Text, Tree]], declared: Iterable[str]) -> None:
+        """`layers` is every set of variables that a template can reach, and `declared` the roles' secrets."""
+        texts: dict[str, list[tuple[Text, bool]]] = {}
+        for layer in layers:
+            for name, tree in layer.items():
+                texts.setdefault(name, []).extend(texts_in(tree, bool(_SECRET_NAME.fullmatch(name))))
+        # What a password is made from is as secret as the password.
+        self._wholly_secret = set(declared)
+        pending = [text for own in texts.values() for text, is_secret in own if is_secret]
+        while pending:
+            for used in {word for word in words_in(pending.pop()) if word in texts} - self._wholly_secret:
+                self._wholly_secret.add(used)
+                pending += (text for text, _ in texts[used])
+        self._holding_secrets = set(self._wholly_secret)
+        while more := [
+            name
+            for name, own in texts.items()
+            if name not in self._holding_secrets and any(is_secret or self._reveals(text) for text, is_secret in own)
+        ]:
+            self._holding_secrets.update(more)
+
+    def _reveals(self, text: Text) -> bool:
+        words = words_in(text)
+        reaches_anything = words.count("hostvars") > len(_ONE_OF_HOSTVARS.findall(text)) or "include" in words
+        named = any(word in self._holding_secrets or _SECRET_NAME.fullmatch(word) for word in words)
+        return text.tag == "!vault" or reaches_anything or named
+
+    def over(self, tree: Tree, name: str = "") -> Tree:
+        """A copy of a role, or of the variable with that name, that is safe to fill in and show."""
+        return self._copy(tree, name in self._wholly_secret or bool(_SECRET_NAME.fullmatch(name)))
+
+    def _copy(self, tree: Tree, is_secret: bool) -> Tree:
+        if tree is None:
+            return None
+        if is_secret or (isinstance(tree, Text) and self._reveals(tree)):
+            return Text(HIDDEN, tree.where)
+        if isinstance(tree, Seq):
+            return seq_at(tree.where, [self._copy(item, False) for item in tree])
+        if isinstance(tree, Text):
+            return tree
+        masked = map_at(tree.where)
+        for key, value in tree.items():
+            shown = Text(f"{HIDDEN} {len(masked) + 1}", key.where) if self._reveals(key) else key
+            masked[shown] = self._copy(value, bool(_SECRET_NAME.fullmatch(key)))
+        return masked
