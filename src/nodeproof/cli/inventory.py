@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nodeproof.cli.options import SiteOptions, with_option_groups
-from nodeproof.cli.output import Listing, say
+from nodeproof.cli.output import Listing
+from nodeproof.cli.status import say
 from nodeproof.errors import InputError
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile(
     r"vault_\w+|\w*(password|passwd|passphrase|secret)\w*|(\w+_)?(pass|pw|token|credentials?|(private|api|munge)_?key)",
     re.IGNORECASE,
 )
+_OTHER_FILES = {"include", "import", "extends"}
 _EXPRESSION = re.compile(r"\{[{%](.*?)(?:[%}]\}(?!['\"}])|\Z)", re.DOTALL)
 _ONE_OF_HOSTVARS = re.compile(r"hostvars(\.\w++|\[(?:[^\[\]]|\[[^\[\]]*\])*+\])(\.\w++(?!\()|\[(['\"])\w+\3\])")
 
@@ -60,7 +61,9 @@ class Mask:
 
     def _reveals(self, text: Text) -> bool:
         words = words_in(text)
-        reaches_anything = words.count("hostvars") > len(_ONE_OF_HOSTVARS.findall(text)) or "include" in words
+        reaches_anything = words.count("hostvars") > len(_ONE_OF_HOSTVARS.findall(text)) or bool(
+            _OTHER_FILES & {*words}
+        )
         named = any(word in self._holding_secrets or _SECRET_NAME.fullmatch(word) for word in words)
         return text.tag == "!vault" or reaches_anything or named
 
