@@ -82,7 +82,8 @@ class History:
     @contextlib.contextmanager
     def _connection(self, lasting: bool) -> Iterator[sqlite3.Connection]:
         if not lasting:
-            with contextlib.closing(sqlite3.connect(self.path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+            opened = sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            with contextlib.closing(opened) as database:
                 database.execute("PRAGMA foreign_keys = ON")
                 yield database
             return
