@@ -24,6 +24,14 @@ def verdict(blame):
     return sorted(blame.nodes), sorted(blame.links), sorted(blame.undecided), blame.everything_fails
 
 
+def results(blame, count):
+    return of_blame(blame, names(count), "live.rdma", "", lambda node: "").results
+
+
+def statuses(blame, count):
+    return [result.status for result in results(blame, count)]
+
+
 @pytest.mark.parametrize("count", range(2, 12))
 def test_round_robin_covers_every_link_once(count):
     rounds = list(round_robin(names(count)))
@@ -56,11 +64,34 @@ def test_a_healthy_cluster_takes_one_round():
 def test_a_bad_link_is_not_a_bad_node(link):
     blame = search(names(5), player(lambda pair: {"error": "dropped" * (pair == set(link))}), all_pairs=True)
     assert verdict(blame) == ([], [link], [], False)
+    assert statuses(blame, 5) == ["fail" if node in link else "pass" for node in names(5)]
 
 
 def test_a_node_and_a_link_are_both_named():
     play = player(lambda pair: {"error": "x" * ("n003" in pair or pair == {"n001", "n006"})})
     assert verdict(search(names(8), play, all_pairs=True)) == (["n003"], [("n001", "n006")], [], False)
+
+
+def test_a_node_that_works_with_one_partner_is_bad_and_no_witness_against_another():
+    links = [("n002", "n003"), ("n002", "n004")]
+
+    def outcome(pair):
+        return {"error": "x" * (("n000" in pair and "n001" not in pair) or tuple(sorted(pair)) in links)}
+
+    assert verdict(search(names(6), player(outcome), all_pairs=True)) == (["n000"], links, [], False)
+
+
+def test_one_witness_convicts_nobody():
+    def outcome(pair):
+        return {"error": "x" * ("n001" in pair), "gone": ("n002",) * (pair == {"n001", "n002"})}
+
+    blame = search(names(3), player(outcome))
+    assert (verdict(blame), statuses(blame, 3)) == ((["n002"], [], ["n001"], False), ["pass", "fail", "fail"])
+
+
+def test_the_partner_of_a_lost_node_is_untested_and_has_not_failed():
+    blame = search(names(2), player(lambda pair: {"error": "lost", "gone": ("n001",)}))
+    assert statuses(blame, 2) == ["unknown", "fail"]
 
 
 def test_one_flaky_run_blames_nobody():
@@ -72,9 +103,8 @@ def test_one_flaky_run_blames_nobody():
 def test_a_pair_that_failed_once_is_no_clean_pass(count):
     errors = iter(["invalid data"])
     blame = search(names(count), player(lambda pair: {"error": next(errors, "")}))
-    results = of_blame(blame, names(count), "live.rdma", "", lambda node: "").results
-    assert [result.status for result in results] == ["warn"] * 2 + ["pass"] * (count - 2)
-    assert results[0].message == "it passed, but failed before: invalid data"
+    assert statuses(blame, count) == ["warn"] * 2 + ["pass"] * (count - 2)
+    assert results(blame, count)[0].message == "it passed, but failed before: invalid data"
 
 
 def test_when_everything_fails_nobody_is_blamed():

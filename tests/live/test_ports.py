@@ -126,6 +126,8 @@ def test_reaching_the_head_alone_is_no_pass_wherever_the_node_stands(site, close
     rule(site, closed, "ip saddr 10.20.1.0/24 ct state new reject with tcp reset")
     outcome = site.run("live ports")
     assert (outcome.status, outcome.json["blamed"]["nodes"], outcome.json["blamed"]["links"]) == (1, [closed], [])
+    three = site.run("live ports", "-l", f"head,cn02,{closed}")
+    assert (three.status, three.json["blamed"]["links"]) == (1, [sorted(["cn02", closed])])
 
 
 def test_in_a_users_slurm_job_the_daemons_ports_are_dialled(start_lab, tmp_path):

@@ -117,3 +117,4 @@ def test_a_head_left_alone_passes_nothing(slurm_lab, admin):
     finally:
         slurm_lab.run("head", "scontrol update nodename=cn[01-03] state=resume")
     assert (tested.status, set(statuses(tested).values())) == (3, {"skip"})
+    assert tested.result("live", "cn01").message.startswith("Slurm has it out of service: mine")

@@ -53,6 +53,15 @@ def test_unknown_neither_drains_nor_resumes(slurm_lab, admin):
     assert list(drained(slurm_lab)) == ["cn01"]
 
 
+def test_another_critical_check_that_is_unknown_keeps_a_mended_node_drained(slurm_lab, admin):
+    admin.declare("{files: {/etc/health: {content: ok}, /etc/ssh: {content: ok}}, critical: [files.*]}", "cn01")
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    admin.check("--drain")
+    slurm_lab.run("cn01", "printf ok > /etc/health")
+    assert admin.check("--drain").result("drain").message == "it stays drained: files./etc/ssh is unknown"
+    assert list(drained(slurm_lab)) == ["cn01"]
+
+
 def test_a_persons_drain_is_theirs(slurm_lab, admin):
     slurm_lab.run("head", "scontrol update nodename=cn01,cn02 state=drain reason=mine")
     slurm_lab.run("cn01", "echo bad > /etc/health")
