@@ -65,7 +65,7 @@ class _Reader:
 
     def __init__(self, path: Path) -> None:
         self.opened_as = self.circumstances(path)
-        self.database = sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        self.database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self.database.close)
 
     @staticmethod
