@@ -169,7 +169,7 @@ class Multiplied:
                 answer = {"pids": fresh}
             elif "kernel.threads-max" in text:  # the snapshot: limits that follow from the memory that a node found
                 limit = f"kernel.threads-max = {draw.randrange(10**7, 10**8)}"
-                answer = answer | {"stdout": re.sub(r"kernel\.threads-max = \d+", limit, answer["stdout"])}
+                answer = answer | {"text": re.sub(r"kernel\.threads-max = \d+", limit, answer["text"])}
             elif any(word in text for word in words):
                 answer = json.loads(own(text))
             answers[asked] = answer

@@ -150,6 +150,9 @@ class Facts:
         matches = self._matches(probe.values(pattern), ignoring=("invalid",))
         return {path: answer["text"].strip() for path, answer in matches.items()}
 
+    def text(self, asked: Probe) -> str:
+        return str((self._answer(asked) or {}).get("text", ""))
+
     def pids(self, name: str) -> list[int]:
         return [int(pid) for pid in (self._answer(probe.processes(name)) or {}).get("pids", [])]
 

@@ -42,6 +42,11 @@ def processes(name: str) -> Probe:
     return ("processes", name)
 
 
+def parameters(left_out: str) -> Probe:
+    """The kernel's, as `key = value` lines. What the expression finds in a key and a space is not read."""
+    return ("parameters", "/proc/sys", left_out)
+
+
 def run(
     *argv: str,
     stdin: str = "",

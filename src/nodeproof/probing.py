@@ -26,7 +26,7 @@ def _log_probes(host: str, probes: Iterable[Probe], facts: Facts) -> None:
         elif asked[0] == "processes":
             _log.debug("%s: look for the process %s", host, asked[1])
         else:
-            _log.debug("%s: read %s", host, asked[2])
+            _log.debug("%s: read %s", host, asked[1 if asked[0] == "parameters" else 2])
 
 
 def _on_the_wire(asked: Probe) -> Probe:

@@ -33,5 +33,6 @@ def update(root: str, add: List[Item], drop: Callable[[Item], bool] = lambda ite
     old = read(root)
     new = [item for item in old if not drop(item)] + add
     if new != old:
-        text = json.dumps({"format": FORMAT, "items": new}, indent=1)
+        # An item a line: with `indent`, json is many times slower.
+        text = '{{"format": {}, "items": [\n{}\n]}}\n'.format(FORMAT, ",\n".join(map(json.dumps, new)))
         atomic.replace(to_bytes(os.path.join(root, NAME)), text.encode(), 0o600)

@@ -13,7 +13,7 @@ import re
 import stat
 import threading
 import time
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 from . import processes
 from .text import to_bytes, to_text
@@ -144,6 +144,38 @@ def _processes(name: str) -> Answer:
     return {"pids": [pid for _, pid in sorted(found)]}
 
 
+def _setting(entry: int) -> str:
+    """The kernel allocates as much as is asked for, and gives a value only from its start."""
+    data = os.read(entry, 512)
+    return to_text(data if len(data) < 256 else os.pread(entry, 1 << 18, 0))
+
+
+def _settings(directory: int, prefix: str, left_out: Callable[[str], Any]) -> Iterator[str]:
+    # Relative to an open directory, since looking up whole paths is most of what /proc/sys costs.
+    for name in sorted(os.listdir(directory)):
+        key = prefix + name.replace(".", "/")
+        if left_out(key + " "):
+            continue
+        with contextlib.suppress(OSError):  # for writing only, unset, or gone with its interface
+            entry = os.open(name, os.O_RDONLY, dir_fd=directory)
+            try:
+                lines = [key + " = " + line + "\n" for line in _setting(entry).splitlines()]
+                yield from lines if len(lines) == 1 else (line for line in lines if not left_out(line))
+            except IsADirectoryError:
+                yield from _settings(entry, key + ".", left_out)
+            finally:
+                os.close(entry)
+
+
+def _parameters(root: str, left_out: str) -> Answer:
+    """What `sysctl -a` prints, for much less."""
+    directory = os.open(root, os.O_RDONLY)
+    try:
+        return {"text": "".join(_settings(directory, "", re.compile(left_out).search))}
+    finally:
+        os.close(directory)
+
+
 def _run(
     timeout: float, argv: List[str], stdin: str, env: Any, user: Optional[str], own_timeout: Optional[float]
 ) -> Answer:
@@ -155,7 +187,12 @@ def _run(
         return processes.run(argv, min(left, own_timeout or left), stdin, dict(env), user)
 
 
-_OPERATIONS: Dict[str, Callable[..., Answer]] = {"one": _one, "glob": _glob, "processes": _processes}
+_OPERATIONS: Dict[str, Callable[..., Answer]] = {
+    "one": _one,
+    "glob": _glob,
+    "processes": _processes,
+    "parameters": _parameters,
+}
 
 
 def _answer(probe: List[Any], timeout: float) -> Answer:

@@ -15,6 +15,10 @@ _RESTLESS = (
     r"random|-nr |-state |_count |\.nr_(in|dent)|fs\.quota|last_pid|pty\.nr|sched_domain|perf_event_max_sample"
     r"|fastopen_key|rss_key|secret|kernel\.hostname|\.(veth|cali|lxc|br-|docker)"
 )
+# Reading these makes the kernel work, or log a warning.
+_UNWISE = r"stat_refresh|base_reachable_time |retrans_time "
+_PARAMETERS = probe.parameters(f"{_RESTLESS}|{_UNWISE}")
+_PARAMETERS_IN_OLDER_RUNS = probe.run("sh", "-c", 'sysctl -a 2>/dev/null | grep -Ev "$0"', _RESTLESS)
 _LISTS = {
     "packages": probe.run(
         "sh",
@@ -23,7 +27,6 @@ _LISTS = {
         " | sed -n 's/^installed //p';"
         "[ -e /etc/debian_version ] || rpm -qa --qf '%{NAME}.%{ARCH} = %{EVR}\\n' | sort",
     ),
-    "kernel parameters": probe.run("sh", "-c", 'sysctl -a 2>/dev/null | grep -Ev "$0"', _RESTLESS),
     "loaded modules": probe.run("sh", "-c", "cut -d' ' -f1 /proc/modules 2>/dev/null | sort"),
     "enabled units": probe.run("sh", "-c", "cd /etc/systemd/system 2>/dev/null && ls -d -- *.wants/* 2>/dev/null"),
 }
@@ -45,7 +48,7 @@ class Snapshot(Kind[SnapshotSpec]):
 
     def collect(self, spec: SnapshotSpec, node: Node) -> Rounds:
         yield (
-            [*_LISTS.values(), *map(probe.value, _VERSIONS), probe.values(_FIRMWARE)]
+            [*_LISTS.values(), _PARAMETERS, *map(probe.value, _VERSIONS), probe.values(_FIRMWARE)]
             if spec.enabled and node.fleet.recording
             else []
         )
@@ -60,6 +63,10 @@ def subjects(facts: Facts) -> dict[str, str]:
     for name, asked in _LISTS.items():
         with contextlib.suppress(NoEvidence):
             found[name] = output.stdout if (output := facts.output(asked)) else ""
+    with contextlib.suppress(NoEvidence):
+        older = _PARAMETERS_IN_OLDER_RUNS in facts.answers
+        listed = facts.stdout(_PARAMETERS_IN_OLDER_RUNS) if older else facts.text(_PARAMETERS)
+        found["kernel parameters"] = "".join(sorted(listed.splitlines(keepends=True)))
     for path in _VERSIONS:
         with contextlib.suppress(NoEvidence):
             found[path] = "".join(f"{line}\n" for line in (facts.value(path) or "").splitlines())

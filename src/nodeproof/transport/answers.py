@@ -61,7 +61,7 @@ _EVENT = either(
 def _to_probe(probe: Sequence[Any]) -> Shape:
     if probe[0] in ("one", "glob"):
         return (_VIEWS if probe[0] == "one" else _GLOBS)[probe[1]]
-    return _PROCESSES if probe[0] == "processes" else _RUN
+    return {"processes": _PROCESSES, "parameters": _VIEWS["value"]}.get(probe[0], _RUN)
 
 
 _FIXED: dict[str, Shape] = {
