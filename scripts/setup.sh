@@ -111,6 +111,8 @@ fi
 debian_packages git gcc libc6-dev nftables chromium fonts-dejavu-core
 [ "$purpose" != vm ] || debian_packages qemu-system-x86 e2fsprogs
 environment '.[dev]'
+# Where PYTHONDONTWRITEBYTECODE is set, every command that a test starts would compile the source anew.
+.venv/bin/python -m compileall -q src
 mkdir -p .tools
 old_python
 promtool

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -60,6 +62,8 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that sessions and labs are closed
+    gc.set_threshold(50_000)  # modules and facts are many objects, and few of them are garbage
+    atexit.register(gc.freeze)  # nor is there any need to look for it on the way out
     try:
         app(arguments, prog_name="nodeproof")
     except InputError as error:

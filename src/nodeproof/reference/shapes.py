@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.package_versions import PackageRange
 from nodeproof.formats.versions import VersionRange
+from nodeproof.reference import docstrings
 from nodeproof.resources.schema import Networks, one_or_many
 
 Form = Literal["anything", "values", "text", "flag", "whole number", "number", "choice", "list", "map", "record"]
@@ -64,10 +65,11 @@ ANYTHING = Shape("anything")
 
 def _record(model: type[BaseModel], within: tuple[type, ...]) -> Shape:
     model.model_rebuild(raise_errors=False)  # a deferred model has not yet resolved the names in its annotations
+    meanings = docstrings.of_fields(model)
     keys = {
         info.alias or name: Key(
             _shape(info.annotation, info.metadata, (*within, model)),
-            " ".join((info.description or "").split()),
+            " ".join((info.description or meanings.get(name, "")).split()),
             None if info.is_required() or info.default_factory else info.default,
             info.is_required(),
         )
