@@ -181,6 +181,8 @@ def test_a_vault_file_beside_plain_ones_is_left_out_and_that_is_said(bench, capl
         ("h.yml", "all:\n\thosts:", "not tabs"),
         ("h.yml", "all:\n  hosts:\n    a\n    b", "needs a colon"),
         ("h.yml", "all:\n  hosts:\n    - a", "not `- NAME`"),
+        ("h.yml", "all:\n  hosts:\n    a:\n      x:\xa01", "h.yml:4: there is a no-break space"),
+        ("h", "head:\n[gpu]\ncn01", "h:1: 'head:' is not a host name"),
         ("h", "cn01 x = 1", "spaces round ="),
         ("h", "cn01 ; the first", "starts with #"),
         ("h", "cn01 compute,rack=1", "genders"),
@@ -195,7 +197,7 @@ def test_a_vault_file_beside_plain_ones_is_left_out_and_that_is_said(bench, capl
         ("h", "$ANSIBLE_VAULT;1.1;AES256\n00", "ansible-vault"),
         ("h.toml", "[gpu.hosts.cn01]", "is TOML"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 def test_a_slip_is_named(bench, name, text, message):
     bench.write({"h": "cn01"} | {name: text})

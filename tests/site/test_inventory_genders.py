@@ -18,7 +18,7 @@ def read(text):
     return inventory
 
 
-@pytest.mark.parametrize("name", ["genders", "site.genders", "genders.prod"])
+@pytest.mark.parametrize("name", ["genders", "SITE.GENDERS", "genders.prod"])
 def test_attributes_are_groups_and_variables(bench, name):
     text = "head all,head\ncn[1-2],big\tcompute,all,cuda=12.10,bmc=%n-bmc# comment\ncn2 rack=3,odd=%%n={{x}}\nspare\n"
     bench.write({name: text})

@@ -92,6 +92,7 @@ def test_a_program_beside_slurm_conf_is_never_run(bench):
         ("NodeName=a[1-2]\nNodeName=a2", "slurm.conf:2: the node a2 is defined twice"),
         ("NodeName=a NodeAddr=-v", "slurm.conf:1: '-v' is not an address"),
         ("NodeName=a\nwhat", "slurm.conf: line 2 is not Key=Value"),
+        ("SlurmctldHost=head\nNodeName=", "slurm.conf:2: NodeName has no value"),
         ("Include absent.conf", "slurm.conf: absent.conf is missing"),
         ("Include slurm.conf", "includes itself"),
         ("", "no NodeName or SlurmctldHost"),

@@ -137,13 +137,14 @@ def _read_file(inventory: Inventory, ini: IniReader, path: Path) -> None:
         raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", where)
     if suffix == ".toml":
         raise InputError(f"is TOML, which nodeproof does not read; {_through_ansible(path)}", where)
-    if "genders" in path.name.split(".") and suffix not in (*_YAML_SUFFIXES, ".ini"):
+    if "genders" in path.name.lower().split(".") and suffix not in (*_YAML_SUFFIXES, ".ini"):
         return read_genders(inventory, text, where.file)
     if path.name == "slurm.conf" or (_is_slurm_syntax(first) and _SLURM_LINE.search(text)):
         return read_slurm_conf(inventory, text, where.file)
     is_yaml = re.fullmatch(r"---.*|%YAML.*|\{.*|- .*|[\"']?[\w.-]+[\"']?\s*:(\s.*)?", first)
-    headers = (HEADER.fullmatch(line.strip()) for line in text.split("\n"))
-    if not is_yaml and (suffix not in _YAML_SUFFIXES or any(headers)):
+    # In YAML, a list like [gpu] can stand on a line of its own only if it is indented.
+    headers = (HEADER.fullmatch(line if is_yaml else line.strip()) for line in text.split("\n"))
+    if (not is_yaml and suffix not in _YAML_SUFFIXES) or any(headers):
         return ini.read(text, where.file)
     return _read_document(inventory, text, path)
 
@@ -167,9 +168,15 @@ def _read_document(inventory: Inventory, text: str, path: Path) -> None:
         _read_yaml_group(inventory, name, body)
 
 
+def _as_map(tree: Tree, what: str, where: Where) -> Map:
+    if isinstance(tree, Text) and ":\xa0" in tree:
+        raise InputError("there is a no-break space after a colon, where YAML needs a plain one", tree.where)
+    return as_map(tree, what, where)
+
+
 def _read_yaml_group(inventory: Inventory, name: Text, body: Tree) -> None:
     group = inventory.group(name, name.where)
-    for key, value in as_map(body, f"the group '{name}'", name.where).items():
+    for key, value in _as_map(body, f"the group '{name}'", name.where).items():
         if key not in ("hosts", "vars", "children"):
             hint = did_you_mean(key, ("hosts", "vars", "children"))
             raise InputError(f"unknown key '{key}' in the group '{name}'{hint}", key.where)
@@ -179,12 +186,12 @@ def _read_yaml_group(inventory: Inventory, name: Text, body: Tree) -> None:
             if len(value.split()) > 1:
                 raise InputError(f"each of the {key} of the group '{name}' needs a colon after it", value.where)
             value = map_at(value.where, {value: None})
-        section = value if isinstance(value, Map) else as_map(value, f"'{key}' of the group '{name}'", key.where)
+        section = value if isinstance(value, Map) else _as_map(value, f"'{key}' of the group '{name}'", key.where)
         if key == "vars":
             group.variables |= section
         for member, details in section.items() if key != "vars" else ():
             if key == "hosts":
-                inventory.add_hosts(group, member, as_map(details, f"the host '{member}'", member.where), member.where)
+                inventory.add_hosts(group, member, _as_map(details, f"the host '{member}'", member.where), member.where)
             else:
                 _read_yaml_group(inventory, member, details)
                 group.children[str(member)] = None

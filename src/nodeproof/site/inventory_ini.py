@@ -99,7 +99,7 @@ def _host_line(line: str, where: Where) -> tuple[str, VariableTrees]:
     if "=" in pattern:
         raise InputError(f"'{pattern.partition('=')[0]}=' must follow a host, or a header like [all:vars]", where)
     if pattern.endswith(":") and not pattern.endswith("::"):
-        raise InputError(f"'{pattern}' is not a host name; this is YAML, in a file that starts as INI", where)
+        raise InputError(f"'{pattern}' is not a host name; in INI, only a port follows a colon", where)
     variables: VariableTrees = {}
     for word in words:
         name, equals, value = word.partition("=")

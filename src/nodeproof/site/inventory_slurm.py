@@ -68,6 +68,8 @@ class _Cluster:
         listed = (record[key].value for key in ("feature", "features", "availablefeatures") if key in record)
         features = [feature for each in listed for feature in each.split(",") if feature]
         names = self._inventory.expand(record["nodename"].value, where, len(features))
+        if not names or "=" in names[0]:
+            raise InputError("NodeName has no value", where)
         addresses, hostnames = (self._each_nodes(record, key, len(names)) for key in ("nodeaddr", "nodehostname"))
         for name, address, hostname in zip(names, addresses, hostnames, strict=True):
             if name in self._nodes:
