@@ -25,6 +25,9 @@ def test_commands_options_hosts_formats_and_checks_complete(tmp_path):
     admin.write("broken", "[compute\n")
     admin.write("program", f"#!/bin/sh\ntouch {tmp_path}/ran\n")
     (admin.site / "program").chmod(0o755)
+    (tmp_path / "bin").mkdir()
+    for name in ("sinfo", "scontrol"):
+        (tmp_path / "bin" / name).symlink_to(admin.site / "program")
     offers = {
         "ca": "capture",
         "check --ssh-c": "--ssh-config",
@@ -33,10 +36,11 @@ def test_commands_options_hosts_formats_and_checks_complete(tmp_path):
         "capture --site site c": "cn01.example cn02.example",
         "check -i site/broken -l c": "",
         "check -i site/program -l c": "",
+        "check -i slurm: -l c": "",
         "report --format j": "json junit",
         "explain gpu.x": "gpu.xid",
     }
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{tmp_path}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"}
     command = ["bash", "--norc", "-c", BASH, "bash", *offers]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (dict(zip(offers, done.stdout.splitlines(), strict=True)), done.stderr) == (offers, "")

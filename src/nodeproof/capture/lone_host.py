@@ -58,11 +58,11 @@ def site_of(
     playbook = _playbook(directory, playbook)
     with TemporaryDirectory(prefix="nodeproof-") as name:
         scratch = Path(name)
-        inventory = load_inventory(sources, []) if sources else Inventory()
+        inventory = load_inventory(sources, [], login) if sources else Inventory()
         if host not in inventory.hosts:
             _require_a_host(host, inventory, must_be_listed=bool(inventories))
             (scratch / "hosts.ini").write_text(f"{host}{' ansible_connection=local' * (host == 'localhost')}\n")
-            inventory = load_inventory(sources := [*sources, scratch / "hosts.ini"], [])
+            inventory = load_inventory(sources := [*sources, scratch / "hosts.ini"], [], login)
         (beside := scratch / "playbooks").mkdir()
         for part in ("group_vars", "host_vars"):
             if playbook and (playbook.parent / part).is_dir():

@@ -12,9 +12,12 @@ def one_of(choices: Sequence[str]) -> Callable[[], list[str]]:
     return lambda: list(choices)
 
 
-def _holds_a_program(source: Path) -> bool:
-    paths = [source, *source.rglob("*")] if source.is_dir() else [source]
-    return any(path.is_file() and os.access(path, os.X_OK) for path in paths)
+def _is_only_text(source: Path) -> bool:
+    """Not a program, a pipe or `slurm:HOST`."""
+    from nodeproof.site.variable_files import files_below
+
+    paths = files_below(source, lambda path: True)
+    return source.exists() and all(path.is_file() and not os.access(path, os.X_OK) for path in paths)
 
 
 def _inventory_names(context: typer.Context, with_groups: bool) -> list[str]:
@@ -27,7 +30,7 @@ def _inventory_names(context: typer.Context, with_groups: bool) -> list[str]:
     given = [Path(os.path.expanduser(path)) for path in context.params.get("inventory") or ()]
     try:
         sources = inventory_sources(site, given)
-        if any(map(_holds_a_program, sources)):
+        if not all(map(_is_only_text, sources)):
             return []
         inventory = load_inventory(sources, [])
     except (InputError, OSError):
