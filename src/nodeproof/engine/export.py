@@ -1,9 +1,8 @@
 """The files that a stateless node's image should have, as a tree."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from nodeproof import probe
@@ -17,6 +16,8 @@ from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
 from nodeproof.resources.remedy import Phase
 from nodeproof.results import Change
+
+_LONGEST_NAME, _LONGEST_PATH, _DEEPEST = 255, 2048, 64
 
 
 class _Exported(NamedTuple):
@@ -72,8 +73,25 @@ def _files(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]])
     return files
 
 
+def _tree(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]]) -> dict[str, _Exported]:
+    """The node names some of the paths, so each must stay inside the tree, and be one that can be made there."""
+    files = _files(node, changes, left_out)
+    tree = {}
+    for path, file in files.items():
+        root, *names = path.split("/")
+        plain = (
+            not root and names and all(n not in ("", ".", "..") and len(to_bytes(n)) <= _LONGEST_NAME for n in names)
+        )
+        fits = plain and "\0" not in path and len(to_bytes(path)) <= _LONGEST_PATH and len(names) <= _DEEPEST
+        if fits and not any(str(parent) in files for parent in PurePosixPath(path).parents[:-1]):
+            tree[path] = file
+        else:
+            left_out[f"{path[:200]!r} cannot be part of a tree"].add(node.name)
+    return tree
+
+
 def _write(root: Path, path: str, file: _Exported) -> None:
-    target = root / posixpath.normpath(f"/{path}").lstrip("/")  # a node's answer cannot lead outside
+    target = root / path.lstrip("/")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.touch(0o600)
@@ -89,7 +107,7 @@ def export(directory: Path, nodes: Sequence[Node], changes: Sequence[Change]) ->
     for change in changes:
         own[change.host].append(change)
     left_out: dict[str, set[str]] = defaultdict(set)
-    trees = {node.name: _files(node, own[node.name], left_out) for node in list(filter(is_stateless, nodes)) or nodes}
+    trees = {node.name: _tree(node, own[node.name], left_out) for node in list(filter(is_stateless, nodes)) or nodes}
     paths = {path for tree in trees.values() for path in tree}
     shared = {path for path in paths if len({tree.get(path) for tree in trees.values()}) == 1}
     for index, (host, tree) in enumerate(trees.items()):
@@ -101,4 +119,6 @@ def export(directory: Path, nodes: Sequence[Node], changes: Sequence[Change]) ->
     yield f"Wrote {len(shared)} files for {fold(trees)} to {directory}"
     if paths - shared:
         yield f"{len(paths - shared)} more differ between the nodes, and are under {_per_host(directory)}"
-    yield from (f"By hand, for {fold(hosts)}: {what}" for what, hosts in left_out.items())
+    for what, hosts in left_out.items():
+        shown = what if what.isprintable() else ascii(what)  # a node's words must not drive the terminal
+        yield f"By hand, for {fold(hosts)}: {shown}"
