@@ -1,4 +1,4 @@
-"""JSON inside an answer that is used beyond its own node's checks, where a surprise would cost other nodes too."""
+"""JSON inside an answer that other nodes' results or later runs rest on, so that a surprise would cost those too."""
 
 import json
 from collections.abc import Sequence
@@ -55,6 +55,8 @@ def _of_a_script(module: str, arguments: Sequence[str]) -> Shape | None:
         return record({"hostname": text, "fqdn": text, "names": lambda v: _RESOLVED(v) and v.keys() >= {*arguments}})
     if module == "site_program":
         return either(_PROBLEM, record({"paths": record(dict.fromkeys(arguments, PATH))}))
+    if module == "rdma_sysfs" and arguments[0] == "counters":  # the next run compares with these
+        return map_of(text, map_of(text, integer(0, 1 << 64)))
     if module == "cuda":
         found = {"version": integer(0), "path": text} if arguments[0] == "nccl" else {"devices": _WORDS}
         return either(_PROBLEM, record(found))

@@ -14,6 +14,7 @@ from nodeproof.probing import ask
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
 from nodeproof.site.loader import Target
+from nodeproof.transport import room
 from nodeproof.transport.connector import NODES_PER_WORKER, Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
@@ -72,6 +73,18 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
     return node
 
 
+def _unpacked(packed: Packed, pool: Pool) -> Facts | TransportError:
+    """What was counted while the node was read has gone with the original."""
+    facts = Facts(packed.identity)
+    try:
+        room.keep(facts, sum(map(len, packed.answers.values())))
+    except TransportError as error:
+        return TransportError(str(error), error.fix)
+    pooled = pool.unpacked(packed)
+    facts.answers, facts.private = pooled.answers, pooled.private
+    return facts
+
+
 def collect(
     fleet: Fleet,
     targets: Mapping[str, Target],
@@ -93,7 +106,7 @@ def collect(
         except TransportError as error:
             return TransportError(str(error), error.fix)  # the original's traceback holds all that the node said
         except AgentError as error:
-            return TransportError(f"the agent failed: {error}")
+            return TransportError(f"the agent failed: {error}", "check the node's Python, and its free memory")
         return facts.packed() if pool else facts
 
     outcomes = {}
@@ -102,7 +115,7 @@ def collect(
         contextlib.closing(connector.spread(read, fleet.selected)) as arriving,
     ):
         for name, outcome in arriving:
-            outcomes[name] = pool.unpacked(outcome) if pool and isinstance(outcome, Packed) else outcome
+            outcomes[name] = _unpacked(outcome, pool) if pool and isinstance(outcome, Packed) else outcome
             count(name)
     survey = Survey(fleet)
     for name in fleet.selected:

@@ -29,6 +29,8 @@ NODES_PER_WORKER = 64
 _TRUSTED_IDLE_SECONDS = 30
 _HEARTBEAT_SECONDS = 20
 _DESCRIPTORS_PER_SESSION = 4
+_DESCRIPTORS_PER_LOGIN = 10
+_OWN_DESCRIPTORS = 32
 _log = logging.getLogger(__name__)
 
 
@@ -76,15 +78,21 @@ def _as_done(work: Callable[[Item], Outcome], items: Sequence[Item], width: int)
         thread.join()
 
 
+def _routed(stream: Stream, route: str) -> Stream:
+    stream.route = route
+    return stream
+
+
 class Connector:
     """With `keep`, a node's session is reused until `close`, as far as file descriptors allow."""
 
     def __init__(self, forks: int = 32, timeout: float = 60, accept_new_keys: bool = False, keep: bool = False) -> None:
-        self.forks = forks
+        descriptors = _raise_descriptor_limit()
+        self.forks = min(forks, max(1, (descriptors - _OWN_DESCRIPTORS) // _DESCRIPTORS_PER_LOGIN))
         self.timeout = timeout
         self._accept_new_keys = accept_new_keys
         self._gateways = Gateways(accept_new_keys)
-        spare = _raise_descriptor_limit() // _DESCRIPTORS_PER_SESSION - 2 * forks
+        spare = descriptors // _DESCRIPTORS_PER_SESSION - 2 * self.forks
         self._capacity = min(1024, max(0, spare)) if keep else 0
         self._idle: dict[Endpoint, Session] = {}
         self._busy: set[Session] = set()
@@ -222,14 +230,14 @@ class Connector:
             # An unknown host goes to ssh as well, which refuses it or records its key the way ssh_config asks.
             if known.trusted and not known.has_authority:
                 with contextlib.suppress(NeedsSystemSsh):
-                    return FabricStream(config, known, gateway, command, deadline)
+                    return _routed(FabricStream(config, known, gateway, command, deadline), route)
         proxy = []
         if gateway:
             proxy = [gateway.proxy_option(config)]
             config = replace(config, options=system_ssh.without_jump(options))
         ssh = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *proxy)
         _log.info("%s: %s", endpoint.name, shlex.join(ssh))
-        return system_ssh.open_stream(config, ssh, command)
+        return _routed(system_ssh.open_stream(config, ssh, command), route)
 
     def close(self) -> None:
         with self._lock:

@@ -147,6 +147,7 @@ def _disabled_algorithms(config: SshConfig, known: KnownKeys) -> dict[str, list[
 
 class FabricStream:
     transport = "fabric"
+    route = ""
 
     def __init__(
         self, config: SshConfig, known: KnownKeys, gateway: Gateway | None, command: str, deadline: float

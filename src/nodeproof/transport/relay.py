@@ -1,5 +1,6 @@
 """Streams to commands on another machine, all carried by one session to it."""
 
+import contextlib
 import itertools
 import queue
 import threading
@@ -8,21 +9,44 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from nodeproof.agent.text import to_bytes, to_text
+from nodeproof.transport import room
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 from nodeproof.transport.stream import remaining
 
 _POLL_SECONDS = 0.02
+_EVENT_BYTES = 128
 
 
 class RelayedStream:
     transport = "relay"
+    route = ""
 
     def __init__(self, relay: "Relay", name: str) -> None:
         self._relay, self._name = relay, name
         self._merging = True
         self.events: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
         self.ended = threading.Event()
+        self._delivered = self._taken = 0  # two counts, so that each is one thread's
+        self._is_cut_off = False
+
+    @property
+    def unread(self) -> int:
+        return 0 if self._is_cut_off else self._delivered - self._taken
+
+    def deliver(self, channel: str, data: bytes) -> None:
+        if not (self._is_cut_off or self.ended.is_set()):
+            self._delivered += len(data) + _EVENT_BYTES
+            self.events.put((channel, data))
+        if channel == "end":
+            self.ended.set()
+
+    def cut_off(self) -> None:
+        self._is_cut_off = True
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self.events.get_nowait()
+        self.close()
 
     def send(self, data: bytes, deadline: float) -> None:
         self._relay.post(self._name, data)
@@ -35,6 +59,8 @@ class RelayedStream:
                 raise TimeoutError from None
             if channel == "end":
                 self.events.put((channel, data))
+            else:
+                self._taken += len(data) + _EVENT_BYTES
             if channel != "err" or self._merging:
                 return data
 
@@ -84,15 +110,17 @@ class Relay:
         for name, channel, text in self._session.call(
             "relay", "exchange", time.monotonic() + self._timeout, **arguments
         ):
-            self._streams[name].events.put((channel, to_bytes(text)))
-            if channel == "end":
-                self._streams[name].ended.set()
+            self._streams[name].deliver(channel, to_bytes(text))
+        # Nothing holds a command back while its session is idle, as a pipe or an SSH window would.
+        streams = list(self._streams.values())
+        while sum(each.unread for each in streams) > room.MAX_ARRIVING:
+            max(streams, key=lambda each: each.unread).cut_off()
 
     def _carry(self) -> None:
         try:
             while not self._closing.is_set():
                 self._exchange()
-        except (TransportError, AgentError, KeyError, TypeError, ValueError):
+        except (TransportError, AgentError, KeyError):
             self._session.close()
         finally:
             for stream in list(self._streams.values()):

@@ -166,9 +166,9 @@ class Session:
                 self.last_used = time.monotonic()
                 return value
             except TimeoutError:
-                problem, fix = "the node stopped answering", NODE_DOWN
+                problem, fix = f"the node stopped answering{self._stream.route}", NODE_DOWN
             except (OSError, EOFError):
-                problem, fix = "the connection was lost", NODE_DOWN
+                problem, fix = f"the connection{self._stream.route} was lost", NODE_DOWN
             except ValueError as error:
                 problem, fix = (
                     f"the node's answer cannot be read ({error})",

@@ -16,6 +16,8 @@ class Stream(Protocol):
     """Deadlines are readings of time.monotonic(); missing one raises TimeoutError."""
 
     transport: str
+    route: str
+    """For messages: ` through BASTION`, or nothing."""
 
     def send(self, data: bytes, deadline: float) -> None: ...
 
@@ -38,6 +40,8 @@ def remaining(deadline: float) -> float:
 
 
 class ProcessStream:
+    route = ""
+
     def __init__(
         self, transport: str, argv: list[str], explain_exit: Callable[[int, str], TransportError | None] | None = None
     ) -> None:
