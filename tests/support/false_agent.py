@@ -59,6 +59,12 @@ def at_random(seed, functions, share):
     return lie
 
 
+def with_answers(arguments, value, answers):
+    """What `probes.answer_all` returns, with other answers for the probes that name these paths."""
+    probes = arguments.get("probes")
+    return [answers.get(str(asked[-1]), real) for asked, real in zip(probes, value, strict=True)] if probes else value
+
+
 def say(data):
     while data:
         data = data[os.write(1, data) :]

@@ -51,15 +51,18 @@ def in_german():
     return " && ".join([*lines, "echo LANG=de_DE.UTF-8 >> /etc/environment"])
 
 
-def liar(lab, node, name, lie):
-    """Inventory variables for a false agent. `lie` is the body of false_agent's function, or `at_random(...)`."""
+def false_agent(lie, python="/usr/bin/python3"):
+    """A program to be used as a node's Python. `lie` is the body of false_agent's function, or `at_random(...)`."""
     body = textwrap.indent(textwrap.dedent(lie), "    ")
     own = f"def lie(function, arguments, value):\n{body}\n    return value"
     own = f"lie = {lie}" if lie.startswith("at_random") else own
-    source = Path(__file__).with_name("false_agent.py").read_text()
-    path = f"/lab/python-{name}"
-    lab.run(node, f"cat > {path} && chmod 755 {path}", f"#!/usr/bin/python3 -ISB\n{source}\n{own}\nserve(lie)\n")
-    return {"ansible_python_interpreter": path}
+    return f"#!{python} -ISB\n{Path(__file__).with_name('false_agent.py').read_text()}\n{own}\nserve(lie)\n"
+
+
+def liar(lab, node, name, lie):
+    """Puts a false agent on the node, and gives the inventory variables that choose it."""
+    lab.run(node, f"cat > /lab/python-{name} && chmod 755 /lab/python-{name}", false_agent(lie))
+    return {"ansible_python_interpreter": f"/lab/python-{name}"}
 
 
 def admin_of(site, ssh_config, hosts):
@@ -93,3 +96,8 @@ def why_lost(outcome, host):
     result = outcome.result("connection", host)
     assert result.fix
     return result.message
+
+
+def on_one_core():
+    """For `through`: the controller then forks no workers."""
+    return ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
