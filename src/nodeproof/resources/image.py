@@ -33,7 +33,18 @@ class Image(Kind[ImageSpec]):
 
 @lru_cache(maxsize=64)
 def _root_is_in_memory(mounts: str) -> bool:
-    return mount_table.is_in_memory("/etc", mount_table.parse(mounts))
+    """Tables are long, and differ between nodes, so only the lines that can matter are parsed."""
+    rows = [(words[1], line) for line in mounts.split("\n") if len(words := line.split(None, 2)) > 2]
+
+    def above(*paths: str) -> list[mount_table.Mount]:
+        lines = (
+            line for point, line in rows if "\\" in point or any(each.startswith(point.rstrip("/")) for each in paths)
+        )
+        return mount_table.parse("\n".join(lines))
+
+    near = above("/etc")
+    uppers = [upper for mount in near if (upper := mount.option("upperdir"))]
+    return mount_table.is_in_memory("/etc", above("/etc", *uppers) if uppers else near)
 
 
 def is_stateless(node: Node) -> bool:

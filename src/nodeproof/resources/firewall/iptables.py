@@ -9,6 +9,7 @@ from nodeproof.formats.firewall import iptables
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Chain, Hit
 from nodeproof.formats.intervals import Intervals
+from nodeproof.remembering import by_answers
 from nodeproof.resources.firewall import commands, kernel
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.remedy import Edit, Step
@@ -33,6 +34,11 @@ unshare --net sh -c "$0" sh "$tool" "$first" "$last" "$@\""""
 
 def tried_out(facts: Facts, version: int, files: Sequence[str], first: str = "", last: str = "") -> list[Chain]:
     """The chains that files make, between two texts of rules."""
+    return _tried_out(facts, version, tuple(files), first, last)
+
+
+@by_answers
+def _tried_out(facts: Facts, version: int, files: tuple[str, ...], first: str, last: str) -> list[Chain]:
     name = f"{kernel.FAMILIES[version]}tables"
     output = facts.output(probe.run("sh", "-c", _TRY_OUT, _LOAD, name, first, last, *files))
     if not output or output.status:

@@ -2,15 +2,22 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.intervals import Intervals
+from nodeproof.formats.intervals import Intervals, Network
 from nodeproof.resources.schema import Networks, Ports, Schema, one_of, one_or_many
 
 _ANYWHERE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
+
+
+@lru_cache(maxsize=1024)
+def _region(sources: tuple[Network, ...], ports: Intervals, version: int) -> Region:
+    own = (Intervals.network(network) for network in sources if network.version == version)
+    return Region.box(Intervals.of(span for addresses in own for span in addresses.spans), ports)
 
 
 class Connections(Schema):
@@ -22,8 +29,7 @@ class Connections(Schema):
     """0.0.0.0/0 is IPv4 only. Left out, anywhere, over IPv4 and IPv6."""
 
     def region(self, version: int) -> Region:
-        own = (Intervals.network(network) for network in self.sources if network.version == version)
-        return Region.box(Intervals.of(span for addresses in own for span in addresses.spans), self.ports)
+        return _region(self.sources, self.ports, version)
 
     @property
     def name(self) -> str:

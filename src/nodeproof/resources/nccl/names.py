@@ -1,6 +1,7 @@
 """The settings that sites commonly make. NCCL has hundreds more, and ignores a name that it does not know."""
 
 import difflib
+from functools import lru_cache
 
 NUMBER_SETTINGS = (
     "NCCL_CROSS_NIC",
@@ -28,6 +29,7 @@ _COMMON = (
 )
 
 
+@lru_cache(maxsize=256)
 def meant_by(name: str) -> str | None:
     """The common setting that this is a slip of the finger for."""
     words = [each.removeprefix("NCCL_") for each in _COMMON]

@@ -8,6 +8,7 @@ from nodeproof import probe
 from nodeproof.agent.nccl_settings import conf_entries
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import environment
+from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.nccl.predict import Version
 
@@ -72,6 +73,7 @@ class Settings(Mapping[str, str]):
         return f"set {lines}: in the role, nccl.conf: {{{mapping}}}"
 
 
+@by_answers
 def _of_login(facts: Facts) -> dict[str, Setting]:
     assignments: list[tuple[str, Iterable[environment.Assignment]]] = []
     for path, read in ((_PAM_ENV, environment.pam_env_conf), (ETC_ENVIRONMENT, environment.etc_environment)):

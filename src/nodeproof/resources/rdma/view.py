@@ -3,26 +3,30 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.formats import rdma_devices
 from nodeproof.formats.hostlist import expand, fold
 from nodeproof.formats.rdma_devices import Port
+from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.rdma.spec import DeviceSpec
 from nodeproof.resources.verdict import Verdict, attempt, passed, worst
 from nodeproof.results import Status
 
 DEVICES = probe.script("rdma_sysfs", "devices")
+_folded = lru_cache(maxsize=256)(fold)
 
 
+@by_answers
 def ports_of(facts: Facts) -> list[Port]:
     return rdma_devices.ports(facts.json(DEVICES))
 
 
 def names(ports: Iterable[Port]) -> str:
-    return fold(port.device.name for port in ports)
+    return _folded(tuple(port.device.name for port in ports))
 
 
 @dataclass(frozen=True)

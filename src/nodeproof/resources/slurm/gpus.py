@@ -22,6 +22,7 @@ _DEVICES = "/dev/nvidia[0-9]*"
 _VENDORS, _CLASSES = "/sys/bus/pci/devices/*/vendor", "/sys/bus/pci/devices/*/class"
 _NVIDIA, _AMD, _INTEL = "0x10de", "0x1002", "0x8086"
 _YES = ("yes", "true", "up", "1")
+_MOST_INDEXED = 8
 
 
 def _judges_gres(spec: SlurmSpec, conf: SlurmConf) -> bool:
@@ -74,14 +75,15 @@ def _lines_by_node(conf: SlurmConf) -> dict[str, list[Settings]]:
 
 
 def _indexed(fleet: Fleet) -> dict[int, tuple[SlurmConf, dict[str, list[Settings]]]]:
-    """The last gres.conf that was indexed, by its `id`: nodes with equal files are given the same object."""
+    """The last few gres.conf that were indexed, by their `id`: nodes with equal files are given the same object."""
     return {}
 
 
 def _own_lines(conf: SlurmConf, name: str, fleet: Fleet) -> list[Settings]:
     known = fleet.once(_indexed)
     if conf.nodes and id(conf) not in known:
-        known.clear()
+        if len(known) >= _MOST_INDEXED:
+            del known[next(iter(known))]
         known[id(conf)] = conf, _lines_by_node(conf)
     return known[id(conf)][1].get(name, []) if conf.nodes else []
 
