@@ -49,7 +49,9 @@ def test_each_fault_is_found_on_its_own_node_alone(saved, three_workers, tmp_pat
     assert {host: result.check for host, result in wrong.items()} == {
         host: multiplied.FAULTS[fault] for host, fault in faults.items()
     }
-    assert any("(/etc/hosts:1)" in result.message for result in wrong.values())
+    looped = next(result for result in wrong.values() if result.check == "network.hostname")
+    assert "(/etc/hosts:1)" in looped.message
+    assert looped.fix.endswith(f"from loopback to 10.10.1.{int(looped.host[2:])}")
 
     History(tmp_path).save(run)
     again = History(tmp_path).load(with_facts=True)

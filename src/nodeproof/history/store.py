@@ -222,9 +222,12 @@ class History:
                 query, (before, "%", _RUNS_REMEMBERED, before, "nightly", _RUNS_LOOKED_BACK)
             ).fetchall()
             for number, *header in runs:
+                alike: dict[int, Visit] = {}  # a year of 10,000 nodes is millions of visits, but few that differ
                 for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
                     if host in visits:
-                        visits[host].append(Visit(*header, *summary(results)))  # type: ignore[call-arg]
+                        if id(fared := summary(results)) not in alike:
+                            alike[id(fared)] = Visit._make((*header, *fared))
+                        visits[host].append(alike[id(fared)])
             return Past([tuple(run[1:]) for run in runs], visits)
 
     def details_since(self, started: float) -> list[dict[str, Any]]:

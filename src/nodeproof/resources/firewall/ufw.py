@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from nodeproof import probe
+from nodeproof.facts import Facts
 from nodeproof.formats.firewall import iptables, ufw
 from nodeproof.formats.firewall.ruleset import Chain, Hit
+from nodeproof.remembering import by_answers
 from nodeproof.resources.firewall import commands
 from nodeproof.resources.firewall.iptables import is_input, saved_edit, tried_out
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
@@ -43,13 +45,18 @@ def _user_chain(base: Chain) -> tuple[Chain, tuple[int, int]] | None:
     return base.siblings[f"{own}-user-input"], (places[0], places[1])
 
 
+@by_answers
+def _settings_in(facts: Facts) -> dict[str, str]:
+    return ufw.settings("\n".join(file.text for file in map(facts.file, (_DEFAULTS, _SWITCH)) if file))
+
+
 class Ufw(Owner):
     name = "ufw"
     first_round = (probe.read(_DEFAULTS), probe.read(_SWITCH))
 
     @cached_property
     def _settings(self) -> dict[str, str]:
-        return ufw.settings("\n".join(file.text for file in map(self.facts.file, (_DEFAULTS, _SWITCH)) if file))
+        return _settings_in(self.facts)
 
     def _is_on(self, setting: str) -> bool:
         return self._settings.get(setting) in ("yes", "YES")

@@ -47,6 +47,13 @@ def _ring(fleet: Fleet) -> tuple[list[str], dict[str, int]]:
     return hosts, {name: place for place, name in enumerate(hosts)}
 
 
+def _places_by_lower_name(fleet: Fleet) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for name, place in fleet.once(_ring)[1].items():
+        places[name.lower()].append(place)
+    return dict(places)
+
+
 def _peers(node: Node) -> list[str]:
     """The next few in a ring, and the first, which is mostly the head node. Asking about all would be quadratic."""
     hosts, places = node.fleet.once(_ring)
@@ -97,13 +104,16 @@ def _published(fleet: Fleet) -> dict[str, tuple[list[str], set[IP]]]:
     return found
 
 
-def _seen_by_peers(fleet: Fleet) -> dict[str, set[IP]]:
-    seen: dict[str, set[IP]] = defaultdict(set)
-    for node in (fleet.nodes[name] for name in fleet.once(_ring)[0] if name in fleet.nodes):
+def _seen_by_peers(name: str, fleet: Fleet) -> set[IP]:
+    """Where a lower-case name leads for the nodes that looked it up."""
+    hosts, seen = fleet.once(_ring)[0], set[IP]()
+    places = fleet.once(_places_by_lower_name).get(name, [])
+    before = (hosts[(place - step) % len(hosts)] for place in places for step in range(1, _PEERS_ASKED + 1))
+    for node in (fleet.nodes[host] for host in (hosts if 0 in places else set(before)) if host in fleet.nodes):
         with contextlib.suppress(NoEvidence, FormatError):
-            for name, answer in _answers(node, probe.script("names", *_peers(node))).items():
-                seen[name].update(answer.dialled if answer else ())
-    return dict(seen)
+            if answer := _answers(node, probe.script("names", *_peers(node))).get(name):
+                seen.update(answer.dialled)
+    return seen
 
 
 def _flaw(address: IP, node: Node) -> str | None:
@@ -137,7 +147,7 @@ def _own_entries(text: str, hostname: str) -> Iterator[hosts_file.Entry]:
 def _best_address(subnets: Sequence[Network], listed: Sequence[IP], node: Node) -> IP | None:
     own = [each.ip for link in interfaces_of(node.facts) for each in link.addresses if not _flaw(each.ip, node)]
     inside = [address for address in own if not subnets or any(address in subnet for subnet in subnets)]
-    seen = node.fleet.once(_seen_by_peers).get(_own_names(node)[0], set())
+    seen = _seen_by_peers(_own_names(node)[0], node.fleet)
     for choice in (listed[:1], seen.intersection(own), inside, {ssh_address(node.facts)}.intersection(inside)):
         if len(choice) == 1:
             return next(iter(choice))
