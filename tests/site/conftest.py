@@ -22,6 +22,11 @@ class Workbench:
         self.write({"inventory/hosts": INVENTORY, "playbooks/site.yml": PLAYBOOK, "roles/node.yml": role} | dict(files))
         return load_site(Path("."), **options)
 
+    def load_only(self, files):
+        """With no role or playbook but those given."""
+        self.write({"inventory/hosts": INVENTORY} | files)
+        return load_site(Path("."))
+
     def specs(self, role="{}", files=(), **options):
         return self.load(role, files, **options).targets["cn01"].role.specs
 

@@ -77,7 +77,7 @@ FAULTS = [
     (YAML, "gpu:\n  host: {cn03: }", 2, "did you mean 'hosts'"),
     (YAML, "gpu:\n  hosts: [cn03]", 2, "must be a map"),
     (VARIABLES, "a=1", 1, "must be a map"),
-    (VARIABLES, "$ANSIBLE_VAULT;1.1;AES256\n00", 0, "ansible-vault"),
+    (ROLE, "$ANSIBLE_VAULT;1.1;AES256\n00", 0, "ansible-vault"),
     (VARIABLES, "a: " + "[" * 500, 1, "nested more than"),
     (VARIABLES, ALIAS_FLOOD, 4, "aliases expand"),
 ]
@@ -132,7 +132,7 @@ def test_a_directory_that_is_no_site(tmp_path):
         ("sysctl: {X: 1}", "vm.swappiness"),
         ("limits: {nofile: X}", "1024"),
         ("nccl: {conf: {NCCL_DEBUG: X}}", "WARN"),
-        ("nccl: {conf: {X: 1}}", "NCCL_DEBUG"),
+        ("nccl: {conf: {X: 1}}", "NCCL_IB_DISABLE"),
         ("slurm: {partitions: {X: {sharing: shared}}}", "gpu"),
         ("slurm: {default_mem_per_cpu_mb: X}", "4096"),
         ("files: {X: {content: a}}", "/etc/motd"),

@@ -15,6 +15,10 @@ def split_lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
+def words(text: str) -> list[str]:
+    return re.findall(f"[^{BLANKS}]+", text)
+
+
 def append_line(text: str, line: str) -> str:
     return f"{text}\n{line}\n" if text and not text.endswith("\n") else f"{text}{line}\n"
 

@@ -17,9 +17,10 @@ from pydantic import (
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
 from nodeproof.probe import Probe
+from nodeproof.resources.inserted import refuse_option, refuse_shell_syntax
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Command, Reboot, Remedy
-from nodeproof.resources.schema import Schema, one_of, scalar
+from nodeproof.resources.schema import Schema, one_of, refuse_split_at_comma, scalar, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 _REFUSED = re.compile(r"^.*(permission denied|not permitted|be root).*", re.IGNORECASE | re.MULTILINE)
@@ -28,19 +29,25 @@ _NOT_FOUND = 127
 
 
 def _argv(written: Any) -> tuple[str, ...]:
-    if not written or not scalar(written[0] if isinstance(written, list) else written):
+    if not written or not (start := scalar(written[0] if isinstance(written, list) else written)):
         raise ValueError("names no command")
+    if start[0] in "-+":
+        raise ValueError(f"must start with a program's name, not with {start[0]}")
     if not isinstance(written, list):
-        return ("sh", "-ec", scalar(written))
+        refuse_shell_syntax(written)
+        return ("sh", "-ec", without_nul(start))
     if not all(isinstance(word, str) for word in written):
         raise ValueError("expected a list of words")
-    return tuple(map(str, written))
+    refuse_split_at_comma(written)
+    for word in written:
+        refuse_option(word)
+    return tuple(without_nul(str(word)) for word in written)
 
 
 def _pattern(written: Any) -> str:
     try:
         return re.compile(scalar(written)).pattern
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"'{written}' is not a regular expression: {error}") from None
 
 

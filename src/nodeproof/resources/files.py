@@ -12,14 +12,15 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, mode
 
 from nodeproof import probe
 from nodeproof.facts import Facts, File, NoEvidence, sha256
+from nodeproof.resources.inserted import refuse_shell_syntax
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy
-from nodeproof.resources.schema import AbsolutePath, Schema, one_of, scalar
+from nodeproof.resources.schema import AbsolutePath, Schema, one_of, scalar, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 
 def _mode(written: Any) -> int:
-    if not (digits := re.fullmatch(r"(?:0o|0)?([0-7]{3,4})", scalar(written))):
+    if not (digits := re.fullmatch(r"(?:0o|0)?([0-7]{3,4})", scalar(written).lower())):
         raise ValueError(f"'{written}' is not an octal mode like 0644")
     return int(digits[1], 8)
 
@@ -33,7 +34,10 @@ def _account(name: str) -> str:
 def _validator(written: Any) -> tuple[str, ...]:
     if "%s" not in (command := scalar(written)):
         raise ValueError("must have %s where the new file's path goes")
-    return tuple(shlex.split(command))
+    refuse_shell_syntax(written)
+    if (argv := tuple(shlex.split(without_nul(command))))[0].startswith("-"):
+        raise ValueError("must start with a program's name")
+    return argv
 
 
 def _content(written: Any) -> str:

@@ -18,7 +18,7 @@ from nodeproof.formats.package_versions import PackageRange, rpm_order
 from nodeproof.resources.image import at_next_boot, is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Reboot, Remedy
-from nodeproof.resources.schema import Schema, scalars
+from nodeproof.resources.schema import Schema, one_line, refuse_split_at_comma, scalars
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
 from nodeproof.results import Status
 
@@ -46,8 +46,11 @@ nodeproof_add() {{ GRUB_CMDLINE_LINUX_DEFAULT="${{GRUB_CMDLINE_LINUX_DEFAULT-}} 
 
 
 def _arguments(written: Any) -> tuple[str, ...]:
-    words = tuple(dict.fromkeys(word for item in scalars(written) for word in item.split()))
+    refuse_split_at_comma(written)
+    words = tuple(dict.fromkeys(word for item in scalars(written) for word in one_line(item).split()))
     for word in words:
+        if word.endswith(","):
+            raise ValueError(f"'{word}' ends in a comma; separate boot arguments with spaces, or write a list")
         if not re.fullmatch(r"\w[\w.-]*(=[\w.,:/@+=-]+)?", word, re.ASCII):
             raise ValueError(f"'{word}' is not a boot argument like iommu=pt; quotes and shell syntax are refused")
         if key_of(word) in _NEEDED_TO_BOOT:

@@ -42,8 +42,9 @@ def _by_canonical_name(written: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parameter_value(value: str) -> str:
-    if not value or re.search(r'["\\]', value):
-        raise ValueError('must not be empty, or hold " or \\')
+    # Where modprobe.d has `install NAME ... $CMDLINE_OPTS`, a shell reads the parameters.
+    if not value or re.search(r'["\\$`]', value):
+        raise ValueError('must not be empty, or hold ", \\, $ or `')
     return value
 
 
@@ -175,7 +176,7 @@ def _without(directive: Directive) -> Edit:
 
 
 def _assignment(name: str, value: str) -> str:
-    return f'{name}="{value}"' if re.search(r"\s", value) else f"{name}={value}"
+    return f'{name}="{value}"' if re.search(r"[^\w@%+=:,./-]", value) else f"{name}={value}"
 
 
 def judge_loaded(name: str, node: Node) -> Verdict:

@@ -43,22 +43,33 @@ def _room(written: Any) -> Room:
 
 def _options(written: Any) -> tuple[str, ...]:
     options = tuple(one_line(word).strip() for item in scalars(written) for word in item.split(",") if word.strip())
+    one_line(",".join(options))
     for option in options:
+        if not option[0].isalnum() and option[0] != "_":
+            raise ValueError(f"'{option}' is not a mount option, such as noatime")
         if option in ("bind", "rbind", "loop", "remount", "noauto") or re.search(r"\s|^size=.*%", option):
             raise ValueError(f"'{option}' cannot be compared with what the kernel shows; leave it out")
     return options
 
 
-def _field(text: str) -> str:
-    if not text or text[0] in "-#":
-        raise ValueError("must not be empty, or start with - or #")
+def _source(text: str) -> str:
+    # To mount.fuse, NAME#... is a program to run.
+    if not text.strip() or text[0] == "-" or re.match(r"[^/:=]*#", text):
+        raise ValueError("must not be empty, or start with -, # or NAME#")
     return text
 
 
+def _type(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+,-]*", text, re.ASCII):
+        raise ValueError(f"'{text}' is not a file system's type, such as nfs")
+    name, dot, subtype = text.partition(".")
+    return name.lower() + dot + subtype
+
+
 class MountSpec(Schema):
-    source: Annotated[Line, AfterValidator(_field)] | None = None
+    source: Annotated[Line, AfterValidator(_source)] | None = None
     """A device, `UUID=...`, `LABEL=...` or `server:/export`. With this and `type`, apply can add it to fstab."""
-    type: Annotated[Line, AfterValidator(_field)] | None = None
+    type: Annotated[Line, AfterValidator(_type)] | None = None
     """`nfs` also matches nfs4."""
     options: Annotated[tuple[str, ...], PlainValidator(_options)] = ()
     """Those that it must have, spelled as in /proc/mounts; it may have more. `_netdev` and its kin are looked for in
@@ -232,7 +243,7 @@ class _Point:
 
 
 def _short_form(written: Any) -> Any:
-    if isinstance(written, str) and written not in ("mounted", "present"):
+    if isinstance(written, str) and written.lower() not in ("mounted", "present"):
         raise ValueError(f"expected `mounted` or a map, not '{written}'")
     return {} if isinstance(written, str) else written
 

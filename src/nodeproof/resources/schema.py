@@ -3,13 +3,30 @@
 import ipaddress
 import posixpath
 import re
-from typing import Annotated, Any
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Annotated, Any, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from nodeproof.errors import did_you_mean
+from nodeproof.formats import lookalikes
 from nodeproof.formats.intervals import Intervals, Network, parse_ports
 from nodeproof.formats.versions import VersionRange
+
+MAX_LINE = 2000
+"""Programs that read into a fixed buffer take the rest of a longer line for a new one."""
+_MIB_IN = {"m": 1, "g": 1 << 10, "t": 1 << 20}
 
 
 class BadKey(ValueError):
@@ -18,6 +35,18 @@ class BadKey(ValueError):
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(cause)
         self.key = key
+
+
+def with_distinct_keys(written: Any, validate: Callable[[Any], Any]) -> Any:
+    """Of `/etc/motd` and `/etc//motd`, the second would replace the first."""
+    value = validate(written)
+    if isinstance(written, dict) and isinstance(value, dict) and len(value) < len(written):
+        spellings: dict[Any, str] = {}
+        for key, item in written.items():
+            for meant in validate({key: item}):
+                if spellings.setdefault(meant, key) is not key:
+                    raise BadKey(key, f"{meant} is given twice, as '{spellings[meant]}' and '{key}'")
+    return value
 
 
 class Schema(BaseModel):
@@ -31,6 +60,16 @@ class Schema(BaseModel):
             if key not in known:
                 raise BadKey(key, f"unknown key '{key}'{did_you_mean(key, known)}")
         return data
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_two_readings(cls, written: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        if get_origin(cls.model_fields[str(info.field_name)].annotation) is dict:
+            return with_distinct_keys(written, validate)
+        value = validate(written)
+        if type(value) is int and isinstance(written, str) and re.fullmatch(r"[0-9]{1,3}\.000", written):
+            raise ValueError(f"'{written}' could be {value} or {value}000; write it that way")
+        return value
 
 
 def scalar(value: Any) -> str:
@@ -48,7 +87,7 @@ def one_of(*choices: str, **aliases: str) -> BeforeValidator:
     def convert(value: Any) -> str:
         spelled = scalar(value).lower()
         by_spelling = {choice.replace("_", "-"): choice for choice in choices} | aliases
-        if choice := by_spelling.get(spelled.replace("_", "-")):
+        if choice := by_spelling.get(re.sub("[_ ]", "-", spelled)):
             return choice
         raise ValueError(f"'{value}' is not allowed{did_you_mean(spelled, choices)}")
 
@@ -62,29 +101,81 @@ def _listed(value: Any) -> list[Any]:
 one_or_many = BeforeValidator(_listed)
 
 
-def one_line(text: str) -> str:
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]", text):
+def _unbroken(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]", text):
         raise ValueError("must be a single line with no control characters")
+    if unseen := re.search(f"[{lookalikes.UNSEEN}]", text):
+        raise ValueError(f"this value is not what it looks like{lookalikes.hint(unseen[0])}")
     return text
+
+
+def one_line(text: str) -> str:
+    if len(text) > MAX_LINE:
+        raise ValueError(f"must be at most {MAX_LINE} characters long")
+    return _unbroken(text)
+
+
+def filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def refuse_split_at_comma(items: Any) -> None:
+    """YAML reads `[isolcpus=2,3]` as two items."""
+    items = items if isinstance(items, list) else []
+    is_spaced = not all(getattr(item, "glued", False) for item in items[1:])
+    for before, item in pairwise(items):
+        if getattr(item, "glued", False) and (is_spaced or "=" in before):
+            raise ValueError(f"inside [...], '{before},{item}' is two items; put quotes round it, or a space in it")
 
 
 def _absolute_path(text: str) -> str:
     if not one_line(text).startswith("/") or text.endswith("/") or ".." in text.split("/"):
         raise ValueError(f"'{text}' must be an absolute path with no '..' and no / at the end")
+    if re.search(r",\s*/", text):
+        raise ValueError(f"'{text}' is several paths; where several are allowed, write them as a list")
     return "/" + posixpath.normpath(text).lstrip("/")
 
 
 def _ports(value: Any) -> Intervals:
-    if not (ports := parse_ports(",".join(scalars(value)))):
+    if not (ports := port_list(value)):
         raise ValueError("names no port")
     return ports
+
+
+def port_list(value: Any) -> Intervals:
+    text = ",".join(scalars(value))
+    if grouped := re.search(r"\b[0-9]{1,2},0[0-9]{2}\b", text):
+        raise ValueError(f"'{grouped[0]}' would be two ports; write a port without a comma")
+    return parse_ports(text)
+
+
+def port_range(value: Any) -> tuple[int, int]:
+    """Where only a range can be meant, two numbers are its ends."""
+    text = " ".join(scalars(value))
+    ends = re.fullmatch(r"([0-9]{1,9})\s*[-:,\s]\s*([0-9]{1,9})", _unbroken(text))
+    if not ends or not 0 < int(ends[1]) <= int(ends[2]) <= 65535:
+        raise ValueError(f"'{text}' is not a port range; write the low and high port, like 2048 65000")
+    return int(ends[1]), int(ends[2])
+
+
+def _mebibytes(value: Any) -> Any:
+    size = re.fullmatch(r"([0-9]{1,9}) ?([mgt])(?:i?b)?", value.lower()) if isinstance(value, str) else None
+    return int(size[1]) * _MIB_IN[size[2]] if size else value
 
 
 def _networks(value: Any) -> tuple[Network, ...]:
     networks = []
     for text in (word for item in scalars(value) for word in item.replace(",", " ").split()):
         try:
-            network = ipaddress.ip_network(text, strict=False)
+            network = ipaddress.ip_network(text.replace("%", " "), strict=False)  # a zone may hold any text
         except ValueError:
             raise ValueError(f"'{text}' is not an address or a network like 10.10.0.0/16") from None
         if network.network_address != ipaddress.ip_interface(text).ip:
@@ -100,6 +191,8 @@ def _version_range(value: Any) -> VersionRange:
 
 
 Line = Annotated[str, AfterValidator(one_line)]
+FilledLine = Annotated[Line, AfterValidator(filled)]
+Mebibytes = Annotated[int, Field(ge=1), BeforeValidator(_mebibytes)]
 AbsolutePath = Annotated[str, AfterValidator(_absolute_path)]
 Count = Annotated[int, Field(ge=0)]
 Ports = Annotated[Intervals, PlainValidator(_ports)]

@@ -15,10 +15,11 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.probe import Probe
 from nodeproof.resources.image import at_next_boot
+from nodeproof.resources.inserted import refuse_added_lines
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.packages import will_install
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy
-from nodeproof.resources.schema import AbsolutePath, BadKey, Schema, one_of, one_or_many
+from nodeproof.resources.schema import AbsolutePath, BadKey, Schema, one_of, one_or_many, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 _SYSTEMD = "/run/systemd/system"
@@ -39,9 +40,12 @@ def _drop_in_name(name: str) -> str:
 
 
 def _drop_in_text(text: str) -> str:
-    if not re.match(r"(\s*[#;].*\n)*\s*\[\w[\w-]*\]\s*\n", text):
+    if not re.match(r"(\s*[#;].*\n)*\s*\[\w[\w-]*\]\s*\n", without_nul(text)):
         raise ValueError("must start with a section such as [Service], on a line of its own, or systemd ignores it")
     return text if text.endswith("\n") else f"{text}\n"
+
+
+_DropInText = Annotated[str, BeforeValidator(refuse_added_lines), AfterValidator(_drop_in_text)]
 
 
 class ServiceSpec(Schema):
@@ -49,7 +53,7 @@ class ServiceSpec(Schema):
     """`running`, `stopped`, or `masked`, which also keeps anything from starting it."""
     enabled: bool | None = None
     """Whether it starts at boot. `running` does not imply this."""
-    drop_ins: dict[Annotated[str, AfterValidator(_drop_in_name)], Annotated[str, AfterValidator(_drop_in_text)]] = {}
+    drop_ins: dict[Annotated[str, AfterValidator(_drop_in_name)], _DropInText] = {}
     """Texts by file name, for /etc/systemd/system/UNIT.d. Other files there are left alone."""
     watch: Annotated[tuple[AbsolutePath, ...], one_or_many] = ()
     """Files and directories. If it runs, it must have started since they last changed."""

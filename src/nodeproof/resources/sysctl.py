@@ -12,13 +12,13 @@ from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, sysctl_conf
 from nodeproof.formats.intervals import parse_ports
-from nodeproof.formats.lines import comment_out
+from nodeproof.formats.lines import comment_out, words
 from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, Assignment
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import Outlook, outlook_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy, SetValue
-from nodeproof.resources.schema import BadKey, one_line, scalars
+from nodeproof.resources.schema import BadKey, one_line, port_list, port_range, scalars
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
 
 PORT_RANGE = "net.ipv4.ip_local_port_range"
@@ -27,20 +27,12 @@ _UNPRIVILEGED_START = "net.ipv4.ip_unprivileged_port_start"
 _FLAGS = {"true": "1", "yes": "1", "on": "1", "false": "0", "no": "0", "off": "0"}
 
 
-def _port_range(words: list[str]) -> str:
-    ends = re.fullmatch(r"([0-9]+)\s*[-:,\s]\s*([0-9]+)", " ".join(words))
-    if not ends or not 0 < int(ends[1]) <= int(ends[2]) <= 65535:
-        raise ValueError(f"'{' '.join(words)}' is not a port range; write the low and high port, like 2048 65000")
-    return f"{int(ends[1])} {int(ends[2])}"
-
-
 def _value(key: str, written: Any) -> str:
-    words = [one_line(word) for word in scalars(written)]
     if key == PORT_RANGE:
-        return _port_range(words)
+        return "{} {}".format(*port_range(written))
     if key == RESERVED_PORTS:
-        return str(parse_ports(",".join(words)))
-    value = " ".join(words).replace("\t", " ")
+        return str(port_list(written))
+    value = one_line(" ".join(scalars(written))).replace("\t", " ")
     return _FLAGS.get(value.lower(), value) if getattr(written, "plain", False) else value
 
 
@@ -77,7 +69,7 @@ def _same(key: str, one: str, other: str) -> bool:
             return parse_ports(one, lowest=0) == parse_ports(other, lowest=0)
         except FormatError:
             return False
-    return list(map(_number, one.split())) == list(map(_number, other.split()))
+    return list(map(_number, words(one))) == list(map(_number, words(other)))
 
 
 def _miscounted(running: str, wanted: str) -> bool:
@@ -180,7 +172,8 @@ def _judge(key: str, wanted: str, running: str | None, saved: _Saved, outlook: O
     now = passed(shown)
     if not _same(key, running, wanted):
         change = Remedy((SetValue(proc_path(key), running, wanted),), _effect(key, running, wanted))
-        now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{wanted}'", change)
+        quoted = wanted.replace("'", "'\\''")
+        now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{quoted}'", change)
     at_boot, at_reload = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
     return worst(now, outlook.temper(at_boot), at_reload)
 

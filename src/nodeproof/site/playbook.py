@@ -10,22 +10,28 @@ from pydantic import AfterValidator, PlainValidator
 
 from nodeproof.errors import InputError, Where
 from nodeproof.resources.schema import Schema, one_of, one_or_many, scalar
+from nodeproof.site import ansible_forms
+from nodeproof.site.slips import refuse_pasted
 from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
 from nodeproof.site.validation import convert
 
 LIVE_TESTS = ("ports", "rdma", "collective")
+_AMOUNT = r"[0-9]{1,7}(?:\.[0-9]+)?"
+_UNITS = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?"
 
 
 def _batch_size(text: str) -> str:
-    if not re.fullmatch(r"[1-9][0-9]*|([1-9][0-9]?|100)%", text):
+    if not re.fullmatch(r"[1-9][0-9]{0,8}|([1-9][0-9]?|100) ?%", text):
         raise ValueError(f"'{text}' is not a number of nodes or a share like 25%")
-    return text
+    return text.replace(" ", "")
 
 
 def _duration(written: Any) -> float:
-    if not (found := re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?)\s*([smhd]?)", scalar(written).lower())):
+    text = scalar(written).lower()
+    if not re.fullmatch(rf"{_AMOUNT}|({_AMOUNT}\s*({_UNITS})\s*)+", text):
         raise ValueError(f"'{written}' is not a time like 90s, 30m or 12h")
-    return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2], 1)
+    parts = re.findall(rf"({_AMOUNT})\s*([smhd]?)", text)
+    return sum(float(amount) * {"m": 60, "h": 3600, "d": 86400}.get(unit, 1) for amount, unit in parts)
 
 
 def _percentage(written: Any) -> float:
@@ -44,6 +50,8 @@ class _PlaySchema(Schema):
     roles: Any
     vars: Any = None
     become: bool | None = None
+    gather_facts: bool | None = None
+    """Ansible's. It changes nothing."""
     serial: Annotated[tuple[Share, ...], one_or_many] = ()
     verify: Annotated[tuple[Annotated[str, one_of(*LIVE_TESTS)], ...], one_or_many] = ()
     max_fail_percentage: Annotated[float, PlainValidator(_percentage)] | None = None
@@ -106,6 +114,8 @@ def load_playbook(path: Path) -> list[Play]:
     plays: list[Play] = []
     for item in tree:
         body = as_map(item, "a play", tree.where)
+        ansible_forms.refuse_tasks_in_play(body)
+        refuse_pasted(body.find("hosts"))
         play: _PlaySchema = convert(_PlaySchema, body, "", body.where)
         hosts, roles = as_names(body.find("hosts"), "hosts"), as_names(body.find("roles"), "roles")
         if not hosts:

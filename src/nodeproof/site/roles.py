@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
+from nodeproof.formats import lookalikes
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Role
 from nodeproof.secrecy import Secrets
+from nodeproof.site import ansible_forms
 from nodeproof.site.secret_sources import differing
 from nodeproof.site.sharing import SharedWork
+from nodeproof.site.slips import refuse_mistyped
 from nodeproof.site.source import (
     Map,
     Seq,
@@ -66,7 +69,9 @@ class RoleLibrary:
     def _load(self, name: Text) -> RoleFile:
         paths = [path for suffix in (".yml", ".yaml") if (path := self._directory / f"{name}{suffix}").is_file()]
         if not paths:
-            hint = did_you_mean(name, self.names())
+            ansible_forms.refuse_role_folder(self._directory / name, name)
+            hint = lookalikes.hint(name) or did_you_mean(name, self.names())
+            hint = "; write several as a list, [one, other]" if re.search(r"[,\s]", name, re.ASCII) else hint
             raise InputError(f"there is no role '{name}' in {display(self._directory)}{hint}", name.where)
         if len(paths) > 1:
             raise InputError(f"both {paths[0].name} and {paths[1].name} exist; keep one", name.where)
@@ -74,8 +79,7 @@ class RoleLibrary:
         tree = load_yaml(paths[0])
         if tree is None:  # as a failed copy leaves it; its hosts would pass with nothing checked
             raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
-        if isinstance(tree, Seq):
-            raise InputError(f"a role is a map with keys such as {', '.join(KINDS)}, not a list of tasks", tree.where)
+        ansible_forms.refuse_tasks_as_role(tree)
         document = as_map(tree, "a role", where)
         known = ("extends", "vars", "secrets", "take_over", *_GLOB_KEYS, *KINDS)
         for key in document:
@@ -165,7 +169,7 @@ def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:
     merged: Tree = map_at(Where(""))
     for role in (role for role in lineage if key in role.body):
         body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
-        _refuse_mistyped(body)
+        refuse_mistyped(body)
         merged = merge(merged, _without_null_items(body), _accumulates)
     assert isinstance(merged, Map)
     return merged
@@ -207,12 +211,16 @@ class _Templates:
 def _globs(tree: Tree, key: str) -> tuple[str, ...]:
     globs = as_names(tree, key)
     for glob in globs:
-        if re.search(rf"[,\s]({'|'.join(KINDS)})\b", glob):
-            raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", glob.where)
+        refuse_several_globs(glob, key, glob.where)
         if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
             require_check_glob(glob, key, glob.where)
             _require_subject(glob, key)
     return tuple(map(str, globs))
+
+
+def refuse_several_globs(glob: str, key: str, where: Where | None) -> None:
+    if re.search(rf"[,;\s]({'|'.join(KINDS)})\b", glob):
+        raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", where)
 
 
 def _require_subject(glob: Text, key: str) -> None:
@@ -222,29 +230,6 @@ def _require_subject(glob: Text, key: str) -> None:
     start, wildcard, *_ = *re.split(r"([*?\[])", rest.partition(".")[0]), ""
     if rest and known and not any(each.startswith(start) if wildcard else each == start for each in known):
         raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)
-
-
-def _follows_on_its_line(key: Text, tree: Map) -> bool:
-    return next(other for other in tree if other.where == key.where) is not key
-
-
-def _refuse_mistyped(tree: Tree) -> None:
-    if isinstance(tree, Map):
-        for key, value in tree.items():
-            if isinstance(value, Text) and value.blank:
-                hint = 'write null to remove it, "" for empty text or {} for an empty map'
-                if _follows_on_its_line(key, tree):
-                    hint = "inside {...}, put quotes round a value that holds a comma"
-                raise InputError(f"'{key}' has no value; {hint}", value.where)
-            _refuse_mistyped(key)
-            _refuse_mistyped(value)
-    elif isinstance(tree, Seq):
-        for item in tree:
-            if isinstance(item, Text) and item.blank:
-                raise InputError("this has no value, and is an item of a list; write null to leave it out", item.where)
-            _refuse_mistyped(item)
-    elif tree is not None and tree.plain and tree.startswith(tuple("\u201c\u201d\u2018\u2019\u201e")):
-        raise InputError(f"{tree} has typographic quotes; use straight ones", tree.where)
 
 
 def _accumulates(path: tuple[str, ...]) -> bool:

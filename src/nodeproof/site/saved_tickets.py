@@ -7,12 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from nodeproof.errors import Where, did_you_mean
+from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats import FormatError, hostlist
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.schema import BadKey, Line, Schema, one_or_many, scalars
 from nodeproof.resources.ticket import KEY, Inquiry
-from nodeproof.site.source import Map, Tree, display, load_yaml
+from nodeproof.site.roles import refuse_several_globs
+from nodeproof.site.slips import refuse_pasted
+from nodeproof.site.source import Map, Tree, display, load_yaml, refuse_misnamed
 from nodeproof.site.validation import convert
 
 FOLDER = "tickets"
@@ -38,6 +40,7 @@ def specs_of(fragment: Any) -> dict[str, Any]:
 
 def _glob(text: Any) -> str:
     (glob,) = scalars(text)
+    refuse_several_globs(glob, "checks", getattr(text, "where", None))
     require_check_glob(glob, "checks", getattr(text, "where", None))
     return glob
 
@@ -69,6 +72,7 @@ class SavedTicket(Schema):
 
 
 def inquiries_in(tree: Tree, where: Where, prefix: str = "") -> list[Inquiry]:
+    refuse_pasted(tree)
     causes: Mapping[str, SavedCause] = convert(SavedTicket, tree, "", where).causes
     return [
         Inquiry(prefix + name, cause.hosts, cause.beside, tuple(cause.checks), cause.needs, cause.job_env)
@@ -79,7 +83,11 @@ def inquiries_in(tree: Tree, where: Where, prefix: str = "") -> list[Inquiry]:
 def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: str) -> list[Inquiry]:
     """One whose hosts are all gone is reported on `first_host`."""
     inquiries = []
-    for path in sorted((directory / FOLDER).glob("[!.]*.yml")):
+    paths = sorted((directory / FOLDER).glob("[!.]*"))
+    refuse_misnamed(paths)
+    for path in (path for path in paths if path.suffix in (".yml", ".yaml")):
+        if path.suffix == ".yaml" and path.with_suffix(".yml") in paths:
+            raise InputError(f"both {display(path)} and {path.stem}.yml exist; keep one")
         for inquiry in inquiries_in(load_yaml(path), Where(display(path)), f"{path.stem}."):
             if any(host in inventory for host in inquiry.hosts):
                 inquiries.append(inquiry)

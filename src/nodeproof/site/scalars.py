@@ -1,13 +1,15 @@
 """Between source trees and the values that Jinja computes with. A scalar that only passes through keeps its text."""
 
+import operator
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn
 
 import jinja2
 
-from nodeproof.errors import Where
-from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
+from nodeproof.errors import InputError, Where
+from nodeproof.site.allowance import spend
+from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, map_at, seq_at
 
 FROM_INI = "ini"
 """The tag of a value from an INI inventory."""
@@ -29,8 +31,30 @@ class Whole(Written, int):
     pass
 
 
+def _unless_ambiguous(compare: Callable[[Any, Any], bool]) -> Callable[["Real", Any], bool]:
+    def compared(self: "Real", other: Any) -> bool:
+        if not isinstance(other, float):
+            return compare(float(self), other)
+        answer = compare(float(self), float(other))
+        ours, theirs = (re.fullmatch(r"([1-9][0-9]*)\.([0-9]+)", str(each)) for each in (self, other))
+        if ours and theirs and ours[1] == theirs[1] and compare(int(ours[2]), int(theirs[2])) != answer:
+            raise ValueError(
+                f"{self} and {other} compare one way as numbers and the other as versions; "
+                f"write `is version('{other}', '>=')` or the like, or `| float`"
+            )
+        return answer
+
+    return compared
+
+
 class Real(Written, float):
-    pass
+    __lt__ = _unless_ambiguous(operator.lt)
+    __le__ = _unless_ambiguous(operator.le)
+    __gt__ = _unless_ambiguous(operator.gt)
+    __ge__ = _unless_ambiguous(operator.ge)
+    __eq__ = _unless_ambiguous(operator.eq)
+    __ne__ = _unless_ambiguous(operator.ne)
+    __hash__ = float.__hash__
 
 
 class Flag(Written, int):
@@ -44,6 +68,25 @@ class Word(Written, str):
         return _FLAGS[self.lower()]
 
     __repr__ = str.__repr__
+
+
+class Unusable:
+    """A value that could not be worked out. Unlike an undefined one, it does not give way to `default`."""
+
+    def __init__(self, error: InputError) -> None:
+        self._error = error
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(self._error.cause, self._error.where)
+
+    __str__ = __repr__ = __format__ = __bool__ = __len__ = __iter__ = __contains__ = __getitem__ = __call__ = refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __int__ = __float__ = __index__ = refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = __rmod__ = __pow__ = __rpow__ = refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __neg__ = __pos__ = refuse
+
+
+def refuse_as_json(value: Any) -> NoReturn:
+    raise TypeError(f"{value!s} cannot be written as JSON")  # an undefined or unusable one raises its own error
 
 
 def as_flag(text: str) -> bool | None:
@@ -73,7 +116,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Text):
         value = typed(value)
     if isinstance(value, Mapping):
-        return {str(key): to_json(item) for key, item in value.items()}
+        return {str(key): to_json(item) for key, item in value.items() if getattr(key, "tag", "") != ENCRYPTED_FILE}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, Word):
@@ -90,12 +133,13 @@ def to_json(value: Any) -> Any:
 
 
 def to_tree(value: Any, where: Where) -> Tree:
+    spend()
     if isinstance(value, jinja2.Undefined):
         return Text(str(value), where)  # raises, naming the variable, except for an `if` with no `else`
     if value is None or isinstance(value, Text | Map | Seq):
         return value
     if isinstance(value, Written):
-        return value.source
+        return value.source if value.source.where.file else Text(value.source, where, plain=True)
     if isinstance(value, str | int | float):
         return Text(str(value), where, plain=not isinstance(value, str))
     if isinstance(value, Mapping):

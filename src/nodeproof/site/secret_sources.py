@@ -8,7 +8,8 @@ from pathlib import Path
 from nodeproof.agent.text import to_text
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.secrecy import SHORTEST, Secrets
-from nodeproof.site.source import Map, Seq, Text, Tree
+from nodeproof.site.slips import refuse_pasted
+from nodeproof.site.source import MAX_FILE_BYTES, Map, Seq, Text, Tree
 
 DECOY = "12345678"
 """Stands for every secret in `lint`, and in the second rendering that shows what a secret has gone into."""
@@ -24,6 +25,9 @@ def _source(name: Text, declared: Tree) -> tuple[Text, Text]:
         raise InputError(f"unknown key '{source}'{did_you_mean(source, _SOURCES)}", source.where)
     if not isinstance(argument, Text) or not argument.strip():
         raise InputError(f"{source}: expected a single value", source.where)
+    if argument.tag == "!vault":
+        raise InputError("this is encrypted with ansible-vault; let a `command` decrypt it", argument.where)
+    refuse_pasted(argument)
     return source, argument
 
 
@@ -43,7 +47,13 @@ class SecretSources:
                 raise ValueError(f"the environment has no {argument}")
             return os.environ[argument]
         if source == "file":
-            return to_text((self._directory / os.path.expanduser(argument)).read_bytes())
+            with (self._directory / os.path.expanduser(argument)).open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+            if len(data) > MAX_FILE_BYTES:
+                raise ValueError(f"{argument} is larger than {MAX_FILE_BYTES >> 20} MiB")
+            if data.startswith(b"$ANSIBLE_VAULT"):
+                raise ValueError(f"{argument} is encrypted; write `command: ansible-vault view {argument}`")
+            return to_text(data)
         # Its errors go to the terminal, and it may prompt there.
         command = shlex.split(argument)
         done = subprocess.run(command, stdout=subprocess.PIPE, cwd=self._directory, timeout=_COMMAND_SECONDS)

@@ -7,14 +7,15 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nodeproof.errors import Where
 from nodeproof.report_formats import FORMATS
-from nodeproof.resources.schema import Line, Schema, one_of, one_or_many
+from nodeproof.resources.schema import FilledLine, Line, Schema, one_of, one_or_many
 from nodeproof.site.playbook import Duration, Share
-from nodeproof.site.source import as_map, load_site_file
+from nodeproof.site.slips import refuse_pasted
+from nodeproof.site.source import as_map, is_empty, load_site_file, map_at
 from nodeproof.site.validation import convert
 
 
 def _address(text: str) -> str:
-    if "@" not in text.strip("@") or any(character in text for character in " ,<>"):
+    if "@" not in text.strip("@") or any(character in text for character in " \t,;<>"):
         raise ValueError(f"'{text}' is not one address like admin@site.example")
     return text
 
@@ -25,7 +26,7 @@ _Address = Annotated[Line, AfterValidator(_address)]
 class Mail(Schema):
     to: Annotated[tuple[_Address, ...], one_or_many, Field(min_length=1)]
     sender: _Address | None = Field(None, alias="from")
-    server: Line = "localhost"
+    server: FilledLine = "localhost"
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """Left out, 25, 587 or 465, by `security`."""
     security: Annotated[str, one_of("none", "starttls", "tls")] = "none"
@@ -65,7 +66,7 @@ class Notify(Schema):
 
 
 class Nightly(Schema):
-    reports: dict[Annotated[str, one_of(*FORMATS)], Line] = {}
+    reports: dict[Annotated[str, one_of(*FORMATS)], FilledLine] = {}
     """A path for each format. With none, `report.html` in the state directory."""
     live_budget: Duration = 1800
     live_group: Annotated[int, Field(ge=2)] = 32
@@ -83,5 +84,8 @@ class Settings(Schema):
 
 def load_settings(directory: Path) -> Settings:
     body = as_map(load_site_file(directory, "nodeproof"), "the settings", Where("nodeproof.yml"))
-    settings: Settings = convert(Settings, body, "", body.where)
+    refuse_pasted(body)
+    # A heading may have all of its lines commented out.
+    given = {key: value for key, value in body.items() if key not in ("nightly", "notify") or not is_empty(value)}
+    settings: Settings = convert(Settings, map_at(body.where, given), "", body.where)
     return settings

@@ -5,21 +5,28 @@ Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays tex
 
 import codecs
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import yaml
 
 from nodeproof.errors import InputError, Where
+from nodeproof.formats import lookalikes
 
 MAX_FILE_BYTES = 32 << 20
 MAX_DEPTH = 64
+MAX_WRITTEN_VALUES = 1_000_000
 MAX_VALUES = 2_000_000
-_SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null")
+"""With aliases expanded. A long text counts as one value for each 64 characters."""
+ENCRYPTED_FILE = "encrypted file"
+"""The tag of the one key, the file's name, that stands for all the variables of an encrypted file."""
+_SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!binary")
+_PASTED_KEY = re.compile(f"^[{lookalikes.QUOTES}]|[{lookalikes.UNSEEN}]")
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -28,6 +35,10 @@ class Text(str):
     plain: bool
     """Written without quotes, so it may stand for a number or a flag."""
     tag: str
+    inserted: tuple[Any, ...] = ()
+    """What a template has put into it, other than plain words."""
+    glued = False
+    """In `[a,b]`, it follows a comma with no space, so the two may have been meant as one."""
 
     def __new__(cls, text: str, where: Where, plain: bool = False, tag: str = "") -> Self:
         self = super().__new__(cls, text)
@@ -74,7 +85,8 @@ def seq_at(where: Where, items: "list[Tree] | None" = None) -> Seq:
 def fingerprint(tree: Tree) -> Hashable:
     """Equal for trees that mean the same, wherever they were written. The tree must not change afterwards."""
     if tree is None or isinstance(tree, Text):
-        return None if tree is None else (tree.plain, tree.tag, str(tree))  # `on` and "on" can mean different things
+        # `on` and "on" can mean different things.
+        return None if tree is None else (tree.plain, tree.tag, tree.glued, tree.inserted, str(tree))
     if not tree.digest:
         parts = [part for pair in tree.items() for part in pair] if isinstance(tree, Map) else tree
         tree.digest = hashlib.sha256(ascii((type(tree), *map(fingerprint, parts))).encode()).digest()
@@ -90,7 +102,20 @@ def as_map(tree: Tree, what: str, where: Where) -> Map:
         return tree
     if tree is None or is_empty(tree):
         return map_at(where)
-    raise InputError(f"{what} must be a map of `key: value` lines", tree.where)
+    raise InputError(f"{what} must be a map of `key: value` lines{not_a_map(tree)}", tree.where)
+
+
+def not_a_map(tree: Tree) -> str:
+    """The end of a message: why YAML did not take this for a map, if that can be told."""
+    if isinstance(tree, Seq):
+        return "; take away the `-` or the [ ]" if tree and all(isinstance(item, Map) for item in tree) else ""
+    if not isinstance(tree, Text):
+        return ""
+    if pasted := lookalikes.hint(tree):
+        return pasted
+    if re.match(r"[\w./-]+ *=", tree):
+        return "; YAML takes `: `, not ="
+    return "; put a space after the colon" if re.match(r"[\w./-]+:\S", tree) else ""
 
 
 def as_names(tree: Tree, what: str) -> list[Text]:
@@ -140,10 +165,15 @@ def read_text(path: Path) -> str:
 
 
 def load_yaml(path: Path) -> Tree:
-    text = read_text(path)
-    if text.startswith("$ANSIBLE_VAULT"):
-        raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", Where(display(path)))
-    return parse_yaml(text, display(path))
+    text, where = read_text(path), Where(display(path))
+    if not text.startswith("$ANSIBLE_VAULT"):
+        return parse_yaml(text, where.file)
+    if not {"group_vars", "host_vars"} & set(path.parts[:-1]):
+        raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", where)
+    # Not even the names in it can be read, so nobody can tell whether it overrides a default.
+    warning = "warning: %s is encrypted with ansible-vault, and is left out; what it sets is undefined or at a default"
+    logging.getLogger(__name__).warning(warning, where)
+    return map_at(where, {Text(where.file, where, tag=ENCRYPTED_FILE): None})
 
 
 def parse_yaml(text: str, name: str) -> Tree:
@@ -151,13 +181,20 @@ def parse_yaml(text: str, name: str) -> Tree:
         return _Builder(text, name).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may reach its own limit first
+            raise InputError(f"nested more than {MAX_DEPTH} deep", Where(name, line)) from None
         lines = text.split("\n")
         shown = lines[line - 1] if 0 < line <= len(lines) else ""
+        begun = error.context_mark.line + 1 if error.context_mark and "scanning" in str(error.context) else line
         hint = ""
         if "\t" in shown:
             hint = "; YAML takes spaces, not tabs"
         elif pasted := [number for number, text in enumerate(lines[:line], 1) if re.search(r"^ *\xa0|[:-]\xa0", text)]:
             hint = f"; line {pasted[-1]} has a no-break space where YAML needs a plain one"
+        elif any(quote in each for each in lines[begun - 1 : line] for quote in lookalikes.QUOTES):
+            hint = "; there are typographic quotes here, so use straight ones"
+        elif shown.startswith(("<<<<<<<", "=======", ">>>>>>>")) or re.search(r"^<{7} ", text, re.MULTILINE):
+            hint = "; the file has the marks of a merge conflict"
         elif shown.startswith("```"):
             hint = "; remove the Markdown fence"
         elif any(start in shown for start in (": >", ": *", ": {{", ": !=", "- *", "[*")):
@@ -172,7 +209,7 @@ def parse_yaml(text: str, name: str) -> Tree:
 
 def _refuse_unknown_tag(event: yaml.Event, where: Where) -> None:
     tag = (getattr(event, "tag", None) or "").replace("tag:yaml.org,2002:", "!!")
-    known = _SCALAR_TAGS if isinstance(event, yaml.ScalarEvent) else ("!!map", "!!seq")
+    known = _SCALAR_TAGS if isinstance(event, yaml.ScalarEvent) else ("!!map", "!!seq", "!!set", "!unsafe")
     if tag and tag not in known:
         raise InputError(f"'{tag}' reads as a YAML tag; put quotes round a value that starts with !", where)
 
@@ -183,8 +220,9 @@ class _Builder:
     def __init__(self, text: str, name: str) -> None:
         self._events = yaml.parse(text, Loader=_PARSER)
         self._name = name
-        self._anchors: dict[str, tuple[Tree, int]] = {}
-        self._values = 0
+        self._anchors: dict[str, tuple[Tree, int, int]] = {}
+        self._values = self._written = self._deepest = 0
+        self._unsafe = False
 
     def _where(self, event: yaml.Event) -> Where:
         return Where(self._name, event.start_mark.line + 1 if event.start_mark else 0)
@@ -198,39 +236,61 @@ class _Builder:
             raise InputError("a second YAML document starts here; remove the `---`", filled[1].where)
         return filled[0] if filled else None
 
-    def _tree(self, event: yaml.Event, depth: int) -> Tree:
-        where, before = self._where(event), self._values
-        tree: Tree
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise InputError(f"no anchor is called '{event.anchor}'; quote a value that starts with *", where)
-            tree, size = self._anchors[event.anchor]
-            self._values += size
-            if self._values > MAX_VALUES:
-                raise InputError(f"aliases expand to more than {MAX_VALUES:,} values", where)
-            return tree
+    def _alias(self, event: yaml.AliasEvent, depth: int) -> Tree:
+        if event.anchor not in self._anchors:
+            cause = f"no anchor is called '{event.anchor}'; quote a value that starts with *"
+            raise InputError(cause, self._where(event))
+        tree, size, height = self._anchors[event.anchor]
+        self._values += size
+        self._reach(depth + height, event)
+        if self._values > MAX_VALUES:
+            raise InputError(f"aliases expand to more than {MAX_VALUES:,} values", self._where(event))
+        return tree
+
+    def _reach(self, depth: int, event: yaml.Event) -> None:
+        self._deepest = max(self._deepest, depth)
+        self._written += 1
         if depth > MAX_DEPTH:
-            raise InputError(f"nested more than {MAX_DEPTH} deep", where)
-        self._values += 1
+            raise InputError(f"nested more than {MAX_DEPTH} deep", self._where(event))
+        if self._written > MAX_WRITTEN_VALUES:
+            raise InputError(f"has more than {MAX_WRITTEN_VALUES:,} values", self._where(event))
+
+    def _tree(self, event: yaml.Event, depth: int) -> Tree:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        where, before, deepest, unsafe = self._where(event), self._values, self._deepest, self._unsafe
+        self._values, self._deepest = before + 1, 0
+        self._reach(depth, event)
         _refuse_unknown_tag(event, where)
+        self._unsafe = unsafe or getattr(event, "tag", None) == "!unsafe"
+        tree: Tree
         if isinstance(event, yaml.ScalarEvent):
             tree = self._scalar(event, where)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            tree = seq_at(where)
-            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
-                tree.append(self._tree(item, depth + 1))
         else:
-            tree = self._map(where, depth)
+            tree = self._list(where, depth) if isinstance(event, yaml.SequenceStartEvent) else self._map(where, depth)
         if anchor := getattr(event, "anchor", None):
-            self._anchors[anchor] = (tree, self._values - before)
+            self._anchors[anchor] = (tree, self._values - before, self._deepest - depth)
+        self._deepest, self._unsafe = max(deepest, self._deepest), unsafe
         return tree
 
     def _scalar(self, event: yaml.ScalarEvent, where: Where) -> Tree:
-        tag = event.tag or ""
-        plain = not event.style and not tag.endswith((":str", "!vault", "!unsafe"))
-        if plain and event.value in ("~", "null", "Null", "NULL"):
+        tag = (event.tag or "").replace("tag:yaml.org,2002:", "!!")
+        plain = not event.style and tag not in ("!!str", "!vault", "!unsafe")
+        if tag == "!!null" or (plain and event.value in ("~", "null", "Null", "NULL")):
             return None
-        return Text(event.value, where, plain, tag)
+        self._values += len(event.value) // 64
+        return Text(event.value, where, plain, tag or ("!unsafe" if self._unsafe else ""))
+
+    def _list(self, where: Where, depth: int) -> Seq:
+        tree, after_comma = seq_at(where), None
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            tree.append(item := self._tree(event, depth + 1))
+            if isinstance(event, yaml.ScalarEvent) and isinstance(item, Text) and item.plain:
+                assert event.start_mark and event.end_mark
+                if after_comma == (event.start_mark.line, event.start_mark.column):
+                    item.glued = True
+                after_comma = (event.end_mark.line, event.end_mark.column + 1)
+        return tree
 
     def _map(self, where: Where, depth: int) -> Map:
         tree, inherited = map_at(where), map_at(where)
@@ -241,9 +301,12 @@ class _Builder:
                 raise InputError('put quotes round a value that starts with {{, like "{{ name }}"', key.where)
             if not isinstance(key, Text):
                 raise InputError("a key must be text", self._where(event))
+            if key.plain and _PASTED_KEY.search(key):  # a variable by such a name would just never be used
+                raise InputError(f"the key '{key}' is not what it looks like{lookalikes.hint(key)}", key.where)
             if key == "<<" and key.plain:
                 for source in value if isinstance(value, Seq) else [value]:
-                    inherited = map_at(where, as_map(source, "what `<<` merges", key.where) | inherited)
+                    for name, shared in as_map(source, "what `<<` merges", key.where).items():
+                        inherited.setdefault(name, shared)
             elif keys.setdefault(key, key) is not key:
                 raise InputError(f"'{key}' is given twice (first on line {keys[key].where.line})", key.where)
             else:
@@ -251,9 +314,18 @@ class _Builder:
         return map_at(where, inherited | tree) if inherited else tree
 
 
+def refuse_misnamed(paths: list[Path]) -> None:
+    """Among optional files, one that Windows has renamed would be passed over in silence."""
+    for path in paths:
+        if path.suffix not in (".yml", ".yaml") and re.search(r"\.ya?ml(\.txt)?$", path.name, re.IGNORECASE):
+            raise InputError("would not be read; its name must end in .yml", Where(display(path)))
+
+
 def load_site_file(directory: Path, stem: str) -> Tree:
     """An optional file at the top of a site, under either suffix."""
-    paths = [path for suffix in (".yml", ".yaml") if (path := directory / f"{stem}{suffix}").exists()]
+    paths = sorted(directory.glob(f"{stem}.*"))
+    refuse_misnamed(paths)
+    paths = [path for path in paths if path.name in (f"{stem}.yml", f"{stem}.yaml")]
     if len(paths) > 1:
         raise InputError(f"both {display(paths[0])} and {paths[1].name} exist; keep one")
     return load_yaml(paths[0]) if paths else None

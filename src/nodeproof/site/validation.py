@@ -1,12 +1,16 @@
 """Converting a source tree by a schema, with errors that point at the line."""
 
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, get_origin
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError, WrapValidator
 
 from nodeproof.errors import InputError, Where
-from nodeproof.site.source import Map, Seq, Tree
+from nodeproof.formats import lookalikes
+from nodeproof.resources.schema import with_distinct_keys
+from nodeproof.site.source import Map, Seq, Text, Tree, not_a_map
+
+_LONGEST_SHOWN = 5000
 
 _PLAIN_WORDS = {
     "dict_type": "expected a map of `key: value` lines",
@@ -26,7 +30,7 @@ _PLAIN_WORDS = {
 
 @cache
 def _adapter(schema: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(schema)
+    return TypeAdapter(Annotated[schema, WrapValidator(with_distinct_keys)] if get_origin(schema) is dict else schema)
 
 
 def _flattened(tree: Tree) -> list[Tree]:
@@ -58,6 +62,12 @@ def convert(schema: Any, tree: Tree, name: str, where: Where, context: object = 
     cause = str(raised) if raised else _PLAIN_WORDS.get(error["type"], error["msg"].replace("Input should", "must"))
     if not raised and isinstance(error["input"], str):
         cause += f", not '{error['input']}'"
+    if len(cause) > _LONGEST_SHOWN:  # not cut short, since half of a secret would no longer be hidden
+        cause = "this very long value is not allowed here"
+    elif cause.startswith("expected a map") and isinstance(error["input"], Text | Seq):
+        cause += not_a_map(error["input"])
+    else:
+        cause += lookalikes.hint(cause)
     path = ".".join([name, *(step for step in steps if isinstance(step, str))]).lstrip(".")
     at_key = (key,) if (key := getattr(raised, "key", None)) else ()
     raise InputError(f"{path}: {cause}" if path else cause, _locate(tree, (*steps, *at_key), where))

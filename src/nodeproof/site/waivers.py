@@ -13,17 +13,24 @@ from nodeproof.errors import InputError
 from nodeproof.resources.schema import Schema, scalar, scalars
 from nodeproof.site import patterns
 from nodeproof.site.inventory import Inventory
+from nodeproof.site.slips import refuse_pasted
 from nodeproof.site.source import Seq, as_map, is_empty, load_site_file
 from nodeproof.site.validation import convert
 
-_SPELLINGS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
+_SPELLINGS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
+# A weekday, a time of day as a spreadsheet adds it, 31st of, Sept, and what goes between the parts.
+_FILLERS = re.compile(
+    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\s[0-9]{1,2}(:[0-9]{2}){1,2}( ?[ap]m)?$|(?<=\d)(st|nd|rd|th)\b|\bof\b"
+    r"|(?<=\bsep)t\b|[-/.,\u2010-\u2013\u5e74\u6708\u65e5]",
+    re.IGNORECASE,
+)
 
 
 def _date(written: Any) -> date:
     text = scalar(written)
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text).date()
-    words = " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|[-/.,]", " ", text).split())
+    words = " ".join(_FILLERS.sub(" ", text).split())
     readings = set()
     for spelling in (*_SPELLINGS, "%d %m %Y", "%m %d %Y"):
         with contextlib.suppress(ValueError):
@@ -31,7 +38,7 @@ def _date(written: Any) -> date:
     if len(readings) > 1:
         raise ValueError(f"'{text}' could be {' or '.join(map(str, sorted(readings)))}; write it that way")
     if not readings:
-        raise ValueError(f"'{text}' is not a date like 2027-01-31")
+        raise ValueError(f"'{text}' is not a date like 2027-01-31, with all four digits of its year")
     return readings.pop()
 
 
@@ -70,6 +77,8 @@ def load_waivers(directory: Path, inventory: Inventory) -> tuple[Waiver, ...]:
     waivers = []
     for item in tree:
         body = as_map(item, "a waiver", tree.where)
+        for key in ("check", "hosts"):
+            refuse_pasted(body.find(key))
         own: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
         try:
             hosts, problem = patterns.select(inventory, own.hosts), ""

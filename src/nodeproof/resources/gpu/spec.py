@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from nodeproof.resources.schema import AbsolutePath, Count, Line, Schema, Versions, one_or_many
+from nodeproof.resources.schema import AbsolutePath, Count, FilledLine, Schema, Versions, one_or_many
 
 
 class GpuSpec(Schema):
     count: Count | None = None
     """Whole GPUs, not MIG instances. With 0, the node must have no usable GPU, and no health check runs. Left out,
     health checks run if the node has an NVIDIA GPU or driver."""
-    model: Annotated[tuple[Line, ...], one_or_many] = ()
+    model: Annotated[tuple[FilledLine, ...], one_or_many] = ()
     """Every GPU's name must hold one of these as whole words: `H100` fits "NVIDIA H100 PCIe", `A10` fits no A100."""
     driver: Versions | None = None
     """The loaded kernel module's version."""

@@ -8,6 +8,8 @@ from pydantic import AfterValidator
 from nodeproof.resources.nccl.names import NUMBER_SETTINGS
 from nodeproof.resources.schema import AbsolutePath, BadKey, Line, Schema, Versions
 
+_LONGEST_VALUE = 1023
+
 
 def _setting_name(name: str) -> str:
     if not re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
@@ -17,6 +19,10 @@ def _setting_name(name: str) -> str:
 
 def _numbers(conf: dict[str, str]) -> dict[str, str]:
     for name, value in conf.items():
+        if len(value) > _LONGEST_VALUE:
+            raise BadKey(name, f"NCCL reads only the first {_LONGEST_VALUE} characters of {name}")
+        if name == "NCCL_DEBUG" and not re.fullmatch(r"[A-Za-z]*", value):
+            raise BadKey(name, f"NCCL_DEBUG takes a level such as WARN or INFO, and NCCL would ignore '{value}'")
         if name in NUMBER_SETTINGS and not re.fullmatch(r"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+)", value):
             raise BadKey(name, f"NCCL reads {name} as a number, and would not understand '{value}'; 1 is on, and 0 off")
     return conf

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from nodeproof.resources.schema import Networks, Schema, one_of
+from nodeproof.resources.schema import Mebibytes, Networks, Schema, one_of
 
 
 def _interface_name(name: str) -> str:
@@ -30,5 +30,5 @@ class NetworkSpec(Schema):
     """By exact name. Interfaces that are not named may be down."""
     max_clock_skew_s: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     """How far the node's clock may be from the median of the nodes in the run."""
-    min_shm_mb: Annotated[int, Field(ge=1)] | None = None
+    min_shm_mb: Mebibytes | None = None
     """The least size of /dev/shm, in MiB, now and after the next boot."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from nodeproof.errors import did_you_mean
 from nodeproof.formats.hostlist import expand
-from nodeproof.resources.schema import Count, Schema, Versions, one_of, one_or_many
+from nodeproof.resources.schema import Count, FilledLine, Schema, Versions, one_line, one_of, one_or_many
 
 ERROR_COUNTERS: dict[str, int | None] = {
     "local_link_integrity_errors": 4,
@@ -27,13 +27,13 @@ ERROR_COUNTERS: dict[str, int | None] = {
 
 
 def _device_pattern(text: str) -> str:
-    if not (names := expand(text)) or not all(re.fullmatch(r"[\w.*?-]+", name) for name in names):
+    if not (names := expand(one_line(text))) or not all(re.fullmatch(r"(?!-)[\w.*?-]+", name) for name in names):
         raise ValueError(f"'{text}' is not a device's name, a range like mlx5_[0-7] or a glob like mlx5_*")
     return text
 
 
 def _module_name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w-]*", text):
+    if not re.fullmatch(r"\w[\w-]*", text, re.ASCII):
         raise ValueError(f"'{text}' is not a kernel module's name")
     return text.replace("-", "_")
 
@@ -89,7 +89,7 @@ class RdmaSpec(Schema):
     """How cards reach GPU memory. With `any`, nvidia_peermem is needed only where DMA-BUF is not to be had."""
     acs: Annotated[str, one_of("disabled", off="disabled")] | None = None
     """No PCIe switch beside a card may redirect peer traffic. Leave it out on virtual machines, which need ACS."""
-    group: Annotated[str, Field(min_length=1)] | None = None
+    group: FilledLine | None = None
     """The group that may open /dev/infiniband. Left out, everyone must be able to."""
     ask_subnet_manager: bool = False
     """Run `sminfo` (from infiniband-diags, as root) on InfiniBand ports. They stay active when the subnet manager

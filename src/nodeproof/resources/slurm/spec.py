@@ -1,31 +1,40 @@
 """The `slurm` key of a role."""
 
-from typing import Annotated
+import contextlib
+import re
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, PlainValidator
 
 from nodeproof.formats.intervals import Intervals
-from nodeproof.resources.schema import AbsolutePath, Line, Ports, Schema, one_of
+from nodeproof.resources.schema import AbsolutePath, Mebibytes, Schema, one_of, port_range
 
 
-def _srun_range(ports: Intervals) -> Intervals:
-    low, high = ports.spans[0]
-    if len(ports.spans) > 1 or low < 1024 or high - low < 5:
-        raise ValueError("must be one range of at least 6 ports, none below 1024, like 60001-63000")
-    return ports
+def _srun_range(written: Any) -> Intervals:
+    with contextlib.suppress(ValueError):
+        low, high = port_range(written)
+        if low >= 1024 and high - low >= 5:
+            return Intervals.span(low, high)
+    raise ValueError("must be one range of at least 6 ports, none below 1024, like 60001-63000")
+
+
+def _partition_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@:+/-]*", name):
+        raise ValueError(f"'{name}' is not one partition's name")
+    return name
 
 
 class Policy(Schema):
     sharing: Annotated[str, one_of("shared", "per-user", "exclusive")] | None = None
     """Who may run on one node at once: any jobs, one user's jobs, or one job."""
-    default_mem_per_cpu_mb: Annotated[int, Field(ge=1)] | None = None
+    default_mem_per_cpu_mb: Mebibytes | None = None
     """DefMemPerCPU. Where memory is allocated and there is no default, a job without --mem takes the whole node."""
 
 
 class SlurmSpec(Policy):
-    partitions: dict[Line, Policy] = {}
+    partitions: dict[Annotated[str, AfterValidator(_partition_name)], Policy] = {}
     """By name, for partitions that differ from the rest."""
-    srun_port_range: Annotated[Ports, AfterValidator(_srun_range)] | None = None
+    srun_port_range: Annotated[Intervals, PlainValidator(_srun_range)] | None = None
     """SrunPortRange. Without one, srun listens on ephemeral ports. `ports` judges the firewalls against it."""
     gres: bool | None = None
     """Whether each node's Gres must match its GPUs. Left out, it must wherever GresTypes names gpu. With false,
