@@ -17,7 +17,7 @@ class Entry(NamedTuple):
 
 
 def _entry(line: str, number: int = 0) -> Entry | None:
-    words = line.partition("#")[0].split()
+    words = re.findall(r"\S+", line.partition("#")[0], re.ASCII)
     try:
         return Entry(ipaddress.ip_address(words[0]), tuple(words[1:]), number)
     except (IndexError, ValueError):
@@ -42,7 +42,7 @@ def off_loopback(text: str, is_own: Callable[[str], bool], hostname: str, addres
         if all(map(is_own, entry.names)):
             lines[entry.line - 1] = comment_out(line, lambda _: True)
         else:
-            kept = re.sub(r"(?<=\S)[ \t]+(\S+)", lambda word: "" if is_own(word[1]) else word[0], code)
+            kept = re.sub(r"(?a)(?<=\S)\s+(\S+)", lambda word: "" if is_own(word[1]) else word[0], code)
             lines[entry.line - 1] = kept + mark + comment
     names = dict.fromkeys([*(name for entry in looped for name in entry.names if is_own(name)), hostname])
     listed = {name.lower() for entry in own if entry not in looped for name in entry.names}

@@ -50,7 +50,7 @@ def sources_by_interface(routes: Any, version: int) -> dict[str, Intervals]:
         for route in routes:
             everything = "0.0.0.0/0" if version == 4 else "::/0"
             network = ipaddress.ip_network(everything if route["dst"] == "default" else route["dst"], strict=False)
-            devices = [hop["dev"] for hop in route.get("nexthops", [route]) if "dev" in hop]
+            devices = [str(hop["dev"]) for hop in route.get("nexthops", [route]) if "dev" in hop]
             by_length.setdefault(network.prefixlen, []).append((Intervals.network(network), devices))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise FormatError(f"the output of `ip route` ({error!r})") from None

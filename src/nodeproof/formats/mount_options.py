@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nodeproof.formats import FormatError, mount_table
-from nodeproof.formats.lines import append_line, split_lines
+from nodeproof.formats.lines import append_line, split_lines, words
 from nodeproof.formats.mount_table import Mount
 
 _FOR_MOUNT_ITSELF = re.compile(r"defaults|_netdev|nofail|(no)?auto|[bf]g|(no)?users?|retry=.*|comment=.*|[xX]-.*")
@@ -21,7 +21,7 @@ _REMOUNTABLE = {*_UNSHOWN_DEFAULTS, *_UNSHOWN_DEFAULTS.values(), "relatime", "no
 
 
 def size(text: str) -> int:
-    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(?:([kmgtp])(?:i?b)?|b)?", text.lower())):
+    if not (match := re.fullmatch(r"([0-9]{1,30}(?:\.[0-9]+)?) ?(?:([kmgtp])(?:i?b)?|b)?", text.lower())):
         raise FormatError(f"'{text}' is not a size like 50G")
     return int(float(match[1]) * (1 << 10 * " kmgtp".index(match[2] or " ")))
 
@@ -77,11 +77,11 @@ def merged(options: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...]:
 
 def put_fstab_entry(text: str, entry: Mount) -> str:
     """Replace the last line for its mount point, whose dump and fsck fields stay, or add one."""
-    words = (entry.source, entry.point, entry.type, ",".join(entry.options))
-    fields = [re.sub(r"[ \t\\]", lambda char: f"\\{ord(char[0]):03o}", word) for word in words]
+    values = (entry.source, entry.point, entry.type, ",".join(entry.options))
+    fields = [re.sub(r"[ \t\\]", lambda char: f"\\{ord(char[0]):03o}", word) for word in values]
     lines = split_lines(text)
     for index, line in reversed(list(enumerate(lines))):
-        if any(each.point.rstrip("/") == entry.point for each in mount_table.parse(line)):
-            lines[index] = " ".join([*fields, *line.split()[4:]]) + "\n"
+        if any((each.point.rstrip("/") or "/") == entry.point for each in mount_table.parse(line)):
+            lines[index] = " ".join([*fields, *words(line)[4:]]) + "\n"
             return "".join(lines)
     return append_line(text, " ".join([*fields, "0", "0"]))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nodeproof.formats.lines import BLANKS, words
+
 _IN_MEMORY = ("tmpfs", "ramfs", "rootfs")
 
 
@@ -18,7 +20,7 @@ class Mount(NamedTuple):
 
 
 def parse(text: str) -> list[Mount]:
-    rows = (line.split() for line in text.split("\n") if not line.lstrip().startswith("#"))
+    rows = (words(line) for line in text.split("\n") if not line.lstrip(BLANKS).startswith("#"))
     fields = ([re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), word) for word in row] for row in rows)
     return [Mount(row[0], row[1], row[2], tuple(",".join(row[3:4]).split(","))) for row in fields if len(row) >= 3]
 

@@ -34,6 +34,13 @@ class Report:
     """How many values were wrong. None if the run did not get as far as saying."""
 
 
+def _whole(number: str) -> int:
+    try:
+        return int(float(number))
+    except OverflowError:
+        raise FormatError(f"nccl-tests counted {number[:20]} wrong values") from None
+
+
 def parse(text: str) -> Report:
     rows, ranks, totals = [], {}, []
     counts_wrong, wrong_in_rows = False, 0
@@ -41,7 +48,7 @@ def parse(text: str) -> Report:
         counts_wrong |= "#wrong" in line  # the old layout has the largest rounding error there
         if row := _ROW.fullmatch(line):
             rows.append(Row(int(row[1]), row[2], float(row[3]) / 1e6, float(row[4]), row[5] != "N/A"))
-            wrong_in_rows += sum(int(float(count)) for count in (row[5], row[8]) if counts_wrong and count != "N/A")
+            wrong_in_rows += sum(_whole(count) for count in (row[5], row[8]) if counts_wrong and count != "N/A")
         elif rank := _RANK.match(line):
             ranks[int(rank[1])] = (rank[2], rank[3])
         elif total := re.match(r"# Out of bounds values\s*:\s*(\d+)", line):

@@ -49,7 +49,7 @@ def active_nvlinks(text: str) -> dict[int, int | None]:
         if heading := re.match(r"GPU ([0-9]+):", line):
             index = int(heading[1])
             links[index] = 0
-        elif links and re.fullmatch(r"Link [0-9]+: [0-9.]+ GB/s", line):
+        elif links and re.fullmatch(r"Link [0-9]+: [0-9]+(\.[0-9]+)? GB/s", line):
             links[index] = (links[index] or 0) + (float(line.split()[2]) > 0)
         elif links and "MIG mode" in line:
             links[index] = None

@@ -44,6 +44,8 @@ def rpm_order(one: str, other: str) -> int:
 def _parts(version: str) -> tuple[str, str, str]:
     """Epoch, upstream version and release."""
     epoch, _, rest = version.partition(":") if ":" in version else ("", "", version)
+    if not re.fullmatch(r"[0-9]*", epoch):
+        raise FormatError(f"'{version[:80]}' is not a package's version")
     upstream, _, release = rest.rpartition("-") if "-" in rest else (rest, "", "")
     return epoch, upstream, release
 

@@ -2,16 +2,18 @@
 
 import re
 
+from nodeproof.formats import FormatError
+
 _MOST_GIB = 4
 """Each rank holds a few copies in the node's own memory."""
 
 
 def parse_size(text: str) -> int:
     if not (size := re.fullmatch(r"([0-9]{1,12})\s*([kmg]?)(?:i?b)?", text.strip().lower())) or not int(size[1]):
-        raise ValueError(f"takes bytes, like 4096, 64M or 1G, not '{text}'")
+        raise FormatError(f"takes bytes, like 4096, 64M or 1G, not '{text}'")
     count = int(size[1]) << 10 * " kmg".index(size[2] or " ")
     if count > _MOST_GIB << 30:
-        raise ValueError(f"can be at most {_MOST_GIB}G, not '{text}'")
+        raise FormatError(f"can be at most {_MOST_GIB}G, not '{text}'")
     return count
 
 

@@ -159,7 +159,7 @@ def meaning(text: str) -> list[tuple[str | None, list[tuple[str, str]]]]:
 def gpu_count(gres: str) -> int:
     """The GPUs in a node's Gres, like `gpu:a100:4(S:0-1),gpu:t4,nic:2`."""
     items = (item.split(":") for item in re.sub(r"\(.*?\)", "", gres).split(","))
-    return sum(int(parts[-1]) if parts[-1].isdigit() else 1 for parts in items if parts[0].lower() == "gpu")
+    return sum(int(parts[-1]) if parts[-1].isdecimal() else 1 for parts in items if parts[0].lower() == "gpu")
 
 
 def _scope(text: str, partition: str | None) -> list[_Statement]:

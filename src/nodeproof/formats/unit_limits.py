@@ -18,7 +18,7 @@ def _limit(word: str, item: str) -> float | None:
     if word == "infinity":
         return UNLIMITED
     unit = RESOURCES[item].unit
-    size = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([BKMGTPE]?)" if unit > 1 else r"([0-9]+)()", word)
+    size = re.fullmatch(r"([0-9]{1,30}(?:\.[0-9]+)?) *([BKMGTPE]?)" if unit > 1 else r"([0-9]+)()", word)
     if not size:
         return None
     count = (float(size[1]) if "." in size[1] else int(size[1])) * (1 << 10 * _POWERS.index(size[2]))

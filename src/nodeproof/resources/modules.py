@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import modprobe
-from nodeproof.formats.lines import split_lines
 from nodeproof.formats.modprobe import Directive, canonical
 from nodeproof.probe import Probe
 from nodeproof.resources.drop_ins import winning_drop_in
@@ -170,7 +169,8 @@ def _is_ours(directive: Directive) -> bool:
 def _without(directive: Directive) -> Edit:
     def change(text: str) -> str:
         same = [(directive.verb, directive.module)]
-        return "".join(line for line in split_lines(text) if [each[:2] for each in modprobe.parse(line)] != same)
+        lines = re.findall(r"(?:.*\\\n)*.*\n?", text)  # with their continuations
+        return "".join(line for line in lines if [each[:2] for each in modprobe.parse(line)] != same)
 
     return Edit(directive.file, change)
 

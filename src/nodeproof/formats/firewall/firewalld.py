@@ -27,7 +27,7 @@ _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
 def parse(text: str, name: str) -> Element:
     try:
         return ElementTree.fromstring(text.encode(errors="surrogateescape"))
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two for its encoding
         raise FormatError(f"{name} ({error})") from None
 
 
@@ -40,11 +40,17 @@ def priority(element: Element, attribute: str = "priority", default: int = 0) ->
 
 def with_rules(text: str, rules: list[str]) -> str:
     """A zone's file with more rules, and every other byte as it was."""
-    text = re.sub(r"(<zone\b[^>]*?)\s*/>", r"\1>\n</zone>", text)
-    head, closing, tail = text.rpartition("</zone>")
-    if not closing:
+    if empty := re.search(r"<zone\b[^>]*?(\s*/>)", _blanking_remarks(text)):
+        text = f"{text[: empty.start(1)]}>\n</zone>{text[empty.end() :]}"
+    code = _blanking_remarks(text)
+    if not (closing := re.search(r"</zone\s*>", code)):
         raise FormatError("the zone's file has no </zone>")
-    return head + "".join(f"  {rule}\n" for rule in rules if rule not in head) + closing + tail
+    added = "".join(f"  {rule}\n" for rule in rules if rule not in code)
+    return text[: closing.start()] + added + text[closing.start() :]
+
+
+def _blanking_remarks(text: str) -> str:
+    return re.sub(r"(?s)<!--.*?-->", lambda remark: " " * len(remark[0]), text)
 
 
 def _worded(element: Element) -> str:

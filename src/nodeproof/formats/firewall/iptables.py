@@ -52,12 +52,15 @@ def parse_ipsets(text: str) -> dict[str, Intervals]:
     """The sets of plain addresses and networks. Other kinds are left out, and so stay unmodelled."""
     members: dict[str, list[tuple[int, int]]] = {}
     for words in map(str.split, text.splitlines()):
-        if words[:1] == ["create"] and words[2] in ("hash:ip", "hash:net") and "netmask" not in words:
-            members[words[1]] = []
-        elif words[:1] == ["add"] and words[1] in members:
-            members[words[1]] += _addresses(words[2]).spans
-            if "nomatch" in words:
-                del members[words[1]]
+        try:
+            if words[:1] == ["create"] and words[2] in ("hash:ip", "hash:net") and "netmask" not in words:
+                members[words[1]] = []
+            elif words[:1] == ["add"] and words[1] in members:
+                members[words[1]] += _addresses(words[2]).spans
+                if "nomatch" in words:
+                    del members[words[1]]
+        except (ValueError, IndexError):
+            raise FormatError(f"the ipset line `{' '.join(words)[:120]}`") from None
     return {name: Intervals.of(spans) for name, spans in members.items()}
 
 
@@ -86,6 +89,8 @@ class IptablesRule:
                 negated = False
             elif options:
                 options[-1][1].append(word)
+        if any(name in ("-m", "-j", "-g") and not arguments for name, arguments, _ in options):
+            raise FormatError(f"the rule `{self.text}`, which names no match or target")
         return options
 
     def branches(self, packet: Packet) -> Iterator[Branch]:

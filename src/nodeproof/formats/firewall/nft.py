@@ -214,7 +214,7 @@ def _verdict(match: Match, statement: dict[str, Any]) -> Iterator[Branch]:
     if name in _VERDICTS:
         yield Branch(match, _VERDICTS[name])
     elif name in ("jump", "goto"):
-        yield Branch(match, Action(name), argument["target"])
+        yield Branch(match, Action(name), str(argument["target"]))
     elif name != "continue":
         yield Branch(match, Action.DIVERT, _words(statement))
 
@@ -238,6 +238,13 @@ class NftRule:
         )
 
     def branches(self, packet: Packet) -> Iterator[Branch]:
+        try:
+            yield from self._branches(packet)
+        # RuntimeError is what a generator makes of `next` on an empty object.
+        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            raise FormatError(f"nft's JSON for `{self.text}` ({type(error).__name__}: {error})") from None
+
+    def _branches(self, packet: Packet) -> Iterator[Branch]:
         match = Match.exactly(True)
         for statement in self.statements:
             name, argument = next(iter((statement if isinstance(statement, dict) else {statement: {}}).items()))
@@ -348,7 +355,7 @@ def _chains(items: list[tuple[str, Any]], listing: str, marks_are_set: bool) -> 
                 item["table"],
                 item["name"],
                 hook=item.get("hook"),
-                priority=item.get("prio", 0),
+                priority=int(item.get("prio", 0)),
                 accepts_by_default=item.get("policy") != "drop",
                 kind=item.get("type", "filter"),
                 devices=devices.get((name, item["name"]), ()),

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from nodeproof.formats import FormatError
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.intervals import Intervals, Network
 from nodeproof.formats.lines import split_lines
@@ -79,5 +80,8 @@ def banned(text: str) -> Intervals:
     spans: list[tuple[int, int]] = []
     for source, comment in re.findall(rf"^{_TUPLE} (?:\S+ ){{5}}(\S+) .*comment=(\w+)", text, re.MULTILINE):
         if b"Fail2Ban".hex() in comment:
-            spans += Intervals.network(ipaddress.ip_network(source, strict=False)).spans
+            try:
+                spans += Intervals.network(ipaddress.ip_network(source, strict=False)).spans
+            except ValueError:
+                raise FormatError(f"the address '{source[:60]}' in ufw's rules") from None
     return Intervals.of(spans)

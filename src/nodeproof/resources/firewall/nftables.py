@@ -63,7 +63,7 @@ def _with_lines(text: str, lines: Sequence[str], still_needed: str) -> str:
     if _HEADING not in text:
         text = append_line(text, f"\n{_HEADING}")
     for line in lines:
-        if text.count(f"\n{line}\n") <= still_needed.count(f"\n{line}\n"):
+        if text.split("\n").count(line) <= still_needed.split("\n").count(line):
             text = append_line(text, line)
     return text
 

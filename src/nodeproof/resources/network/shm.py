@@ -4,7 +4,7 @@ import re
 
 from nodeproof import probe
 from nodeproof.formats import FormatError, mount_table
-from nodeproof.formats.lines import append_line, split_lines
+from nodeproof.formats.lines import BLANKS, append_line, split_lines
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import MOUNT_TABLE, Node
 from nodeproof.resources.remedy import Command, Edit, Remedy
@@ -14,6 +14,7 @@ _SHM, _FSTAB = "/dev/shm", "/etc/fstab"
 _MEMORY = probe.run("grep", "^MemTotal:", "/proc/meminfo")  # the rest of that file never stays the same
 PROBES = (_MEMORY, probe.read(_FSTAB))
 _MIB = 1 << 20
+_WORD, _GAP = f"[^{BLANKS}]+", f"[{BLANKS}]+"
 
 
 def _bytes(size: str | None, memory: int) -> int:
@@ -30,7 +31,7 @@ def _is_shm(line: str) -> bool:
 
 def _with_size(text: str, size: str, flags: list[str]) -> str:
     def resized(line: str) -> str:
-        fields = re.fullmatch(r"(\s*(?:\S+[ \t]+){2}\S+)(?:([ \t]+)(\S+))?(.*)", line, re.DOTALL)
+        fields = re.fullmatch(rf"([{BLANKS}]*(?:{_WORD}{_GAP}){{2}}{_WORD})(?:({_GAP})({_WORD}))?(.*)", line, re.DOTALL)
         assert fields
         options = [option for option in (fields[3] or "defaults").split(",") if not option.startswith("size=")]
         return f"{fields[1]}{fields[2] or ' '}{','.join([*options, size])}{fields[4]}"
