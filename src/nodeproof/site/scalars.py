@@ -9,7 +9,7 @@ import jinja2
 
 from nodeproof.errors import InputError, Where
 from nodeproof.site.allowance import spend
-from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, map_at, seq_at
+from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
 
 FROM_INI = "ini"
 """The tag of a value from an INI inventory."""
@@ -116,7 +116,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Text):
         value = typed(value)
     if isinstance(value, Mapping):
-        return {str(key): to_json(item) for key, item in value.items() if getattr(key, "tag", "") != ENCRYPTED_FILE}
+        return {str(key): to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, Word):

@@ -5,7 +5,6 @@ Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays tex
 
 import codecs
 import hashlib
-import logging
 import os
 import re
 from collections.abc import Hashable, Iterator
@@ -23,8 +22,6 @@ MAX_DEPTH = 64
 MAX_WRITTEN_VALUES = 1_000_000
 MAX_VALUES = 2_000_000
 """With aliases expanded. A long text counts as one value for each 64 characters."""
-ENCRYPTED_FILE = "encrypted file"
-"""The tag of the one key, the file's name, that stands for all the variables of an encrypted file."""
 _SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!binary")
 _PASTED_KEY = re.compile(f"^[{lookalikes.QUOTES}]|[{lookalikes.UNSEEN}]")
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -165,15 +162,10 @@ def read_text(path: Path) -> str:
 
 
 def load_yaml(path: Path) -> Tree:
-    text, where = read_text(path), Where(display(path))
-    if not text.startswith("$ANSIBLE_VAULT"):
-        return parse_yaml(text, where.file)
-    if not {"group_vars", "host_vars"} & set(path.parts[:-1]):
-        raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", where)
-    # Not even the names in it can be read, so nobody can tell whether it overrides a default.
-    warning = "warning: %s is encrypted with ansible-vault, and is left out; what it sets is undefined or at a default"
-    logging.getLogger(__name__).warning(warning, where)
-    return map_at(where, {Text(where.file, where, tag=ENCRYPTED_FILE): None})
+    text = read_text(path)
+    if text.startswith("$ANSIBLE_VAULT"):
+        raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", Where(display(path)))
+    return parse_yaml(text, display(path))
 
 
 def parse_yaml(text: str, name: str) -> Tree:
