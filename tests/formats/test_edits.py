@@ -67,7 +67,7 @@ def test_the_size_of_dev_shm():
         "a /dev/shm\x0btmpfs ro",
         "a /dev/shm2 b c",
     )
-    for text in files(*lines, "a /dev/shm2 b c", "a /dev/shm tmpfs\xa0b c"):
+    for text in files(*lines, "a /dev/shm tmpfs\xa0b c"):
         after = edited(lambda text: shm._with_size(text, "size=9m", ["rw"]), text, shm._is_shm)
         old, new = ([m for m in mount_table.parse(each) if m.point.rstrip("/") == "/dev/shm"] for each in (text, after))
         assert {mount.option("size") for mount in new} == {"9m"}
@@ -117,7 +117,7 @@ def test_lifting_a_modules_ban():
         "blacklist \\",
         "a_b",
     )
-    for text in files(*lines, "blacklist \\", "a_b", ends=["\n"]):
+    for text in files(*lines, ends=["\n"]):
         kept = [each[:3] for each in modprobe.parse(text) if each[:2] != ("blacklist", "a_b")]
         assert [each[:3] for each in modprobe.parse(change(text))] == kept, text
         assert change(change(text)) == change(text)

@@ -49,7 +49,11 @@ NO_SHELL_READS = {
     *("gpu.model", "rdma.group", "modules.*.parameters.*"),
 }
 """Paths, values in configuration files, and what is only compared."""
-ON_NO_COMMAND_LINE_ALONE = {"sysctl.*", "nccl.conf.*", "modules.*.parameters.*", "gpu.model", "rdma.group"}
+ON_NO_COMMAND_LINE_ALONE = {
+    *("sysctl.*", "nccl.conf.*", "modules.*.parameters.*"),
+    *("gpu.model", "rdma.group", "slurm.partitions.KEY"),
+}
+"""What follows a name and =, and what is only compared."""
 
 
 def places(annotation, example, path, put):

@@ -19,7 +19,7 @@ def _srun_range(written: Any) -> Intervals:
 
 
 def _partition_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.@:+/-]*", name):
+    if not re.fullmatch(r"[\w.@:+/-]+", name):
         raise ValueError(f"'{name}' is not one partition's name")
     return name
 
