@@ -85,6 +85,17 @@ commands: {{a: b}}.conf'
     assert (outcome.status, outcome.result("nccl.conf.NCCL_NET_PLUGIN").expected) == (0, odd)
 
 
+def test_a_stateless_node_with_a_fault_that_no_setting_names_loses_that_kind(lab, tmp_path):
+    lab.run("cn01", "cp -a /etc /lab/image; mount -t tmpfs etc /etc; cp -a /lab/image/. /etc; rm /usr/lib/libcuda.so")
+    lab.run("cn01", "echo 'alice - nofile 100' > /etc/security/limits.d/60-alice.conf")
+    captured = nodeproof("capture", "cn01", "-i", lab.inventory)
+    role = yaml.safe_load(captured.stdout)
+    assert (role["image"], "gpu" in role, len(role["sysctl"])) == ({"managed_elsewhere": True}, False, 2)
+    for said in ("# gpu:\n  # gpu.libcuda fails", "  # count: 2\n", "# limits.nofile warns"):
+        assert said in captured.stdout
+    assert checked(lab, tmp_path, captured.stdout, "cn01").status == 0
+
+
 def test_without_root_it_says_what_it_could_not_judge_and_the_rest_passes(lab, tmp_path):
     captured = nodeproof("capture", "cn01", "-i", lab.inventory, "-u", "alice")
     role = yaml.safe_load(captured.stdout)

@@ -1,5 +1,6 @@
 """The text of a captured role, how its host is reached, and hardware that the lab does not have."""
 
+from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from nodeproof.capture.draft import Draft, Entry, Note
 from nodeproof.capture.lone_host import site_of
 from nodeproof.errors import InputError
 from nodeproof.formats import slurm_conf
-from nodeproof.formats.rdma_devices import Device, Port
+from nodeproof.formats.rdma_devices import Device, Gid, Port
 from nodeproof.site.endpoints import Login
 from nodeproof.site.source import parse_yaml
 from nodeproof.site.variables import Variables
@@ -68,6 +69,39 @@ def test_equal_cards_fold_and_unused_ones_are_left_out(monkeypatch):
         "    mlx4_0: {port: 2, link_layer: infiniband, min_rate_gbps: 56}",
         "  gpu_direct: peermem",
     ]
+
+
+def test_a_roce_port_gives_what_must_match_the_switches(monkeypatch):
+    attributes = {
+        "state": "4: ACTIVE",
+        "link_layer": "Ethernet",
+        "rate": "100 Gb/sec",
+        "traffic_class": "Global tclass=106",
+    }
+    port = Port(Device("mlx5_0"), 1, attributes, "ens1", (Gid(3, ip_address("10.20.0.1"), 2),))
+    monkeypatch.setattr(hardware, "ports_of", lambda facts: [port])
+    monkeypatch.setattr(hardware, "interfaces_of", lambda facts: [SimpleNamespace(name="ens1", mtu=4200)])
+    monkeypatch.setattr(hardware.snapshot, "subjects", lambda facts: {})
+    (entry,) = hardware.rdma(SimpleNamespace(facts=None))
+    assert entry.value == {
+        "link_layer": "ethernet",
+        "min_rate_gbps": 100,
+        "roce_version": 2,
+        "traffic_class": 106,
+        "mtu": 4200,
+    }
+
+
+def test_key_packages_and_boot_arguments_are_picked_from_the_rest(monkeypatch):
+    listed = "bash = 5\nslurm.x86_64 = 23.11.4-1.el9\nnvidia-driver.x86_64 = 3:550.90.07-1\nlibnccl2:amd64 = 2\n"
+    monkeypatch.setattr(system.snapshot, "subjects", lambda facts: {"packages": listed})
+    node = SimpleNamespace(facts=SimpleNamespace(value=lambda path: "root=UUID=1234 ro iommu=pt ip=10.0.0.7 nosmt"))
+    assert {entry.path[1]: entry.value for entry in [*system.packages(node), *system.kernel(node)]} == {
+        "libnccl2": "present",
+        "nvidia-driver": "present",
+        "slurm": "23.11",
+        "arguments": ["iommu=pt", "nosmt"],
+    }
 
 
 def test_partitions_that_differ_from_the_rest_are_named():
