@@ -67,13 +67,13 @@ def work(scratch):
 
 
 def pss(pid):
-    """Bytes of a process and its descendants, with each shared page counted once among them."""
-    try:
-        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        children = [each for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
-    except OSError:
-        return 0  # it has just ended
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:")) + sum(map(pss, children))
+    """Bytes of a process and its workers, with each shared page counted once among them."""
+    total = 0
+    for process in Path("/proc").glob("[0-9]*"):  # not every kernel has task/*/children
+        with contextlib.suppress(OSError, IndexError):  # it has just ended
+            if str(pid) in (process.name, (process / "stat").read_text().rpartition(")")[2].split()[1]):
+                total += int((process / "smaps_rollup").read_text().partition("\nPss:")[2].split()[0]) * 1024
+    return total
 
 
 def measure(scratch):
@@ -91,7 +91,10 @@ def measure(scratch):
     if child.returncode:
         raise SystemExit(f"the timed process ended with status {child.returncode}")
     outcome = json.loads((scratch / "outcome.json").read_text())
-    found, planted = set(map(tuple, outcome["found"])), set(map(tuple, json.loads((scratch / "planted.json").read_text())))
+    found, planted = (
+        set(map(tuple, outcome["found"])),
+        set(map(tuple, json.loads((scratch / "planted.json").read_text()))),
+    )
     if found != planted:
         raise SystemExit(f"missed: {sorted(planted - found)[:10]}\nnot planted: {sorted(found - planted)[:10]}")
     return {

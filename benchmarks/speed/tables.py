@@ -141,8 +141,6 @@ def _saved_facts(runs: list[Measurement]) -> Iterator[Row]:
         )
         yield _at_most(f"{runs[0].nodes:,} nodes from saved facts: time", 90, seconds, " s")
         yield _at_most(f"{runs[0].nodes:,} nodes from saved facts: memory", 2, memory / 1000, " GB")
-        whole = statistics.median(run.peak_mb for run in runs)
-        yield "Memory with the making of those facts", "", f"{whole / 1000:.2f} GB", ""
 
 
 def _phases(runs: list[Measurement]) -> Iterator[Row]:

@@ -161,6 +161,8 @@ def test_the_running_slurm_agrees_with_its_slurm_conf(bench, start_lab, monkeypa
     assert_same(nodeproof("inventory", "--list", "-i", "slurm:head", "-F", lab.ssh_config))
     admin = Admin(Path("site"), lab.inventory).declare("sysctl: {net.ipv4.tcp_syncookies: 1}", hosts="partition_all")
     assert {result.host for result in admin.check("-i", "slurm:head").results} == {"cn02"}
+    alone = nodeproof("check", "--site", "site", "-i", "slurm:head", "-F", lab.ssh_config, "--format", "json")
+    assert {result.host for result in alone.results} == {"cn02"}
 
     # This machine's scontrol is the head node's.
     ssh = shlex.join(["exec", needs.program("ssh"), "-F", str(lab.ssh_config), "head", "scontrol"])

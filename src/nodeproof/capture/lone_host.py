@@ -13,18 +13,10 @@ from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login
 from nodeproof.site.inventory import Inventory
 from nodeproof.site.inventory_files import load_inventory
-from nodeproof.site.loader import Site, inventory_sources, load_site
+from nodeproof.site.loader import Site, existing_playbook, find_playbook, inventory_sources, load_site
 from nodeproof.site.playbook import load_playbook
 from nodeproof.site.scalars import to_json
 from nodeproof.site.source import as_input_errors
-
-
-def _playbook(directory: Path, given: Path | None) -> Path | None:
-    stems = [given, directory / given, directory / "playbooks" / given] if given else [directory / "playbooks/site"]
-    paths = (Path(f"{stem}{suffix}") for stem in stems for suffix in ("", ".yml", ".yaml"))
-    if not (found := next((path for path in paths if path.is_file()), None)) and given:
-        raise InputError(f"there is no playbook {given}")
-    return found
 
 
 def _play(host: str, inventory: Inventory, playbook: Path | None) -> dict[str, Any]:
@@ -55,7 +47,7 @@ def site_of(
     """A host that the site's own inventory lacks is looked up as ssh would. With `inventories`, it must be listed."""
     has_inventory = bool(inventories) or (directory / "inventory").exists()
     sources = inventory_sources(directory, inventories) if has_inventory else []
-    playbook = _playbook(directory, playbook)
+    playbook = (find_playbook if playbook else existing_playbook)(directory, playbook)
     with TemporaryDirectory(prefix="nodeproof-") as name:
         scratch = Path(name)
         inventory = load_inventory(sources, [], login) if sources else Inventory()

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from nodeproof.formats.wording import counted
 from nodeproof.history.story import Story
 from nodeproof.reports import pictures
-from nodeproof.reports.as_text import counted, printable
+from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
 from nodeproof.results import Run, kind_of
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from nodeproof.formats.wording import counted
 from nodeproof.history.story import Story
-from nodeproof.reports.as_text import counted, printable
+from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
 from nodeproof.results import Run
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from nodeproof.formats.hostlist import fold
+from nodeproof.formats.wording import counted
 from nodeproof.history.story import Story, standing, statuses_by_host
-from nodeproof.reports.as_text import counted
 from nodeproof.results import SITE, Change, Result, Run, Status
 
 EXPIRING_DAYS = 14

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.resources import KINDS
 from nodeproof.secrecy import HIDDEN, Secrets
 from nodeproof.site import patterns, scalars
 from nodeproof.site.inventory import Inventory, VariableTrees
-from nodeproof.site.loader import Site
+from nodeproof.site.loader import Site, find_playbook
 from nodeproof.site.masking import Mask, is_template, texts_in, words_in
 from nodeproof.site.playbook import load_playbook
-from nodeproof.site.roles import RoleFile, RoleLibrary, merge
+from nodeproof.site.roles import RoleFile, RoleLibrary, adds_up, merge
 from nodeproof.site.source import Map, Seq, Text, Tree, as_input_errors, map_at, seq_at
 from nodeproof.site.variables import Variables
 
@@ -45,7 +44,7 @@ def view_in_site(site: Site, playbook: Path | None, host: str, extra: VariableTr
     """`site` was loaded from that playbook with those extra variables, and without fetching secrets."""
     if host not in site.everyone:
         return view_without_site(site.inventory, host, extra) | {"plays": [], "roles": [], "role": {}, "values": []}
-    every_play = load_playbook(_playbook_file(site.directory, playbook))
+    every_play = load_playbook(find_playbook(site.directory, playbook))
     plays = [play for play in every_play if host in patterns.select(site.inventory, play.hosts, play.where)]
     lineage = RoleLibrary(site.directory / "roles", Secrets()).lineage(name for play in plays for name in play.roles)
     declared = {name: source for role in lineage for name, source in role.secrets.items()}
@@ -61,16 +60,6 @@ def view_in_site(site: Site, playbook: Path | None, host: str, extra: VariableTr
         "role": scalars.to_json(role),
         "values": list(tracer.values(role, ())),
     }
-
-
-def _playbook_file(directory: Path, given: Path | None) -> Path:
-    playbooks = directory / "playbooks"
-    stems = [given, directory / given, playbooks / given] if given else [playbooks / "site"]
-    return next(path for stem in stems for end in ("", ".yml", ".yaml") if (path := Path(f"{stem}{end}")).is_file())
-
-
-def _accumulates(path: tuple[str, ...]) -> bool:
-    return len(path) > 1 and path[0] in KINDS and path[1:] in KINDS[path[0]].accumulating
 
 
 class _Tracer:
@@ -118,7 +107,7 @@ class _Tracer:
     def role(self) -> Tree:
         merged: Tree = map_at(Where(""))
         for role in self._lineage:
-            merged = merge(merged, self._fill(self._mask.over(role.body)), _accumulates)
+            merged = merge(merged, self._fill(self._mask.over(role.body)), adds_up)
         return merged
 
     def _fill(self, tree: Tree, template: Text | None = None) -> Tree:

@@ -121,16 +121,15 @@ class _HostVariables(Mapping[str, Variables]):
         return len(self._inventory.hosts)
 
 
-def _find_playbook(directory: Path, given: Path | None) -> Path:
-    wanted = given or Path("site")
-    stems = (
-        [directory / "playbooks" / wanted]
-        if given is None
-        else [given, directory / given, directory / "playbooks" / given]
-    )
-    for path in (Path(f"{stem}{suffix}") for stem in stems for suffix in ("", ".yml", ".yaml")):
-        if path.is_file():
-            return path
+def existing_playbook(directory: Path, given: Path | None) -> Path | None:
+    stems = [given, directory / given, directory / "playbooks" / given] if given else [directory / "playbooks/site"]
+    paths = (Path(f"{stem}{suffix}") for stem in stems for suffix in ("", ".yml", ".yaml"))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def find_playbook(directory: Path, given: Path | None) -> Path:
+    if found := existing_playbook(directory, given):
+        return found
     if given is None:
         hint = "name the site with --site, or make one with `nodeproof init`"
         raise InputError(f"there is no {display(directory / 'playbooks/site.yml')}; {hint}")
@@ -200,9 +199,9 @@ def _load(
         raise InputError(f"the site {directory} is not a directory")
     if login.ssh_config not in (None, "none") and not Path(str(login.ssh_config)).exists():
         raise InputError(f"there is no ssh configuration at {login.ssh_config}")
-    playbook = _find_playbook(directory, playbook)
+    playbook = find_playbook(directory, playbook)
     plays = load_playbook(playbook)
-    inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent])
+    inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent], login)
     load_own_kinds(directory)
     library = RoleLibrary(directory / "roles", sources.secrets)
     host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))

@@ -170,7 +170,7 @@ def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:
     for role in (role for role in lineage if key in role.body):
         body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
         refuse_mistyped(body)
-        merged = merge(merged, _without_null_items(body), _accumulates)
+        merged = merge(merged, _without_null_items(body), adds_up)
     assert isinstance(merged, Map)
     return merged
 
@@ -232,7 +232,7 @@ def _require_subject(glob: Text, key: str) -> None:
         raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)
 
 
-def _accumulates(path: tuple[str, ...]) -> bool:
+def adds_up(path: tuple[str, ...]) -> bool:
     return len(path) > 1 and path[0] in KINDS and path[1:] in KINDS[path[0]].accumulating
 
 
