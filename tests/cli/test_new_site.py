@@ -19,6 +19,7 @@ def test_a_new_site_changes_nothing_until_one_line_is_deleted(start_lab, tmp_pat
     admin, base = Admin(tmp_path, lab.inventory), tmp_path / "roles/base.yml"
     held = admin.apply("--skip", "slurm")
     assert (held.status, held.changes, lab.run("cn01", PORT_RANGE).stdout) == (1, [], "32768\t60999\n")
+    assert all("roles/base.yml" in outcome.stderr for outcome in (held, admin.plan("--only", "sysctl")))
 
     base.write_text(re.sub(r"(?m)^check_only:.*\n", "", base.read_text()))
     assert admin.apply("--skip", "slurm").status == 0

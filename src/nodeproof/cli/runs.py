@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +16,7 @@ from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
     from nodeproof.results import Run
+    from nodeproof.site.loader import Site
 
 Allow = Annotated[
     list[str] | None, typer.Option(metavar="RISK", help="Go ahead despite job-loss, missing-nodes or lock-out.")
@@ -50,6 +53,19 @@ def check(
         output.finish(replay(cluster, saved) if saved else cluster.check(drain), history=cluster.history)
 
 
+@contextmanager
+def _saying_what_is_only_checked(site: "Site") -> Iterator[None]:
+    """After the report, where it is seen. A new site starts so, and would seem to have nothing to mend."""
+    from nodeproof.formats.hostlist import fold
+
+    try:
+        yield
+    finally:
+        if held := [name for name, target in site.targets.items() if "*" in target.role.check_only]:
+            say(f'Nothing is changed on {fold(held)} while a role of theirs has `check_only: ["*"]`. Delete that line;')
+            say("`nodeproof init` puts it in roles/base.yml.")
+
+
 @with_option_groups
 def plan(
     options: ClusterOptions,
@@ -60,7 +76,10 @@ def plan(
     export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the files as a tree, for an image.")] = None,
 ) -> None:
     """Show what apply would change. With -o, save it for `apply --plan`."""
-    with options.connect(True, allow=words(allow), prune=prune, **narrowing.globs) as cluster:
+    with (
+        options.connect(True, allow=words(allow), prune=prune, **narrowing.globs) as cluster,
+        _saying_what_is_only_checked(cluster.site),
+    ):
         output.finish(cluster.plan(export))
 
 
@@ -113,7 +132,8 @@ def apply(
     saved = SavedPlan.read(plan) if plan else None
     with options.connect(True, allow=words(allow), prune=prune, **narrowing.globs, **changing.timeouts) as cluster:
         run = cluster.apply(changing.confirm, saved)
-    output.finish(run, with_diffs=not changing.brief)
+    with _saying_what_is_only_checked(cluster.site):
+        output.finish(run, with_diffs=not changing.brief)
 
 
 @with_option_groups
