@@ -1,7 +1,8 @@
 """JSON inside an answer that other nodes' results or later runs rest on, so that a surprise would cost those too."""
 
+import ipaddress
 import json
-from collections.abc import Sequence
+from functools import lru_cache
 
 from nodeproof.agent import ledger
 from nodeproof.facts import Answer
@@ -16,11 +17,18 @@ from nodeproof.transport.shapes import (
     map_of,
     nothing,
     one_of,
+    plain,
     record,
     row,
     text,
     word,
 )
+
+
+def _ip_address(value: object) -> bool:
+    """Raises ValueError, as text that is not JSON does."""
+    return isinstance(value, str) and bool(ipaddress.ip_address(value).version)
+
 
 _WORDS = list_of(text)
 _ADDED = {"check": text, "playbook": text, "disruption": DISRUPTION, "cuts_access": flag, "secret": flag}
@@ -48,38 +56,66 @@ _LINK = record(
     {"ifname": word(255), "link_type": text, "flags": _WORDS, "mtu": integer(0), "addr_info": list_of(_ADDRESS)},
     extensible=True,
 )
+_DEVICE_FILE = either(nothing, record({"path": text, "mode": integer(0, 0o7777), "group": text, "usable": flag}))
+_TEXT_OR_NONE = either(nothing, text)
+_RDMA_PORT = record(
+    {"number": integer(0, 255), "interface": _TEXT_OR_NONE}
+    | {"gids": either(nothing, list_of(row(integer(0), text, _TEXT_OR_NONE, _TEXT_OR_NONE)))},
+    extensible=True,
+)
+_BY_SCRIPT: dict[tuple[str, ...], Shape] = {
+    ("cuda", "nccl"): either(_PROBLEM, record({"version": integer(0), "path": text})),
+    ("cuda", "devices"): either(_PROBLEM, record({"devices": _WORDS})),
+    ("nccl_host", "addresses"): list_of(row(text, _ip_address, integer(0, 128), flag)),
+    ("nccl_host", "conf"): record({"path": text, "entries": list_of(row(integer(1), text, text))}),
+    ("netfilter",): _WORDS,
+    ("rdma_sysfs", "access"): record(
+        {"verbs": map_of(text, _DEVICE_FILE), "rdma_cm": _DEVICE_FILE}
+        | {"library": either(nothing, record({"dma_buf": flag}))}
+    ),
+    ("rdma_sysfs", "counters"): map_of(text, map_of(text, integer(0, 1 << 64))),
+    ("rdma_sysfs", "devices"): list_of(record({"name": word(255), "ports": list_of(_RDMA_PORT)}, extensible=True)),
+}
+_LONGEST_REMEMBERED = 1 << 18
 
 
-def _of_a_script(module: str, arguments: Sequence[str]) -> Shape | None:
+def _shape_of(asked: Probe) -> Shape | None:
+    if asked[0] == "one":
+        return _LEDGER
+    if asked[0] == "run":
+        return list_of(_LINK) if asked[1] == ("ip", "-json", "address") else None
+    module, arguments = asked[1:3]
     if module == "names":
         return record({"hostname": text, "fqdn": text, "names": lambda v: _RESOLVED(v) and v.keys() >= {*arguments}})
     if module == "site_program":
         return either(_PROBLEM, record({"paths": record(dict.fromkeys(arguments, PATH))}))
-    if module == "rdma_sysfs" and arguments[0] == "counters":  # the next run compares with these
-        return map_of(text, map_of(text, integer(0, 1 << 64)))
-    if module == "cuda":
-        found = {"version": integer(0), "path": text} if arguments[0] == "nccl" else {"devices": _WORDS}
-        return either(_PROBLEM, record(found))
-    return None
+    return _BY_SCRIPT.get((module, *arguments[:1]))
 
 
-def _fits(shape: Shape, said: str) -> bool:
+def _fits(asked: Probe, said: str) -> bool:
+    """Where no shape is known, what is not JSON at all is left to its reader, who can say more about it."""
+    shape = _shape_of(asked)
     try:
-        return shape(json.loads(said))
-    except (ValueError, RecursionError):
+        return (shape or plain)(json.loads(said))
+    except RecursionError:
         return False
+    except ValueError:
+        return not shape
+
+
+_fits_as_before = lru_cache(maxsize=256)(_fits)  # nodes mostly say the same
+
+
+def _json_in(asked: Probe, answer: Answer) -> str | None:
+    if asked[:2] == ("one", "value") and asked[2].endswith(f"/nodeproof/{ledger.NAME}"):
+        return answer.get("text")
+    prints_json = asked[0] == "script" or (asked[0] == "run" and not {"-json", "--json"}.isdisjoint(asked[1]))
+    return answer["stdout"] if prints_json and answer.get("status") == 0 else None
 
 
 def vetted(asked: Probe, answer: Answer) -> Answer:
     """The answer or, if what it holds is misshapen, a failure in its place."""
-    if asked[:2] == ("one", "value") and asked[2].endswith(f"/nodeproof/{ledger.NAME}") and "text" in answer:
-        return answer if _fits(_LEDGER, answer["text"]) else {"error": "failed", "detail": "it is damaged"}
-    if answer.get("status") != 0:
+    said = _json_in(asked, answer)
+    if said is None or (_fits if len(said) > _LONGEST_REMEMBERED else _fits_as_before)(asked, said):
         return answer
-    if asked[0] == "script":
-        shape = _of_a_script(asked[1], asked[2])
-    else:
-        shape = list_of(_LINK) if asked[1] == ("ip", "-json", "address") else None
-    if shape and not _fits(shape, answer["stdout"]):
-        return {"error": "failed", "detail": "its output is not JSON of the usual form"}
-    return answer
+    return {"error": "failed", "detail": "it is not JSON of the usual form"}

@@ -116,8 +116,9 @@ def test_apply_and_rollback(lab, tmp_path, seed):
         require_a_report(undone)
 
 
-@pytest.mark.parametrize("seed", range(2 * TIMES))
+@pytest.mark.parametrize("seed", range(TIMES))
 @pytest.mark.parametrize("test", ["ports", "rdma", "collective --backend tcp --size 4K --deadline 10"])
-def test_live_tests(lab, tmp_path, seed, test):
-    admin = admin_with_liars(lab, tmp_path, seed, ["workers.exchange", "workers.stop"], 0.3).declare("{}")
+@pytest.mark.parametrize("function", ["workers.exchange", "probes.answer_all"])
+def test_live_tests(lab, tmp_path, seed, test, function):
+    admin = admin_with_liars(lab, tmp_path, seed, [function], 0.4).declare("firewall: {deny: {ports: 111}}")
     require_a_report(admin.run(f"live {test}", "--timeout", 15))

@@ -54,7 +54,16 @@ def at_random(seed, functions, share):
     chance = random.Random(seed)
 
     def lie(function, arguments, value):
-        return spoilt(value, chance) if value and function in functions and chance.random() < share else value
+        if not value or function not in functions:
+            return value
+        if function == "probes.answer_all":  # their texts alone, since a misshapen answer gets nowhere
+            return [
+                {name: text(each) if name in ("stdout", "text") else each for name, each in a.items()} for a in value
+            ]
+        return spoilt(value, chance) if chance.random() < share else value
+
+    def text(real):
+        return spoilt_text(real, chance) if chance.random() < share else real
 
     return lie
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 Shape = Callable[[Any], bool]
-_DEEPEST = 16
+_DEEPEST = 32
 # U+DC80 to U+DCFF stand for bytes that are not UTF-8. No other surrogate can be encoded at all.
 _NOT_TEXT = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
