@@ -35,7 +35,9 @@ def test_up_status_exec_and_down(lab_image, tmp_path):
         script = "hostname; sysctl -n net.ipv4.ip_local_port_range; cat; exit 7"
         done = command_line("exec", *place, "cn02", "--", "sh", "-c", script, stdin="typed")
         assert (done.returncode, done.stdout.split()) == (7, ["cn02", "32768", "60999", "typed"])
+        assert command_line("exec", *place, "cn01", "A=1; echo $A $(hostname)").stdout == "1 cn01\n"
         for arguments, complaint in (
+            (("exec", *place, "cn03", "A=1", "B=2"), "names no command"),
             (("up", *place), "already running"),
             (("exec", *place, "cn03", "true"), "no node called cn03"),
             (("reboot", *place, "cn01"), "lab up --vm"),

@@ -53,10 +53,14 @@ def status(directory: Directory = _USUAL) -> None:
 def execute(
     node: str, command: Annotated[list[str] | None, typer.Argument()] = None, directory: Directory = _USUAL
 ) -> None:
-    """Run a command, or a shell, as root on a node. It needs no SSH."""
+    """Run a command, or a shell, as root on a node. It needs no SSH. One word is read by a shell."""
     from nodeproof.lab.cluster import Lab
 
     given = (command or [])[1:] if command and command[0] == "--" else command
+    if given and len(given) == 1:
+        given = ["bash", "-c", "--", *given]
+    elif given and all("=" in word for word in given):  # env would print its variables, and succeed
+        raise InputError("this sets variables, and names no command")
     argv = Lab(directory).enter(node, given or ["bash"], terminal=os.isatty(0) and os.isatty(1))
     os.execvp(argv[0], argv)
 
