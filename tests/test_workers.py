@@ -56,6 +56,15 @@ def test_a_workers_trouble_is_never_a_short_answer(trouble, said):
     assert said in done.stderr
 
 
+def test_a_worker_that_cannot_be_started_is_no_bug():
+    done = python("""
+        def fork():
+            raise BlockingIOError(11, os.strerror(11))
+        os.fork = fork
+        print(list(spread(str, range(10), 5)))""")
+    assert "InputError: this machine cannot start a worker process" in done.stderr
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_workers_end_with_their_parent(how):
     text = """

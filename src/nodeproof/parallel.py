@@ -59,7 +59,10 @@ def from_workers(produce: Callable[[int], Iterable[Outcome]], count: int) -> Ite
             pipes.append(ours)
             with theirs:
                 worker = context.Process(target=_serve, args=(produce, number, theirs, pipes), daemon=True)
-                worker.start()
+                try:
+                    worker.start()
+                except OSError as error:
+                    raise InputError(f"this machine cannot start a worker process: {error.strerror}") from None
                 workers.append(worker)
         yield from _received(list(pipes))
     except BaseException:

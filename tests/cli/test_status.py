@@ -51,6 +51,21 @@ def test_a_pipe_gets_plain_text(here):
     assert not set(outcome.stdout + outcome.stderr) & set("\x1b\r")
 
 
+def test_a_remark_cannot_drive_the_terminal(capsys):
+    Status().say("cn01 said \x1b[2J")
+    assert capsys.readouterr().err == "cn01 said \\x1b[2J\n"
+
+
+def test_a_command_ends_its_work_though_nobody_reads_its_remarks(here):
+    reading, writing = os.pipe()
+    os.close(reading)
+    here.declare("commands: {a: 'true'}")
+    command = [sys.executable, "-m", "nodeproof", "check", "-vv", *here.options]
+    with open(writing) as nobody:
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=nobody, text=True)
+    assert (done.returncode, "1 pass" in done.stdout) == (0, True)
+
+
 def test_a_pipe_hears_of_long_work_every_ten_seconds(capsys):
     status, hosts = Status(iter([0, 9, 11, 20, 22]).__next__), [f"cn{number:02}" for number in range(40)]
     for done in (0, 1, 2, 30, 38):

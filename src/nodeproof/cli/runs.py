@@ -94,6 +94,11 @@ class Changing:
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="The longest wait for a node's jobs.  [default: 3600]"),
     ] = None
+    _shown = False
+
+    def with_diffs(self, output: Output) -> bool:
+        on_the_screen_already = self._shown and output.is_text_on_stdout and sys.stdout.isatty()
+        return not (self.brief or on_the_screen_already)
 
     @property
     def timeouts(self) -> dict[str, float | None]:
@@ -106,8 +111,8 @@ class Changing:
 
         if self.yes:
             return True
-        self.brief = sys.stdout.isatty()  # the diffs are on the screen already
-        say(TextReport(takes_colour(sys.stderr)).render(planned))
+        self._shown = True
+        print(TextReport(takes_colour(sys.stderr)).render(planned), file=sys.stderr)
         print("Make these changes? [y/N] ", end="", file=sys.stderr, flush=True)
         if not (answer := sys.stdin.readline()):
             say("\nThere is nobody to ask; --yes goes ahead without asking.")
@@ -133,7 +138,7 @@ def apply(
     with options.connect(True, allow=words(allow), prune=prune, **narrowing.globs, **changing.timeouts) as cluster:
         run = cluster.apply(changing.confirm, saved)
     with _saying_what_is_only_checked(cluster.site):
-        output.finish(run, with_diffs=not changing.brief)
+        output.finish(run, changing.with_diffs(output))
 
 
 @with_option_groups
@@ -147,4 +152,4 @@ def rollback(
     """Take back an apply, from the nodes' own journals."""
     with options.connect(True, **changing.timeouts) as cluster:
         undone = cluster.rollback(run, force, changing.confirm)
-    output.finish(undone, with_diffs=not changing.brief)
+    output.finish(undone, changing.with_diffs(output))

@@ -14,6 +14,15 @@ _PLAIN_SECONDS = 10
 _MOST_NAMED = 32
 
 
+def _write(text: str) -> None:
+    """A reader that has gone away must not stop an apply between a change and its rolling back."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 class Status:
     """On a terminal, progress is one line that rewrites itself. In a pipe it is a plain line now and then."""
 
@@ -25,15 +34,16 @@ class Status:
 
     def _draw(self, line: str) -> None:
         # Spaces, not an escape sequence, so that it needs nothing of the terminal.
-        sys.stderr.write(f"\r{' ' * len(self._drawn)}\r{line}" if self._drawn else line)
-        sys.stderr.flush()
+        _write(f"\r{' ' * len(self._drawn)}\r{line}" if self._drawn else line)
         self._drawn = line
 
     def say(self, remark: str) -> None:
+        from nodeproof.reports.as_text import printable
+
         with self._lock:
             drawn = self._drawn
             self._draw("")
-            sys.stderr.write(f"{remark}\n")
+            _write(f"{printable(remark)}\n")  # it may quote a node
             self._draw(drawn)
 
     def advance(self, doing: str, total: int, left: Collection[str]) -> None:
@@ -73,9 +83,7 @@ class _Log(logging.Handler):
         self._hide = hide
 
     def emit(self, record: logging.LogRecord) -> None:
-        from nodeproof.reports.as_text import printable
-
-        say(printable(self._hide(record.getMessage()).replace("\n", "\\n")))
+        say(self._hide(record.getMessage()).replace("\n", "\\n"))
 
 
 def watch(verbosity: int, hide: Callable[[str], str]) -> None:
