@@ -1,7 +1,8 @@
 """What the commands do, for the command line, the Python API and the pytest plugin alike. Every run is saved."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,7 @@ from nodeproof.engine.verification import Verifier
 from nodeproof.errors import InputError
 from nodeproof.live.launch import Launch
 from nodeproof.resources import KINDS
-from nodeproof.results import Result, Run, Status
+from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.surveying import Options as Options
 from nodeproof.surveying import Surveyor, new_run
@@ -109,14 +110,30 @@ class Cluster(Surveyor):
         rollout = Rollout(run, self.site, self.connector, hands, drains, verifier, self.say, self.options.drain_timeout)
         run.facts_before = survey.facts
         self.saved(run)  # a controller that dies still leaves a record of what it set out to do
-        try:
+        with self._saved_if_cut_short(run):
             touched = rollout.go([host for host, node in nodes.items() if node.facts.is_root])
-        except KeyboardInterrupt:
-            self.saved(run)
-            undo = f", or take it back with `nodeproof rollback {run.id}`" if verifier else ""
-            self.say(f"\nInterrupted. Run the same command again to finish{undo}.")
-            raise
         return rollout.notes if touched else None
+
+    @contextlib.contextmanager
+    def _saved_if_cut_short(self, run: Run) -> Iterator[None]:
+        """Or the history would have as merely planned what has been done."""
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(InputError):
+                self.saved(run)
+            if isinstance(error, KeyboardInterrupt):
+                undo = f", or take it back with `nodeproof rollback {run.id}`" if run.command == "apply" else ""
+                self.say(f"\nInterrupted. Run the same command again to finish{undo}.")
+            raise
+
+    def _concluded(self, run: Run) -> Run:
+        """Saves a run that has touched nodes. An error would withhold its report, and say that it had touched none."""
+        try:
+            return self.saved(run)
+        except InputError as error:
+            run.results.append(Result(SITE, "rollout", Status.UNKNOWN, "", "not recorded", str(error)))
+            return run
 
     def _survey_with_timers_settled(self, hosts: Sequence[str], **of_the_fleet: Any) -> Survey:
         """An apply that was cut off may have left timers running. Getting in now is the proof that they wait for."""
@@ -137,17 +154,29 @@ class Cluster(Surveyor):
         run = self._planned("apply", survey)
         if saved_plan:
             saved_plan.hold_back(run.changes)
-        verifier = Verifier(run.results, self._check_batch, self._verify)
-        if (notes := self._roll_out(run, survey, verifier, confirm)) is not None:
+        verifier = Verifier(self._discreet(run.results), self._check_batch, self._verify)
+        if (notes := self._roll_out(run, survey, verifier, confirm)) is None:
+            return self.saved(run)
+        with self._saved_if_cut_short(run):
             self.say("Checking again")
-            self._judged(run, self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING), planning=True)
-            run.results += notes
-        return self.saved(run)
+            try:
+                self._judged(run, self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING), planning=True)
+            except InputError as error:
+                said = ("", "not checked again", str(error), "run `nodeproof check`")
+                run.results, run.facts = [Result(host, "rollout", Status.UNKNOWN, *said) for host in hosts], {}
+            finally:
+                run.results += notes
+        return self._concluded(run)
+
+    def _discreet(self, results: list[Result]) -> list[Result]:
+        """A rollout quotes them in its remarks."""
+        return hide_secrets(Run("", "check", 0, results=results), self.site.secrets).results
 
     def _check_batch(self, hosts: Sequence[str], whole: bool) -> list[Result]:
         of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
         only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
-        return [each.result for each in judge(self.survey(hosts, only=only, skip=skip + of_the_cluster))]
+        judged = judge(self.survey(hosts, only=only, skip=skip + of_the_cluster))
+        return self._discreet([each.result for each in judged])
 
     def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
         return proving.verification(self, test, hosts)
@@ -157,9 +186,11 @@ class Cluster(Surveyor):
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
         hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
         run.results += self._roll_out(run, survey, None, confirm) or []
-        if not run.refusals:
+        if run.refusals:
+            return self.saved(run)
+        with self._saved_if_cut_short(run):
             run.results += read_back(run, hosts, self._hands(run), self.connector)
-        return self.saved(run)
+        return self._concluded(run)
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen
         """`test` is ports, rdma or collective, and `settings` that module's Settings."""

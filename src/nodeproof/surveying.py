@@ -110,8 +110,8 @@ class Surveyor:
             "as_user": self.options.as_user,
             "only": self.options.only,
             "skip": self.options.skip,
+            "selected": tuple(self.site.targets if hosts is None else hosts),
         }
-        settings |= {"selected": tuple(self.site.targets if hosts is None else hosts)}
         fleet = replace(fleets.fleet_of(self.site), earlier=self.history.earlier, **settings | of_the_fleet)
         return collect(fleet, self.site.everyone, self.connector, known_dead, also)
 

@@ -90,6 +90,30 @@ def test_max_fail_percentage_is_of_a_batch(lab, admin, play, left_new):
     assert ("cn03", "rolled back") in notes(applied)
 
 
+def test_failed_nodes_are_rolled_back_side_by_side(lab, admin):
+    # Each undo ends well only once it has heard the other's.
+    meet = "import socket as s; a = s.socket(2, 2); a.bind(('', 5005)); a.settimeout(1)\n"
+    meet += "for _ in range(40):\n a.sendto(b'x', (other, 5005))\n try: a.recv(1)\n except OSError: continue\n"
+    meet += " a.sendto(b'x', (other, 5005)); break\nelse: exit(1)\n"
+    for node, other in (("cn01", "cn02"), ("cn02", "cn01")):
+        lab.run(node, "cat >/tmp/meet", f"other = '{other}'\n{meet}")
+    role = "commands: {a: {check: test -e /tmp/a, fix: touch /tmp/a, undo: python3 /tmp/meet && rm /tmp/a},"
+    applied = admin.declare(role + " sound: test ! -e /tmp/a}", "cn0[1-2]", serial=2).apply()
+    assert notes(applied) == [("cn01", "rolled back"), ("cn02", "rolled back"), ("cn01", "stopped")]
+
+
+def test_a_waived_failure_does_not_fail_the_canary(lab, admin):
+    admin.write("waivers.yml", "- {check: commands.known, hosts: compute, reason: known, expires: 2099-01-31}")
+    applied = admin.declare(MOTD + "commands: {known: 'false'}", "cn0[1-2]").apply()
+    assert (applied.status, changed(lab)) == (0, ["cn01", "cn02"])
+
+
+def test_a_waiver_does_not_excuse_what_the_change_breaks(lab, admin):
+    lab.run("cn01", "touch /tmp/fragile")
+    admin.write("waivers.yml", "- {check: commands.sound, hosts: compute, reason: known, expires: 2099-01-31}")
+    assert notes(admin.declare(MOTD + TRIPWIRE, "cn01").apply())[0] == ("cn01", "rolled back")
+
+
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_a_saved_plan_changes_only_what_it_showed(lab, admin, tmp_path, form):
     saved = tmp_path / "plan"

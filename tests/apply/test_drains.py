@@ -12,6 +12,7 @@ NODES = ["cn01", "cn02", "cn03", "cn04"]
 # It kills every job on the node, and notes how many nodes Slurm has out.
 FIX = "pkill -9 -u alice || true; sinfo -h -N -t drain | wc -l >/tmp/fixed"
 DISRUPTIVE = f"commands:\n  a: {{check: test -e /tmp/fixed, fix: '{FIX}', undo: rm /tmp/fixed, disruption: restart}}\n"
+SHUT = "nft insert rule inet filter input tcp dport != 22 tcp dport != 6818 tcp flags == syn reject; touch /tmp/fixed"
 MOTD = "files: {/etc/motd: {content: new}}\n"
 
 
@@ -123,6 +124,25 @@ def test_a_node_left_unsound_stays_out_until_its_whole_role_passes(lab, admin):
     eventually(lambda: all_idle(lab))
 
 
+def test_a_node_that_cannot_be_judged_stays_out(lab, admin):
+    blinding = "  a: {check: test -e /tmp/fixed, fix: touch /tmp/fixed /tmp/blind, disruption: restart}\n"
+    admin.declare(f"commands:\n{blinding}  sound: 'test ! -e /tmp/blind || kill -9 $$'", "cn01")
+    assert ("cn01", "left drained") in notes(admin.apply())
+    assert notes(admin.apply()) == [("cn01", "not sound"), ("cn01", "left drained")]
+    lab.run("cn01", "rm /tmp/blind")
+    assert admin.apply().status == 0
+    eventually(lambda: all_idle(lab))
+
+
+def test_an_unsound_node_is_known_for_one_though_slurm_was_silent_at_first(lab, admin):
+    job_on(lab, "cn01")
+    lab.run("head", "scontrol update NodeName=cn01 State=DRAIN Reason='nodeproof apply 1 by me, changing'")
+    lab.run("cn01", "install /dev/stdin /usr/local/bin/squeue", "#!/bin/sh\nrm $0; exit 1\n")
+    applied = admin.declare(DISRUPTIVE, "cn01").apply("--drain-timeout", "0")
+    assert (notes(applied), content(lab, "cn01", "/usr/local/bin/squeue")) == ([("cn01", "not changed")], None)
+    assert slurm_node(lab) == "draining nodeproof apply 1 by me, changing"
+
+
 def test_a_rollback_drains_too(lab, admin):
     admin.declare(DISRUPTIVE, "cn01").mend()
     job_on(lab, "cn01")
@@ -143,12 +163,16 @@ def test_a_lone_canary_borrows_an_idle_partner_and_gives_it_back(lab, admin):
     assert not lab.run("head", "sinfo -h -R").stdout
 
 
+def test_a_canary_that_fails_its_live_test_and_cannot_be_undone_stays_out(lab, admin):
+    role = {"commands": {"a": {"check": "test -e /tmp/fixed", "fix": SHUT, "disruption": "restart"}}}
+    applied = admin.declare(json.dumps(role), "compute", verify=["collective"]).apply("-l", "cn01")
+    assert [note for _, note in notes(applied)] == ["rolled back, but for what has no undo", "left drained", "stopped"]
+    assert slurm_node(lab).startswith("drained nodeproof apply")
+
+
 def test_a_canary_that_fails_its_live_test_is_rolled_back_and_resumed(lab, admin):
-    shut = (
-        "nft insert rule inet filter input tcp dport != 22 tcp dport != 6818 tcp flags == syn reject; touch /tmp/fixed"
-    )
     undo = "nft -f /etc/nftables.conf; rm /tmp/fixed"
-    role = {"commands": {"a": {"check": "test -e /tmp/fixed", "fix": shut, "undo": undo, "disruption": "restart"}}}
+    role = {"commands": {"a": {"check": "test -e /tmp/fixed", "fix": SHUT, "undo": undo, "disruption": "restart"}}}
     applied = admin.declare(json.dumps(role), "compute", verify=["collective"]).apply("-l", "cn01")
     assert notes(applied) == [("cn01", "rolled back"), ("cn01", "stopped")]
     eventually(lambda: all_idle(lab))

@@ -51,7 +51,9 @@ def test_leftovers_are_listed_and_removed_only_with_prune(lab, admin):
     with_leftovers = snapshot(lab, "cn01")
     assert pruned(admin.mend("--prune")) == []
     assert snapshot(lab, "cn01") == before
-    assert (admin.run("rollback --yes").status, snapshot(lab, "cn01")) == (0, with_leftovers)
+    undone = admin.run("rollback --yes")
+    assert (undone.status, snapshot(lab, "cn01")) == (0, with_leftovers)
+    assert {change.check.startswith("rollback.prune.") for change in undone.changes} == {True}
     assert len(pruned(admin.plan())) == 3
 
 

@@ -89,6 +89,13 @@ def test_a_secret_in_commands_that_fail_and_print_yesterdays(lab, witness):
     assert not witness.saw(TODAY, YESTERDAY)
 
 
+def test_a_secret_in_the_check_for_which_a_node_is_rolled_back(lab, witness):
+    role = 'files: {/etc/token: {content: "{{ token }}"}}\ncommands: {sound: "! cat /etc/token"}'
+    witness.declare(role)
+    assert "Rolling back cn01: commands.sound fails now" in witness.apply().stderr
+    assert not witness.saw(TODAY)
+
+
 @pytest.mark.parametrize(
     ("later", "more"),
     [

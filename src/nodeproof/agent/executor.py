@@ -18,6 +18,10 @@ class _NotJournalled(ValueError):
     pass
 
 
+class _Overtaken(ValueError):
+    pass
+
+
 class _Execution:
     def __init__(self, root: str, header: Dict[str, Any]) -> None:
         self._root, self._header, self._journal = root, header, Journal(root)
@@ -101,10 +105,10 @@ def hold(run: str, who: str, root: str, planned_at: Optional[float] = None) -> N
     if not lock.is_held(root):
         lock.take(root, run, who)
         # A file shows that it has moved, but a command would simply run twice.
-        others = Journal(root).written_since(planned_at) if planned_at else []
+        others = [other for other in Journal(root).written_since(planned_at) if other != run] if planned_at else []
         if others:
             lock.release(root)
-            raise ValueError("run {} has changed this node since it was read; try again".format(others[-1]))
+            raise _Overtaken("run {} has changed this node since it was read; try again".format(others[-1]))
         timer.clear(root)
         Journal(root).tidy()
 
@@ -121,6 +125,7 @@ def apply(
     commit: str = "",
     confirm_within: Optional[float] = None,
     rehearsal: bool = False,
+    planned_at: Optional[float] = None,
 ) -> List[Dict[str, str]]:
     """Make the changes in order. Each one's state is done, already, moved, failed or skipped."""
     outcomes = [{"state": "skipped", "error": ""} for _ in changes]
@@ -129,7 +134,10 @@ def apply(
     index, ran_a_command = 0, False
     with contextlib.ExitStack() as at_the_end:
         if not lock.is_held(root):
-            hold(run, who, root)
+            try:
+                hold(run, who, root, planned_at)
+            except _Overtaken as error:
+                return [{"state": "moved", "error": str(error)}, *outcomes[1:]]
             at_the_end.callback(release, root)
         try:
             # A node that has moved since the plan is left wholly alone.

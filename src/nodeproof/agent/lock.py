@@ -20,8 +20,6 @@ def is_held(root: str) -> bool:
 
 
 def take(root: str, run: str, who: str) -> None:
-    if root in _held:
-        return
     try:
         os.makedirs(to_bytes(root), 0o700, exist_ok=True)
         os.chmod(to_bytes(root), 0o711)  # a check without root must be able to see the timer's flag

@@ -27,6 +27,10 @@ def _saved_files(entry: Entry) -> List[State]:
     return [entry["before"]] if "path" in entry["before"] else list(entry["before"].get("files", []))
 
 
+def _value(path: str) -> str:
+    return to_text(read_bytes(to_bytes(path))).strip()
+
+
 def _restore(saved: State) -> None:
     path = to_bytes(saved["path"])
     path = os.path.join(atomic.resolve(os.path.dirname(path)), os.path.basename(path))
@@ -69,7 +73,7 @@ def later_edit(entry: Entry, entries: List[Entry]) -> Optional[str]:
             return str(saved["path"])
     if "value" in entry["before"] and not entry.get("untouched"):
         ours = [entry[part]["value"] for part in ("before", "after" if "after" in entry else "change")]
-        if to_text(read_bytes(to_bytes(entry["change"]["path"]))).split() not in [value.split() for value in ours]:
+        if _value(entry["change"]["path"]).split() not in [value.split() for value in ours]:
             return str(entry["change"]["path"])
     return None
 
@@ -80,7 +84,7 @@ def _runs_again(change: Dict[str, Any]) -> bool:
 
 
 def _set_value(path: str, value: str) -> None:
-    ValueStep({"path": path, "before": to_text(read_bytes(to_bytes(path))), "value": value}).make()
+    ValueStep({"path": path, "before": _value(path), "value": value}).make()
 
 
 def can_be_undone(change: Dict[str, Any]) -> bool:
@@ -102,7 +106,10 @@ class UndoStep(Step):
             raise ValueError("{} was changed after run {}; --force overwrites that".format(edited, change["run"]))
 
     def before(self) -> State:
-        return {"files": [file_state(to_bytes(saved["path"])) for saved in _saved_files(self.entry)]}
+        state: State = {"files": [file_state(to_bytes(saved["path"])) for saved in _saved_files(self.entry)]}
+        if self.entry["change"]["type"] == "value" and not self.entry.get("untouched"):
+            state["value"] = _value(self.entry["change"]["path"])
+        return state
 
     def make(self) -> None:
         original = self.entry["change"]
@@ -165,7 +172,7 @@ def read_back(root: str, run: str) -> Dict[str, bool]:
             same[saved["path"]] = all(now.get(aspect) == saved[aspect] for aspect in aspects)
         if "value" in entry["before"]:
             path = entry["change"]["path"]
-            same[path] = to_text(read_bytes(to_bytes(path))).split() == entry["before"]["value"].split()
+            same[path] = _value(path).split() == entry["before"]["value"].split()
     return same
 
 

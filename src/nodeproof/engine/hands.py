@@ -7,11 +7,12 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from nodeproof.agent.undo import can_be_undone
+from nodeproof.engine import prune
 from nodeproof.engine.node_state import ROOT
 from nodeproof.results import Change, Run
 from nodeproof.secrecy import HIDDEN
@@ -53,6 +54,7 @@ class Hands:
     ) -> None:
         self._run, self._endpoints, self._connector = run, endpoints, connector
         self._confirm_timeout, self._say = confirm_timeout, say
+        self._planned_at: dict[str, float | None] = {}
 
     def call(self, host: str, module: str, function: str, longer: float = 0, /, **arguments: Any) -> Any:
         with self._connector.session(self._endpoints[host], self._connector.deadline()) as session:
@@ -60,6 +62,7 @@ class Hands:
 
     def hold(self, host: str, planned_at: float | None = None) -> str | None:
         """Take the node's lock, or say why not. A node that has gone away fails later, in its batch."""
+        self._planned_at.setdefault(host, planned_at)
         try:
             self.call(host, "executor", "hold", run=self._run.id, who=self._run.who, root=ROOT, planned_at=planned_at)
         except NodeTrouble as error:
@@ -92,7 +95,7 @@ class Hands:
 
     def rehearse(self, host: str, changes: Sequence[Change]) -> bool:
         """Whether the node is still as the plan saw it."""
-        self._execute(host, changes, rehearsal=True)
+        self._execute(host, changes, rehearsal=True, planned_at=self._planned_at.get(host))
         for change in (change for change in changes if not change.error):
             change.state = "planned"
         return not any(change.error for change in changes)
@@ -121,8 +124,8 @@ class Hands:
             self.hold(host)  # returns once the timer has let go
         self.release(host)
 
-    def _guarded(self, host: str, changes: Sequence[Change]) -> None:
-        self._execute(host, changes, confirm_within=self._confirm_timeout)
+    def _guarded(self, host: str, changes: Sequence[Change], **options: Any) -> None:
+        self._execute(host, changes, confirm_within=self._confirm_timeout, **options)
         outcome = self.confirm(host, self._run.id)
         made = [change for change in changes if change.state == "done"]
         if outcome == "confirmed" or not made:
@@ -136,9 +139,10 @@ class Hands:
     def make(self, host: str, changes: Sequence[Change], reboot_timeout: float = 0) -> bool:
         """Set each change's state, and say whether none went wrong."""
         reboots = [change for change in changes if change.action["type"] == "reboot"]
-        if others := [change for change in changes if change not in reboots]:
+        if others := [change for change in changes if change.action["type"] != "reboot"]:
             risky = any(change.action.get("cuts_access") for change in others) and not self._endpoints[host].local
-            (self._guarded if risky else self._execute)(host, others)
+            # The lock has gone with its session, if that was lost or could not be kept.
+            (self._guarded if risky else self._execute)(host, others, planned_at=self._planned_at.get(host))
         if reboots and all(change.state in MADE for change in others):
             self._reboot(host, reboots[0], reboot_timeout)
         return all(change.state in (*MADE, "skipped", "planned") for change in changes)
@@ -171,34 +175,29 @@ class Hands:
             self.call(host, "processes", "run", left, argv=["systemctl", "is-system-running", "--wait"], timeout=left)
         self.hold(host)
 
-    def undo(self, host: str, stages: Collection[int]) -> str | None:
-        """Take back this run's changes, or say what stands in the way."""
+    def undo(self, host: str, changes: Sequence[Change]) -> str | None:
+        """Take back a node's changes of one stage, or say what stands in the way."""
         try:
-            entries = [
-                e for e in self.call(host, "undo", "plan", root=ROOT, run=self._run.id) if e.get("stage", 0) in stages
-            ]
+            entries = self.call(host, "undo", "plan", root=ROOT, run=self._run.id)
         except NodeTrouble as error:
             return str(error)
-        steps = [
-            undoing(host, self._run.id, entry, False) for entry in entries if entry["possible"] and not entry["undone"]
-        ]
-        if steps:
+        due = (entry for entry in entries if entry["possible"] and not entry["undone"])
+        undoings = (undoing(host, self._run.id, entry, False) for entry in due)
+        if steps := [step for step in undoings if step.stage == changes[0].stage]:
             self._execute(host, steps)
         if problem := next((step.error for step in steps if step.error), None):
             return problem
-        for change in self._run.changes:
-            if change.host == host and change.stage in stages and change.state in ("done", "unknown"):
-                change.state = "undone" if can_be_undone(change.action) else change.state
+        for change in changes:
+            if change.state in ("done", "unknown") and can_be_undone(change.action):
+                change.state = "undone"
         return None
 
 
 def undoing(host: str, run: str, entry: Mapping[str, Any], force: bool) -> Change:
     """The change that takes back one entry of a node's journal."""
     action = {"type": "undo", "run": run, "step": entry["step"], "force": force, "timeout": entry.get("timeout", 0)}
-    disruption = entry.get("disruption", "live")
-    action |= {name: bool(entry.get(name)) for name in ("cuts_access", "secret")} | {
-        "stage": int(entry.get("stage", 0))
-    }
-    return Change(
-        host, str(entry.get("check", "")), str(entry.get("undo_diff", "")), action, "", disruption, action["stage"]
-    )
+    check, stage = str(entry.get("check", "")), int(entry.get("stage", 0))
+    action |= {"stage": stage, "cuts_access": bool(entry.get("cuts_access")), "secret": bool(entry.get("secret"))}
+    if check.startswith(prune.PREFIX):  # as it is, it would read as pruning
+        check = f"rollback.{check}"
+    return Change(host, check, str(entry.get("undo_diff", "")), action, "", entry.get("disruption", "live"), stage)

@@ -43,8 +43,10 @@ def _doubt(cause: str, results: list[Result], critical: list[Result]) -> str:
 
 
 def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, max_drained: str, whole: bool) -> None:
+    results: dict[str, list[Result]] = defaultdict(list)
     critical: dict[str, list[Result]] = defaultdict(list)
     for result in (result for result in run.results if result.host in run.facts):
+        results[result.host].append(result)
         # A bare kind stands for checks that could not even be listed.
         kinds = [glob.partition(".")[0] for glob in roles[result.host].critical]
         if matches_any(result.check, roles[result.host].critical) or any(
@@ -62,7 +64,7 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
         if host in for_a_person:
             why = f"it had a hardware fault, {cause.removeprefix(_FOR_A_PERSON).strip()}"
         else:
-            why = _doubt(cause, [result for result in run.results if result.host == host], critical[host])
+            why = _doubt(cause, results[host], critical[host])
         if why:
             _held_back(run, [host], f"it stays drained: {why}", "resume it by hand once it is known to be sound")
         else:
@@ -89,7 +91,7 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
         "look for a cause that the nodes share",
     )
     by_reason: dict[str, list[str]] = defaultdict(list)
-    for host in [*new[:room], *(host for host in failing if host in ours - for_a_person)]:
+    for host in [*new[:room], *(host for host in failing if host in ours and host not in for_a_person)]:
         if (reason := _reason(failing[host])).startswith(_FOR_A_PERSON) or host not in ours:
             by_reason[reason].append(host)
     for reason, hosts in by_reason.items():

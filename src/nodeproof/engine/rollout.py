@@ -10,10 +10,10 @@ from nodeproof.engine.drains import Drains, SlurmTrouble
 from nodeproof.engine.hands import MADE, Hands
 from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.verification import Verifier
+from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_nodes import SlurmNode
-from nodeproof.resources.remedy import Stage
-from nodeproof.results import Change, Result, Run, Status
+from nodeproof.results import SITE, Change, Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.site.playbook import Pace, share_of
 from nodeproof.transport.connector import Connector
@@ -69,7 +69,7 @@ class Rollout:
         """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
         ours = {host: node for host, node in self._slurm_view(reachable).items() if self.drains.is_ours(node)}
         self._left_drained = {host for host in ours if self.verifier or host in self._own}
-        self._suspect = {host for host in self._left_drained if _CHANGING in ours[host].reason}
+        self._suspect = self._left_changed({host: ours[host] for host in self._left_drained})
         involved = {*self._own, *self._left_drained, *(change.host for change in self._staged)}
         hosts = [host for host in reachable if host in involved]
         try:
@@ -80,6 +80,8 @@ class Rollout:
                     self._roll(hosts)
         except _Stop as stop:
             self.notes.append(stop.result)
+        except InputError as error:  # as an error, it would say that nothing was touched
+            self.notes.append(stopped(SITE, str(error), Status.UNKNOWN, f"{self.run.command} again"))
         finally:
             with contextlib.suppress(SlurmTrouble):
                 if self._only_waiting:
@@ -88,6 +90,9 @@ class Rollout:
             for change in self.run.changes if not self.run.refusals else ():
                 change.state = "skipped" if change.state == "planned" else change.state
         return bool(hosts) and not self.run.refusals
+
+    def _left_changed(self, states: dict[str, SlurmNode]) -> set[str]:
+        return {host for host, node in states.items() if self.drains.is_ours(node) and _CHANGING in node.reason}
 
     def _hold(self, host: str) -> str | None:
         return self.hands.hold(host, self.run.facts_before[host].identity["time"])
@@ -118,6 +123,7 @@ class Rollout:
         if not any(map(self._disrupts, batch)):
             return batch
         states = self.drains.refresh(batch)
+        self._suspect |= self._left_changed(states)  # Slurm may have been silent when the rollout began
         out = [node for node in self.drains.everyone if node.is_out]
         room = share_of(pace.max_drained, len(self.drains.everyone)) - len(out)
         # However many nodes others have taken out, one at a time can still be changed.
@@ -153,16 +159,13 @@ class Rollout:
         assert self.verifier
         everyone, verifier = self.site.everyone, self.verifier
         states = self._slurm_view(everyone)
-        alike = (
-            name
-            for name, target in everyone.items()
-            if ("gpu" in target.role.specs) == ("gpu" in everyone[host].role.specs)
-        )
+        has_gpus = "gpu" in everyone[host].role.specs
+        alike = (name for name, target in everyone.items() if ("gpu" in target.role.specs) == has_gpus)
         idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
 
         def drawbacks(name: str) -> tuple[bool, ...]:
-            changed = any(change.state == "done" for change in self._own[name])
-            unsound = self._awaits_changes(name) or (not changed and verifier.fails_a_check(name))
+            progress = {change.state for change in self._own[name]}
+            unsound = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
             return (
                 name not in self.site.targets,
                 name not in self.run.facts_before,
@@ -171,9 +174,6 @@ class Rollout:
             )
 
         return min(idle, key=drawbacks, default=None)
-
-    def _awaits_changes(self, host: str) -> bool:
-        return any(change.state == "planned" for change in self._own[host])
 
     def _companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
         """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
@@ -226,7 +226,7 @@ class Rollout:
     def _change(self, hosts: list[str], pace: Pace) -> list[str]:
         if changing := [host for host in hosts if self._own[host]]:
             self.say(f"Changing {fold(changing)}")
-        if drained := [host for host in hosts if self._disrupts(host) or host in self._left_drained]:
+        if drained := dict.fromkeys(host for host in hosts if self._disrupts(host) or host in self._left_drained):
             self.drains.drain(drained, self._reason + _CHANGING)
         went_well = self.connector.each(
             lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts, doing="Changing nodes"
@@ -245,7 +245,7 @@ class Rollout:
             unmended = [host for host in changed if host not in failed and self._is_unmended(host)]
             not_run = self._test([host for host in changed if host not in failed], pace, failed)
             kept_out |= set(failed)
-            kept_out -= {host for host, why in failed.items() if self._take_back(host, why, pace)}
+            kept_out -= self._take_back(failed, pace)
             kept_out |= set(changed) - set(failed) if not_run else set()
         if drained:
             self.drains.resume(host for host in drained if host not in kept_out)
@@ -293,31 +293,40 @@ class Rollout:
         failed |= outcome.failed
         return outcome.not_run
 
-    def _take_back(self, host: str, why: str, pace: Pace) -> bool:
-        """Roll a failed node back, and say whether it is as sound as before."""
+    def _reboots(self, host: str) -> list[Change]:
+        return [change for change in self._own[host] if change.action["type"] == "reboot" and change.state == "done"]
+
+    def _undo(self, host: str, pace: Pace) -> str | None:
+        again = [replace(reboot) for reboot in self._reboots(host)[:1]]
+        if problem := self.hands.undo(host, self._own[host]):
+            return problem
+        return None if self.hands.make(host, again, pace.reboot_timeout) else again[0].error
+
+    def _take_back(self, failed: dict[str, str], pace: Pace) -> set[str]:
+        """Roll failed nodes back, side by side. Returns those that are as sound as before."""
         assert self.verifier
-        own = self._own[host]
-        reboots = [change for change in own if change.action["type"] == "reboot" and change.state == "done"]
-        went_through = all(change.state in ("done", "already") for change in own)
-        if went_through and not reboots and (not own or any(change.disruption == "reboot" for change in own)):
-            self._note(host, Status.FAIL, "not sound", why, "reboot it, and apply again" if own else "")
-            return False
-        self.say(f"Rolling back {host}: {why}")
-        problem = self.hands.undo(host, [Stage.NODE])
-        if reboots and not problem and not self.hands.make(host, again := [replace(reboots[0])], pace.reboot_timeout):
-            problem = again[0].error
-        problem = problem or self.verifier.broken([host], self._suspect).get(host)
-        if problem:
-            self._note(
-                host,
-                Status.FAIL,
-                "not as it was",
-                f"{why}; then, in rolling back: {problem}",
-                f"see `nodeproof rollback {self.run.id}`",
-            )
-        elif lasting := [c.check for c in own if c.state in ("done", "unknown") and c.action["type"] != "reboot"]:
-            fix = f"undo {', '.join(dict.fromkeys(lasting))} by hand, if need be"
-            self._note(host, Status.FAIL, "rolled back, but for what has no undo", why, fix)
-        else:
-            self._note(host, Status.FAIL, "rolled back", why)
-        return not problem
+        hosts, sound = [], set()
+        for host, why in failed.items():
+            own = self._own[host]
+            awaits_a_reboot = any(change.disruption == "reboot" for change in own) and not self._reboots(host)
+            if not own or (awaits_a_reboot and all(change.state in MADE for change in own)):
+                self._note(host, Status.FAIL, "not sound", why, "reboot it, and apply again" if own else "")
+            else:
+                self.say(f"Rolling back {host}: {why}")
+                hosts.append(host)
+        problems = dict(zip(hosts, self.connector.each(lambda host: self._undo(host, pace), hosts), strict=True))
+        problems |= self.verifier.broken([host for host in hosts if not problems[host]], self._suspect)
+        for host, problem in problems.items():
+            why, made = failed[host], (change for change in self._own[host] if change.state in ("done", "unknown"))
+            if problem:
+                fix = f"see `nodeproof rollback {self.run.id}`"
+                self._note(host, Status.FAIL, "not as it was", f"{why}; then, in rolling back: {problem}", fix)
+            elif lasting := dict.fromkeys(change.check for change in made if change.action["type"] != "reboot"):
+                fix = f"undo {', '.join(lasting)} by hand, if need be"
+                self._note(host, Status.FAIL, "rolled back, but for what has no undo", why, fix)
+                if not pace.verify:  # it has not passed its live tests with what is left
+                    sound.add(host)
+            else:
+                self._note(host, Status.FAIL, "rolled back", why)
+                sound.add(host)
+        return sound

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 from nodeproof.engine.hands import Hands
 from nodeproof.formats.hostlist import fold
@@ -38,8 +37,9 @@ def make_stages(
             continue
         sequel = ", and was undone on every node" if run_to_undo else ""
         for made in stages[: stages.index(stage) + 1] if run_to_undo else ():
-            say(f"Rolling back {fold(hosts := _by_host(changes, made))}")
-            for host, problem in zip(hosts, connector.each(partial(hands.undo, stages=[made]), hosts), strict=True):
+            say(f"Rolling back {fold(own := _by_host(changes, made))}")
+            problems = connector.each(lambda item: hands.undo(*item), own.items())
+            for host, problem in zip(own, problems, strict=True):
                 if problem:
                     sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"
                     yield Result(host, "rollout", Status.FAIL, "", "not as it was", problem, fix)

@@ -31,16 +31,16 @@ class Verifier:
         self._after: dict[str, list[Result]] = {}
         for result in before:
             self._before[result.host][result.check] = result
-
-    def fails_a_check(self, host: str) -> bool:
-        return any(result.status is Status.FAIL for result in self._before[host].values())
+        self.failing_before = {result.host for result in before if result.status is Status.FAIL}
 
     def _is_worse(self, result: Result, strictly: bool) -> bool:
         was = earlier.status if (earlier := self._before[result.host].get(result.check)) else None
+        if was is Status.WAIVED:
+            return False
         if result.status is Status.UNKNOWN:
             # An id without a dot stands for a whole kind, or the whole node.
-            return was in _WELL or (was is None and "." not in result.check)
-        return result.status is Status.FAIL and (was is not Status.FAIL or strictly)
+            return strictly or was in _WELL or (was is None and "." not in result.check)
+        return result.status is Status.FAIL and (strictly or was is not Status.FAIL)
 
     def _worse(self, hosts: Sequence[str], strictly: Collection[str]) -> dict[str, Result]:
         self._after |= {host: [] for host in hosts}
@@ -53,11 +53,12 @@ class Verifier:
         return {result.host: result for result in results if self._is_worse(result, result.host in strictly)}
 
     def broken(self, hosts: Sequence[str], strictly: Collection[str] = ()) -> dict[str, str]:
-        """Nodes with a check that has stopped passing; `strictly`, that fail any."""
+        """Nodes with a check that has stopped passing; `strictly`, with any that fails or is unknown."""
         worse = self._worse(hosts, strictly)
         # One slow answer is no reason to roll a node back.
         unsure = [host for host, result in worse.items() if result.status is Status.UNKNOWN]
-        worse = {host: result for host, result in worse.items() if host not in unsure} | self._worse(unsure, strictly)
+        worse = {host: result for host, result in worse.items() if result.status is Status.FAIL}
+        worse |= self._worse(unsure, strictly)
         verbs = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown"}
         return {host: f"{r.check} {verbs[r.status]} now: {r.message or r.actual}" for host, r in worse.items()}
 
@@ -67,10 +68,10 @@ class Verifier:
         return next((result for result in still if result == self._before[host].get(result.check)), None)
 
     def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> Soundness:
-        outcome = Soundness()
+        outcome, batch = Soundness(), set(hosts)
         for test in tests if hosts else ():
             results = self._live(test, [*hosts, *partners])
-            own = [result for result in results if result.host in hosts]
+            own = [result for result in results if result.host in batch]
             outcome.results += own
             outcome.failed = {r.host: f"{r.check} fails: {r.message}" for r in own if r.status is Status.FAIL}
             if outcome.failed:
@@ -78,7 +79,7 @@ class Verifier:
             # Busy nodes may sit a test out, but some of the batch, and a partner if it has one, must have passed it.
             passed = {result.host for result in results if result.status in _WELL}
             unsure = [result for result in results if result.status in (Status.UNKNOWN, Status.FAIL)]
-            if unsure or not passed & set(hosts) or (partners and len(passed) < 2):
+            if unsure or not passed & batch or (partners and len(passed) < 2):
                 excuse = next((r for r in [*unsure, *results] if r.status not in _WELL), None)
                 why = f" ({excuse.host}: {excuse.message})" if excuse else ""
                 outcome.not_run = f"the {test} test could not run on {fold(hosts)}{why}"
