@@ -13,6 +13,7 @@ from support.admin import Admin
 
 # A shell ignores SIGINT in a background job, and the children that tests press Ctrl-C on would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 

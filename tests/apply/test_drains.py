@@ -88,11 +88,12 @@ def test_a_persons_drain_keeps_its_reason_whether_it_came_before_or_during(lab, 
     assert (slurm_node(lab, "cn01"), slurm_node(lab, "cn02")) == ("drained bad cable", "drained bad fan")
 
 
-def test_ctrl_c_gives_a_waiting_node_back(lab, admin):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGHUP], ids=["ctrl-c", "hang-up"])
+def test_an_interruption_gives_a_waiting_node_back(lab, admin, how):
     job_on(lab, "cn01")
     with in_background(admin.declare(DISRUPTIVE, "cn01"), "apply --yes") as applying:
         await_words(applying, "for the jobs on cn01")
-        applying.send_signal(signal.SIGINT)
+        applying.send_signal(how)
         assert applying.wait() == 130
     assert (slurm_node(lab), states(report(admin))) == ("mixed none", {"cn01": "skipped"})
 

@@ -1,3 +1,4 @@
+import math
 import subprocess
 import tempfile
 
@@ -79,6 +80,18 @@ def test_a_bastion_that_refuses_us_is_tried_once(client, connector):
     client.configure(BEHIND + "  ProxyJump stranger@head")
     assert all(text.startswith("bastion stranger@head: login as") for text in origins(client, connector, NODES))
     assert client.lab.run("head", "grep -c '^Invalid user stranger' /var/log/sshd.log").stdout == "1\n"
+
+
+def test_a_bastion_that_was_down_is_tried_again_after_a_while(client, connector):
+    client.configure(BEHIND + "  ProxyJump head\nHost head\n  ProxyCommand false")
+    assert origins(client, connector, ["cn01"])[0].startswith("bastion head: ")
+    client.configure(BEHIND + "  ProxyJump head")
+    for gateway in connector._gateways._gateways.values():
+        gateway.retry_at = math.inf
+    assert origins(client, connector, ["cn01"])[0].startswith("bastion head: ")
+    for gateway in connector._gateways._gateways.values():
+        gateway.retry_at = 0
+    assert origins(client, connector, ["cn01"]) == [("fabric", "cn01", "10.10.0.1")]
 
 
 def test_a_loop_is_named(client):

@@ -71,6 +71,11 @@ def test_a_revoked_key_is_refused(client, options, lines):
     assert "new host key" in error.fix
 
 
+def test_a_key_is_revoked_under_any_name_of_its_type(client):
+    client.known_hosts.write_text(f"cn01 {client.host_key}@revoked cn01 rsa-sha2-512 {client.host_key.split()[1]}\n")
+    assert str(client.refusal()) == "its host key is revoked"
+
+
 def test_a_revocation_list_is_honoured(client):
     client.configure(f"RevokedHostKeys {client.lab.directory}/host_key.pub")
     assert str(client.refusal()) == "its host key is revoked"

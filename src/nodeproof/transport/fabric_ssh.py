@@ -51,7 +51,7 @@ class _KnownKeyOnly(paramiko.MissingHostKeyPolicy):
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         offered = (key.get_name(), key.get_base64())
-        if offered in self._known.revoked:
+        if key.get_base64() in self._known.revoked:
             raise known_hosts.revoked_key()
         if offered not in self._known.trusted:
             raise known_hosts.changed_key(self._config, self._known.file)

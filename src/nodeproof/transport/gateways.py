@@ -21,6 +21,7 @@ from nodeproof.transport.ssh_config import SshConfig
 from nodeproof.transport.stream import remaining
 
 _MAX_HOPS = 8
+_RETRY_SECONDS = 15
 # An OpenSSH master holds the connection, so a bastion may need anything that ssh can do. If the controller is
 # killed, the master ends by itself this long after its last tunnel.
 _LINGER_SECONDS = 30
@@ -49,6 +50,7 @@ class Gateway:
         self.control_path = control_path
         self.lock = threading.Lock()
         self.failure: TransportError | None = None
+        self.retry_at = 0.0
 
     def _client(self, *arguments: str) -> list[str]:
         # Should the master be gone, ssh would dial the destination itself; the ProxyCommand stops that.
@@ -112,6 +114,9 @@ class Gateways:
         if not gateway.lock.acquire(timeout=remaining(deadline)):
             raise TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
         try:
+            # One that was down may be back. One that refused us is not asked again, lest it ban us.
+            if gateway.failure and gateway.failure.fix == NODE_DOWN and time.monotonic() > gateway.retry_at:
+                gateway.failure = None
             if not gateway.failure and not gateway.control_path.exists():
                 try:
                     with _alone_among_processes(gateway, deadline):
@@ -121,6 +126,7 @@ class Gateways:
                     gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
                 except TransportError as error:
                     gateway.failure = TransportError(f"bastion {hops[-1]}: {error}", error.fix)
+                gateway.retry_at = time.monotonic() + _RETRY_SECONDS
             if gateway.failure:
                 raise TransportError(str(gateway.failure), gateway.failure.fix)
         finally:

@@ -27,7 +27,8 @@ def _read(file: Path) -> KnownHosts:
 class KnownKeys:
     trusted: frozenset[tuple[str, str]]
     """Pairs of key type and base64 key."""
-    revoked: frozenset[tuple[str, str]]
+    revoked: frozenset[str]
+    """The keys alone: OpenSSH has several names for one type."""
     has_authority: bool
     file: str
     """The first file that holds a trusted key."""
@@ -40,7 +41,8 @@ class KnownKeys:
             for entry in _read(file).entries_for(config.known_as):
                 keys[entry.marker].add((entry.key_type, entry.key))
             first = first or (str(file) if keys[""] else "")
-        return cls(frozenset(keys[""]), frozenset(keys["@revoked"]), bool(keys["@cert-authority"]), first)
+        revoked = frozenset(key for _, key in keys["@revoked"])
+        return cls(frozenset(keys[""]), revoked, bool(keys["@cert-authority"]), first)
 
 
 def unknown_key() -> TransportError:
