@@ -1,6 +1,8 @@
 """What an Ansible site holds and nodeproof cannot use is harmless until it is used, and then explained."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -71,8 +73,27 @@ def test_what_is_used_is_explained_where_it_is_set(bench, template, line, cause)
     assert cause in message
 
 
-def test_the_command_shows_the_example_line_by_line(tmp_path):
-    assert "\n  sysctl: {vm.swappiness: 10}\n" in Admin(tmp_path).declare(TASKS).text("lint").stderr
+@pytest.mark.parametrize("file", ["group_vars/all/vault.yml", "group_vars/compute", "inventory/host_vars/cn01.yml"])
+def test_an_encrypted_file_is_warned_of_and_named_for_an_undefined_variable(bench, caplog, file):
+    assert bench.specs("vars: {n: 8}\ngpu: {count: '{{ n }}'}", {file: ENCRYPTED})["gpu"].count == 8
+    assert [file in record.getMessage() for record in caplog.records] == [True]
+    files = {"playbooks/site.yml": "- {hosts: cn01, roles: node}"}
+    for use in ("n", "hostvars.cn01.n"):
+        assert f"it may be in {file}" in bench.refusal(f"gpu: {{count: '{{{{ {use} }}}}'}}", files)
+
+
+def test_the_commands_show_the_warning_and_the_example(tmp_path):
+    admin = Admin(tmp_path).declare("limits: {nofile: 1}")
+    admin.write("inventory/group_vars/all.yml", ENCRYPTED)
+    # In this process, pytest would catch the warning.
+    linted = subprocess.run([sys.executable, "-m", "nodeproof", "lint"], cwd=tmp_path, capture_output=True, text=True)
+    listed = admin.text("inventory --list")
+    assert linted.returncode == 0
+    assert "all.yml is encrypted with ansible-vault" in linted.stderr
+    assert "all.yml" not in listed.stdout and "here" in listed.stdout
+    viewed = admin.text("inventory --host here")
+    assert (viewed.status, "all.yml" in viewed.stdout) == (0, False)
+    assert "\n  sysctl: {vm.swappiness: 10}\n" in admin.declare(TASKS).text("lint").stderr
 
 
 @pytest.mark.parametrize(

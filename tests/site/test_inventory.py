@@ -165,7 +165,6 @@ def test_a_vault_file_beside_plain_ones_is_left_out_and_that_is_said(bench, capl
     assert bench.specs("gpu: {count: '{{ n }}'}", files)["gpu"].count == 4
     assert "group_vars/all/vault.yml is encrypted" in caplog.text
     assert "'vault_key' is undefined" in bench.refusal("files: {/etc/key: {content: '{{ key }}'}}")
-    assert "ansible-vault" in bench.refusal(files={"group_vars/all/vars.yml": vault})
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from nodeproof.site.loader import Site, find_playbook
 from nodeproof.site.masking import Mask, is_template, texts_in, words_in
 from nodeproof.site.playbook import load_playbook
 from nodeproof.site.roles import RoleFile, RoleLibrary, adds_up, merge
-from nodeproof.site.source import Map, Seq, Text, Tree, as_input_errors, map_at, seq_at
+from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors, map_at, seq_at
 from nodeproof.site.variables import Variables
 
 View = dict[str, Any]
@@ -77,7 +77,7 @@ class _Tracer:
         defaults: list[VariableTrees] = [role.variables for role in lineage]
         others = [*inventory.layers_of(host), *stronger]
         self._places: dict[str, list[Where]] = {}
-        for name in (name for layer in (*defaults, *others) for name in layer):
+        for name in (name for layer in (*defaults, *others) for name in layer if name.tag != ENCRYPTED_FILE):
             self._places.setdefault(str(name), []).append(name.where)
         self._written: dict[str, Tree] = {}
         for name, tree in (pair for layer in defaults for pair in layer.items()):

@@ -12,7 +12,7 @@ from typing import Any
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, hostlist
 from nodeproof.site import scalars
-from nodeproof.site.source import Map, Seq, Text, Tree, as_input_errors
+from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors
 from nodeproof.site.variable_files import VariableFiles
 
 VariableTrees = dict[Text, Tree]
@@ -209,7 +209,7 @@ class Inventory:
         host_variables = {
             host: {str(name): "********" if _PASSWORD.fullmatch(name) else _listed(tree) for name, tree in own.items()}
             for host in chosen
-            if (own := self.variables_of(host))
+            if (own := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
         }
         listing: dict[str, Any] = {"_meta": {"hostvars": host_variables}}
         for name in self.groups:

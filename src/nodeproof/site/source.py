@@ -22,6 +22,8 @@ MAX_DEPTH = 64
 MAX_WRITTEN_VALUES = 1_000_000
 MAX_VALUES = 2_000_000
 """With aliases expanded. A long text counts as one value for each 64 characters."""
+ENCRYPTED_FILE = "encrypted file"
+"""The tag of the one key, the file's name, that stands for all the variables of an encrypted file."""
 _SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!binary")
 _PASTED_KEY = re.compile(f"^[{lookalikes.QUOTES}]|[{lookalikes.UNSEEN}]")
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

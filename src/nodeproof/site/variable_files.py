@@ -1,12 +1,11 @@
 """A `group_vars/` or `host_vars/` directory. A file is read only if a host needs it."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from nodeproof.errors import InputError, Where
-from nodeproof.site.source import Map, Seq, Tree, as_map, display, parse_yaml, read_text
+from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_map, display, parse_yaml, read_text
 
 TYPOGRAPHIC_QUOTES = tuple("\u201c\u201d\u2018\u2019\u201e\u00ab")
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
@@ -59,12 +58,9 @@ class VariableFiles:
     def _load(self, path: Path) -> Map:
         text, where = read_text(path), Where(display(path))
         if text.startswith("$ANSIBLE_VAULT"):
-            # By convention such a file only feeds other variables, and using one of those is then an error.
-            if path.parent == self._directory or not re.search("vault|secret", path.name):
-                advice = f"if no role needs it, move it to {self._directory.name}/NAME/vault.yml, which is left out"
-                raise InputError(f"is encrypted with ansible-vault, which nodeproof cannot read; {advice}", where)
-            _log.warning("%s is encrypted with ansible-vault; its variables are left out", where)
-            return Map()
+            # Not even the names in it can be read, so nobody can tell whether it overrides a default.
+            _log.warning("%s is encrypted with ansible-vault; what it sets is undefined, or left at a default", where)
+            return Map({Text(where.file, where, tag=ENCRYPTED_FILE): None})
         variables = as_map(parse_yaml(text, where.file), "a file of variables", where)
         refuse_typographic_quotes(variables)
         return variables

@@ -13,7 +13,7 @@ from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site import ansible_forms, scalars, templating
 from nodeproof.site.allowance import TooMuch, metered, spend
 from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import Map, Seq, Text, Tree, display, fingerprint, map_at, seq_at
+from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, display, fingerprint, map_at, seq_at
 
 MAX_VARIABLE_DEPTH = 32
 _UNREADABLE = {
@@ -50,10 +50,11 @@ class Variables(Mapping[str, Any]):
         self._environment = templating.environment(template_directories)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values | self._trees)
+        names = self._values | self._trees
+        return (name for name in names if getattr(name, "tag", "") != ENCRYPTED_FILE)
 
     def __len__(self) -> int:
-        return len(self._values | self._trees)
+        return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
         self._note(name)
@@ -181,10 +182,15 @@ class Variables(Mapping[str, Any]):
             return f"bad template: {ansible_forms.about_template(error.message or '')}"
         if isinstance(error, RecursionError | SyntaxError):  # Python refuses to compile some twenty nested loops
             return "the template is nested too deeply, or includes or calls itself without end"
-        if isinstance(error, jinja2.UndefinedError) and (name := re.fullmatch(r"'(\w+)' is undefined", str(error))):
-            hint = ansible_forms.about_undefined(name[1]) or did_you_mean(name[1], self)
+        if not isinstance(error, jinja2.UndefinedError):
+            return f"the template fails for {self._host}: {ansible_forms.about_template(str(error))}"
+        encrypted = " and ".join(name for name in self._trees if getattr(name, "tag", "") == ENCRYPTED_FILE)
+        hint = f"; it may be in {encrypted}, which ansible-vault has encrypted" if encrypted else ""
+        if name := re.fullmatch(r"'(\w+)' is undefined", str(error)):
+            about = ansible_forms.about_undefined(name[1])
+            hint = about + hint or did_you_mean(name[1], self)
             return f"the variable '{name[1]}' is undefined for {self._host}{hint}"
-        return f"the template fails for {self._host}: {ansible_forms.about_template(str(error))}"
+        return f"the template fails for {self._host}: {error}{hint}"
 
 
 def _count(tree: Tree) -> None:
