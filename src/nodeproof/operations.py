@@ -26,6 +26,7 @@ from nodeproof.live.launch import Launch
 from nodeproof.resources import KINDS
 from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.site.loader import Site
+from nodeproof.site.variable_files import objections_to_changes
 from nodeproof.surveying import Options as Options
 from nodeproof.surveying import Surveyor, new_run
 
@@ -75,6 +76,8 @@ class Cluster(Surveyor):
         judged, stale = self._judged(run, survey, planning=True)
         plan = make_plan(survey, judged, self.options.allow, self.site.playbook, stale)
         run.changes, run.refusals = plan.changes, plan.refusals
+        changing = (self.site.everyone[host] for host in dict.fromkeys(change.host for change in run.changes))
+        run.refusals += objections_to_changes(file for each in changing for file in each.variables.encrypted_files)
         return run
 
     def check(self, drain: bool = False) -> Run:

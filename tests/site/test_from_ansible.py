@@ -82,6 +82,16 @@ def test_an_encrypted_file_is_warned_of_and_named_for_an_undefined_variable(benc
         assert f"it may be in {file}" in bench.refusal(f"gpu: {{count: '{{{{ {use} }}}}'}}", files)
 
 
+@pytest.mark.parametrize(("file", "status", "value"), [("all.yml", 2, "60\n"), ("all/vault.yml", 0, "31\n")])
+def test_apply_sets_no_default_that_an_encrypted_file_may_override(admin, lab, file, status, value):
+    admin.declare("vars: {n: 31}\nsysctl: {net.ipv4.tcp_fin_timeout: '{{ n }}'}", "cn01")
+    admin.write(f"group_vars/{file}", ENCRYPTED)
+    assert admin.check().result("sysctl").expected == "31"
+    applied = admin.apply()
+    assert (applied.status, lab.run("cn01", "cat /proc/sys/net/ipv4/tcp_fin_timeout").stdout) == (status, value)
+    assert ("all.yml is encrypted, and may override" in applied.stdout) == bool(status)
+
+
 def test_the_commands_show_the_warning_and_the_example(tmp_path):
     admin = Admin(tmp_path).declare("limits: {nofile: 1}")
     admin.write("inventory/group_vars/all.yml", ENCRYPTED)

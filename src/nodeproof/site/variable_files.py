@@ -1,7 +1,8 @@
 """A `group_vars/` or `host_vars/` directory. A file is read only if a host needs it."""
 
 import logging
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from nodeproof.errors import InputError, Where
@@ -27,6 +28,16 @@ def files_below(top: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
                     yield from walk(entry)
 
     return list(walk(top))
+
+
+def objections_to_changes(encrypted_files: Iterable[str]) -> list[str]:
+    """A file of secrets only feeds other variables. Any other may override a default, which apply would then set."""
+    return [
+        f"{file} is encrypted, and may override what the roles say; if it does not, put `vault` in its name, "
+        "as in group_vars/NAME/vault.yml"
+        for file in dict.fromkeys(encrypted_files)
+        if not re.search("vault|secret", Path(file).name)
+    ]
 
 
 def refuse_typographic_quotes(tree: Tree) -> None:

@@ -53,6 +53,10 @@ class Variables(Mapping[str, Any]):
         names = self._values | self._trees
         return (name for name in names if getattr(name, "tag", "") != ENCRYPTED_FILE)
 
+    @property
+    def encrypted_files(self) -> list[str]:
+        return [str(name) for name in self._trees if getattr(name, "tag", "") == ENCRYPTED_FILE]
+
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
@@ -184,7 +188,7 @@ class Variables(Mapping[str, Any]):
             return "the template is nested too deeply, or includes or calls itself without end"
         if not isinstance(error, jinja2.UndefinedError):
             return f"the template fails for {self._host}: {ansible_forms.about_template(str(error))}"
-        encrypted = " and ".join(name for name in self._trees if getattr(name, "tag", "") == ENCRYPTED_FILE)
+        encrypted = " and ".join(self.encrypted_files)
         hint = f"; it may be in {encrypted}, which ansible-vault has encrypted" if encrypted else ""
         if name := re.fullmatch(r"'(\w+)' is undefined", str(error)):
             about = ansible_forms.about_undefined(name[1])
