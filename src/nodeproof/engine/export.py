@@ -119,6 +119,4 @@ def export(directory: Path, nodes: Sequence[Node], changes: Sequence[Change]) ->
     yield f"Wrote {len(shared)} files for {fold(trees)} to {directory}"
     if paths - shared:
         yield f"{len(paths - shared)} more differ between the nodes, and are under {_per_host(directory)}"
-    for what, hosts in left_out.items():
-        shown = what if what.isprintable() else ascii(what)  # a node's words must not drive the terminal
-        yield f"By hand, for {fold(hosts)}: {shown}"
+    yield from (f"By hand, for {fold(hosts)}: {what}" for what, hosts in left_out.items())
