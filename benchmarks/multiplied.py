@@ -102,7 +102,9 @@ class Multiplied:
         self._models = {name: _with_all_gpus(lab.facts[name].answers) for name in _LAB.compute}
         of_head = lab.facts[HEAD].answers
         hosts = "127.0.0.1 localhost\n" + "".join(f"{address} {host}\n" for host, address in self._address.items())
-        lines = "".join(f"NodeName={host} NodeAddr={self._address[host]} CPUs=40 RealMemory=192000\n" for host in compute)
+        lines = "".join(
+            f"NodeName={host} NodeAddr={self._address[host]} CPUs=40 RealMemory=192000\n" for host in compute
+        )
         conf = re.sub(r"(?m)^NodeName=.*\n", lines, of_head[_SLURM_CONF]["text"])
         self._everywhere = {
             _HOSTS: of_head[_HOSTS] | {"text": hosts},
@@ -144,7 +146,9 @@ class Multiplied:
 
     def _own_words(self, model, host):
         """What stands on this host where the lab's node has its name, addresses and MACs."""
-        words = {model: host} | dict(zip(_LAB.addresses(model).values(), self._big.addresses(host).values(), strict=True))
+        words = {model: host} | dict(
+            zip(_LAB.addresses(model).values(), self._big.addresses(host).values(), strict=True)
+        )
         listing = self._models[model][probe.run("ip", "-json", "address")]["stdout"]
         for mac in re.findall(r'"link_type":"ether","address":"([^"]+)"', listing):
             words[mac] = self._draw.randbytes(6).hex(":")
@@ -165,7 +169,9 @@ class Multiplied:
             text = self._texts[model][asked]
             if asked[0] == "processes" and answer["pids"]:
                 fresh = sorted(draw.sample(range(1000, 4_000_000), len(answer["pids"])))
-                pids |= {f"/proc/{old}/limits": f"/proc/{new}/limits" for old, new in zip(answer["pids"], fresh, strict=True)}
+                pids |= {
+                    f"/proc/{old}/limits": f"/proc/{new}/limits" for old, new in zip(answer["pids"], fresh, strict=True)
+                }
                 answer = {"pids": fresh}
             elif "kernel.threads-max" in text:  # the snapshot: limits that follow from the memory that a node found
                 limit = f"kernel.threads-max = {draw.randrange(10**7, 10**8)}"
@@ -173,7 +179,9 @@ class Multiplied:
             elif any(word in text for word in words):
                 answer = json.loads(own(text))
             answers[asked] = answer
-        answers = {probe.value(pids[a[2]]) if a[0] == "one" and a[2] in pids else a: each for a, each in answers.items()}
+        answers = {
+            probe.value(pids[a[2]]) if a[0] == "one" and a[2] in pids else a: each for a, each in answers.items()
+        }
         identity = json.loads(own(json.dumps(self._lab.facts[model].identity)))
         identity |= {"time": identity["time"] + draw.random() * 60, "clock_offset": round(draw.gauss(0, 0.01), 4)}
         return Facts(identity, self._resolved(host, answers | self._own_hardware(answers)))
@@ -192,7 +200,10 @@ class Multiplied:
         def count(counters):
             counters["mlx5_0:1"] |= {"symbol_error": draw.randrange(1000), "port_xmit_discards": draw.randrange(1000)}
 
-        cards, information = probe.script("rdma_sysfs", "devices"), probe.values("/proc/driver/nvidia/gpus/*/information")
+        cards, information = (
+            probe.script("rdma_sysfs", "devices"),
+            probe.values("/proc/driver/nvidia/gpus/*/information"),
+        )
         stat = next(asked for asked in answers if asked[1][0] == "stat")
         matches = answers[information]["matches"]
         return {
@@ -200,7 +211,9 @@ class Multiplied:
             _COUNTERS: _with_json(answers[_COUNTERS], count),
             cards: _with_json(answers[cards], lambda found: found[0].update(node_guid=draw.randbytes(8).hex(":", 2))),
             information: {
-                "matches": {path: {"text": f"{each['text']}GPU UUID: \t GPU-{unique()}\n"} for path, each in matches.items()}
+                "matches": {
+                    path: {"text": f"{each['text']}GPU UUID: \t GPU-{unique()}\n"} for path, each in matches.items()
+                }
             },
             probe.value("/proc/sys/kernel/random/boot_id"): {"text": f"{unique()}\n"},
             stat: answers[stat] | {"stdout": f"2049 {draw.randrange(10**7)}:794:{draw.random() * 1e9:.9f}\n"},
