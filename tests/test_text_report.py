@@ -30,3 +30,11 @@ def test_exit_status(statuses, expected):
     assert (
         Run("id", "check", 0, results=[Result("a", "x", Status(s)) for s in statuses.split()]).exit_status == expected
     )
+
+
+def test_a_rollback_that_is_yet_to_be_confirmed_speaks_of_no_checks_and_shows_values_with_spaces():
+    value, file = (f"--- {path}\n+++ {path}\n-1 2\n+3\t4\n" for path in ("/proc/sys/net/range", "/etc/fstab"))
+    run = Run("id", "rollback", 0, changes=[Change("a", "sysctl.x", value), Change("a", "files.x", file)])
+    lines = TextReport().render(run).splitlines()
+    assert [line for line in lines if line.startswith("  +3")] == ["  +3 4", "  +3\t4"]
+    assert lines[-1] == "2 changes on 1 node: 2 planned  (run id)"

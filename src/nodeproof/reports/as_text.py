@@ -68,7 +68,9 @@ class TextReport:
             needs = " (live)" if first.disruption == "live" else f" (needs a {first.disruption})"
             needs += " (until reboot)" if first.until_reboot else ""
             yield f"{label} {hosts} {printable(', '.join([first.check, *first.other_checks]))}{needs}"
-            lines = first.diff.rstrip("\n").split("\n")
+            # The kernel prints tabs between a value's numbers, and a journal keeps them so.
+            diff = first.diff.replace("\t", " ") if first.diff.startswith("--- /proc/sys/") else first.diff
+            lines = diff.rstrip("\n").split("\n")
             if with_diffs or wrong:
                 yield from ("  " + self._paint(line, _DIFF_COLOURS.get(line[:1])) for line in lines)
             else:
@@ -91,7 +93,11 @@ class TextReport:
             states = Counter(change.state for change in run.changes)
             tally = ", ".join(f"{number} {state}" for state, number in states.items())
             hosts = counted(len({change.host for change in run.changes}), "node")
-            yield f"{counted(len(run.changes), 'change')} on {hosts}: {tally}" if states else "Nothing to change."
+            changes = f"{counted(len(run.changes), 'change')} on {hosts}: {tally}" if states else "Nothing to change."
+            if run.command == "rollback" and not run.results:  # it checks only what it has put back
+                yield f"{changes}  (run {run.id})"
+                return
+            yield changes
         statuses = Counter(result.status for result in run.results)
         tally = ", ".join(self._paint(f"{statuses[s]} {s}", _COLOURS.get(s)) for s in _ORDER if statuses[s])
         if run.command == "lint":
