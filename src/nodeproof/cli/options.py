@@ -93,7 +93,7 @@ class ClusterOptions(SiteOptions):
         password = _ask_password() if self.ask_become_pass else None
         become = self.become or self.ask_become_pass
         site = self.load(user=self.user, become=become, become_password=password, ssh_config=self.ssh_config)
-        watch(self.verbose, site.secrets.hide)
+        watch(self.verbose, _hiding_passwords(site) if self.verbose else site.secrets.hide)
         return Cluster(site, options, say, keep)
 
 
@@ -102,6 +102,14 @@ class NodeOptions(ClusterOptions):
     """For commands whose arguments are something other than the playbook."""
 
     playbook: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: playbooks/site.yml]")] = None
+
+
+def _hiding_passwords(site: "Site") -> Callable[[str], str]:
+    from nodeproof.site.masking import passwords_in
+
+    layers = (layer for host in site.everyone for layer in site.inventory.layers_of(host))
+    passwords = passwords_in(layers, (target.variables for target in site.everyone.values()))
+    return lambda line: passwords.hide(site.secrets.hide(line))
 
 
 def _ask_password() -> str:

@@ -5,6 +5,7 @@ import re
 from nodeproof.errors import InputError, Where
 from nodeproof.site import scalars
 from nodeproof.site.inventory import GROUP_NAME, Inventory
+from nodeproof.site.masking import is_secret_name
 from nodeproof.site.source import Text
 from nodeproof.site.variable_files import refuse_typographic_quotes
 
@@ -42,7 +43,7 @@ def _give(
         if (first := values.setdefault((host, name), value)) != value:
             raise InputError(f"'{name}' is given twice for {host} (first on line {first.where.line})", where)
         inventory.add_host(group, host, {key: value} if equals else {}, where)
-        if equals and GROUP_NAME.fullmatch(pair := f"{name}={value}"):
+        if equals and not is_secret_name(name) and GROUP_NAME.fullmatch(pair := f"{name}={value}"):
             inventory.add_host(inventory.group(pair, where), host, {}, where)
 
 

@@ -1,18 +1,36 @@
 """Which of a host's values may be shown. It goes by what is written, so no filter can disguise a secret."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from nodeproof.secrecy import HIDDEN
+from nodeproof.errors import InputError
+from nodeproof.secrecy import HIDDEN, Secrets
 from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
+from nodeproof.site.variables import Variables
 
-_SECRET_NAME = re.compile(
-    r"vault_\w+|\w*(password|passwd|passphrase|secret)\w*|(\w+_)?(pass|pw|token|credentials?|(private|api|munge)_?key)",
+_SECRET_NAME = re.compile(r"vault_|.*(password|passwd|passphrase|secret)", re.IGNORECASE)
+_SECRET_WORD = re.compile(
+    r"(db|admin|root|bind|ssh)?(pass|pwd?)|tokens?|creds|credentials?|community|psk|(private|priv|api|munge|auth)?keys?"
+)
+_NO_SECRET = re.compile(r"_(file|path|dir|url)$|(^|public_|pub_|authorized_)keys?$")
+_SECRET_TEXT = re.compile(
+    r"PRIVATE KEY( BLOCK)?-----|://[^\s/:@]*+:[^\s/@]++@|(password|passwd|passphrase|secret|token|storagepass)=\S",
     re.IGNORECASE,
 )
+_SWITCHES = {"true", "false", "True", "False"}
 _OTHER_FILES = {"include", "import", "extends"}
 _EXPRESSION = re.compile(r"\{[{%](.*?)(?:[%}]\}(?!['\"}])|\Z)", re.DOTALL)
 _ONE_OF_HOSTVARS = re.compile(r"hostvars(\.\w++|\[(?:[^\[\]]|\[[^\[\]]*\])*+\])(\.\w++(?!\()|\[(['\"])\w+\3\])")
+
+
+def is_secret_name(name: str) -> bool:
+    if not re.fullmatch(r"[\w.-]+", name):  # such as /etc/passwd
+        return False
+    if _SECRET_NAME.match(name):
+        return True
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+    return not _NO_SECRET.search(words) and any(map(_SECRET_WORD.fullmatch, words.split("_")))
 
 
 def is_template(text: Text) -> bool:
@@ -29,12 +47,25 @@ def texts_in(tree: Tree, under_secret_name: bool = False) -> Iterator[tuple[Text
     if isinstance(tree, Map):
         for key, value in tree.items():
             yield key, False
-            yield from texts_in(value, under_secret_name or bool(_SECRET_NAME.fullmatch(key)))
+            yield from texts_in(value, under_secret_name or is_secret_name(key))
     elif isinstance(tree, Seq):
         for item in tree:
             yield from texts_in(item, under_secret_name)
     elif tree is not None:
         yield tree, under_secret_name
+
+
+def passwords_in(layers: Iterable[Mapping[Text, Tree]], hosts: Iterable[Variables]) -> Secrets:
+    """What no role declares as a secret, but has a name like one. Only a variable with such a name is filled in."""
+    found = [texts_in(tree) for layer in {id(layer): layer for layer in layers}.values() for tree in layer.values()]
+    for variables in hosts:
+        for name in filter(is_secret_name, variables):
+            with contextlib.suppress(InputError):  # then no role uses it
+                found.append(texts_in(variables.tree(name), True))
+    passwords = Secrets()
+    for text in {text for texts in found for text, is_secret in texts if is_secret} - _SWITCHES:
+        passwords.add(text)
+    return passwords
 
 
 class Mask:
@@ -43,7 +74,7 @@ class Mask:
         texts: dict[str, list[tuple[Text, bool]]] = {}
         for layer in layers:
             for name, tree in layer.items():
-                texts.setdefault(name, []).extend(texts_in(tree, bool(_SECRET_NAME.fullmatch(name))))
+                texts.setdefault(name, []).extend(texts_in(tree, is_secret_name(name)))
         # What a password is made from is as secret as the password.
         self._wholly_secret = set(declared)
         pending = [text for own in texts.values() for text, is_secret in own if is_secret]
@@ -64,12 +95,12 @@ class Mask:
         reaches_anything = words.count("hostvars") > len(_ONE_OF_HOSTVARS.findall(text)) or bool(
             _OTHER_FILES & {*words}
         )
-        named = any(word in self._holding_secrets or _SECRET_NAME.fullmatch(word) for word in words)
-        return text.tag == "!vault" or reaches_anything or named
+        named = any(word in self._holding_secrets or is_secret_name(word) for word in words)
+        return text.tag == "!vault" or reaches_anything or named or bool(_SECRET_TEXT.search(text))
 
     def over(self, tree: Tree, name: str = "") -> Tree:
         """A copy of a role, or of the variable with that name, that is safe to fill in and show."""
-        return self._copy(tree, name in self._wholly_secret or bool(_SECRET_NAME.fullmatch(name)))
+        return self._copy(tree, name in self._wholly_secret or is_secret_name(name))
 
     def _copy(self, tree: Tree, is_secret: bool) -> Tree:
         if tree is None:
@@ -83,5 +114,5 @@ class Mask:
         masked = map_at(tree.where)
         for key, value in tree.items():
             shown = Text(f"{HIDDEN} {len(masked) + 1}", key.where) if self._reveals(key) else key
-            masked[shown] = self._copy(value, bool(_SECRET_NAME.fullmatch(key)))
+            masked[shown] = self._copy(value, is_secret_name(key))
         return masked
