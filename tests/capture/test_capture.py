@@ -1,5 +1,6 @@
 """Roles captured from lab nodes, and held to them by `check`."""
 
+import re
 import shlex
 
 import pytest
@@ -59,7 +60,7 @@ def test_the_controller_gives_slurms_policy_into_a_new_site(healthy, tmp_path):
 
 
 def test_what_would_not_pass_is_commented_out_and_odd_text_stays_data(lab, tmp_path):
-    odd = '{{ 6 * 7 }}", check_only: ["*"] # {% x'
+    odd = '{{ 6 * 7 }}", check_only: [gpu] # {% x'
     conf = f"NCCL_SOCKET_IFNAME=ib0\nNCCL_NET_PLUGIN={odd}\nNCCL_HOSTID=cn01\nfiles: {{/x: {{}}}}=1\n"
     lab.run(
         "cn01",
@@ -74,7 +75,7 @@ commands: {{a: b}}.conf'
     )
     captured = nodeproof("capture", "cn01", "-i", lab.inventory)
     role = yaml.load(captured.stdout, yaml.BaseLoader)
-    assert not {"check_only", "files", "commands"} & set(role)
+    assert (role["check_only"], {"files", "commands"} & set(role)) == (["*"], set())
     assert set(role["sysctl"]) == {"net.ipv4.ip_local_reserved_ports", "net.ipv4.tcp_fin_timeout"}
     assert role["nccl"]["conf"] == {"NCCL_SOCKET_IFNAME": "ib0", "NCCL_NET_PLUGIN": odd}
     assert "hostname" not in role["network"]
@@ -83,6 +84,26 @@ commands: {{a: b}}.conf'
     assert "No role can say this" in captured.stdout
     outcome = checked(lab, tmp_path, captured.stdout, "cn01")
     assert (outcome.status, outcome.result("nccl.conf.NCCL_NET_PLUGIN").expected) == (0, odd)
+
+
+def test_a_captured_role_changes_nothing_until_its_line_is_deleted(lab, tmp_path):
+    role = nodeproof("capture", "cn01", "-i", lab.inventory).stdout
+    lab.run("cn01", "sysctl -w net.ipv4.ip_local_port_range='3000 60000'")
+    admin = Admin(tmp_path, lab.inventory).declare(role, hosts="cn01")
+    held = admin.apply("--prune")
+    assert (held.status, held.changes) == (1, [])
+    assert lab.run("cn01", "sysctl -n net.ipv4.ip_local_port_range").stdout == "3000\t60000\n"
+    admin.declare(re.sub(r"(?m)^check_only:.*\n", "", role), hosts="cn01").mend("--only", "sysctl")
+
+
+def test_of_the_directory_it_is_run_in_only_the_variables_count(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    admin = Admin(tmp_path)
+    admin.write("kinds/theirs.py", "open('ran', 'w')")
+    outcome = nodeproof("capture", "here", "-e", "ansible_connection=carrier-pigeon")
+    assert (outcome.status, (tmp_path / "ran").exists()) == (2, False)
+    admin.write("group_vars/all.yml", "[broken")
+    assert nodeproof("capture", "here").stderr.startswith("nodeproof: group_vars/all.yml:")
 
 
 def test_a_stateless_node_with_a_fault_that_no_setting_names_loses_that_kind(lab, tmp_path):

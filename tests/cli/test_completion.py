@@ -34,6 +34,7 @@ def test_commands_options_hosts_formats_and_checks_complete(tmp_path):
         "check --site site -l c": "compute cn01.example cn02.example",
         "live ports -i site/inventory -l cn01.example,co": "cn01.example,compute",
         "capture --site site c": "cn01.example cn02.example",
+        "inventory --site site --host c": "cn01.example cn02.example",
         "check -i site/broken -l c": "",
         "check -i site/program -l c": "",
         "check -i slurm: -l c": "",

@@ -118,8 +118,8 @@ class Reader:
         self.mend.append("nft -f /etc/nftables.conf")
 
     def allow_changes(self):
-        base = Path("roles/base.yml")
-        base.write_text(re.sub(r"(?m)^check_only:.*\n", "", base.read_text()))
+        for role in Path("roles").iterdir():
+            role.write_text(re.sub(r"(?m)^check_only:.*\n", "", role.read_text()))
 
 
 # What has happened before a page's first command that starts so. Otherwise the cluster is sound.
@@ -127,7 +127,10 @@ EVENTS = defaultdict(
     dict,
     {
         "README.md": {"nodeproof check": Reader.lose_the_port_range, "nodeproof plan": Reader.allow_changes},
-        "docs/first-steps.md": {"nodeproof capture": Reader.lose_the_port_range},
+        "docs/first-steps.md": {
+            "nodeproof capture": Reader.lose_the_port_range,
+            "nodeproof plan": Reader.allow_changes,
+        },
         "docs/after-an-upgrade.md": {"nodeproof check -b # exits 1": Reader.lose_the_port_range},
         "docs/apply.md": {"nodeproof plan": Reader.lose_the_port_range},
         "docs/tickets.md": {"nodeproof ticket": Reader.shut_the_ports},

@@ -136,3 +136,43 @@ def test_secrets_are_neither_fetched_nor_shown(bench, form):
     assert found["variables"]["bmc"]["value"] == {"address": "192.0.2.9", "Password": "(secret)"}
     assert found["variables"]["harmless"]["value"] == 7
     assert found["variables"]["inline"] == {"value": "(secret)", "from": "roles/node.yml:3", "overrides": []}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ldap_bindpw: hunter2",
+        "munge_key_b64: hunter2",
+        "slurm_jwt_key: hunter2",
+        "file_server_token: hunter2",
+        "accessToken: hunter2",
+        "snmp_community: hunter2",
+        "bmc: {admin-password: hunter2}",
+        "registry: https://bob:hunter2@registry.example/x",
+        "options: --user=bob --password=hunter2",
+        'blob: "-----BEGIN OPENSSH PRIVATE KEY-----\\nhunter2"',
+    ],
+)
+def test_what_looks_like_a_password_is_hidden_also_at_second_hand(bench, line):
+    bench.write(SITE | {"group_vars/all.yml": f"{line}\ncopy: 'x {{{{ {line.partition(':')[0]} }}}}'"})
+    outcome = nodeproof("inventory", "--host", "cn01")
+    assert (outcome.status, "hunter2" in outcome.stdout, outcome.stdout.count("(secret)")) == (0, False, 2)
+
+
+def test_what_only_sounds_like_a_password_is_shown(bench):
+    plain = dict.fromkeys(["ansible_ssh_private_key_file", "gpu_passthrough", "ib_pkey", "ssh_public_key"], "x")
+    plain |= {"mirror": "https://mirror.example:8443/a@b", "label": {"key": "rack"}}
+    bench.write({"hosts": "cn01", "host_vars/cn01.yml": json.dumps(plain)})
+    assert {name: each["value"] for name, each in view("cn01", "-i", "hosts")["variables"].items()} == plain
+
+
+def test_a_password_in_a_genders_file_names_no_group(bench):
+    bench.write({"genders": "cn01 rack=3,ipmi_password=hunter2"})
+    assert view("cn01", "-i", "genders")["groups"] == ["all", "ipmi_password", "rack", "rack=3"]
+
+
+def test_a_linked_inventory_is_shown_under_one_name(bench):
+    bench.write({"ansible/hosts": "cn01 a=1", "ansible/group_vars/all.yml": "b: 2"})
+    Path("linked").symlink_to("ansible")
+    places = [each["from"] for each in view("cn01", "-i", "linked")["variables"].values()]
+    assert places == ["linked/hosts:1", "linked/group_vars/all.yml:1"]

@@ -1,13 +1,13 @@
 """A role from a node that is known to be good. It reads the node, and changes nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nodeproof.capture import hardware, system
-from nodeproof.capture.draft import Draft, Entry, Note
+from nodeproof.capture.draft import Draft, Entry, Note, Parts
 from nodeproof.engine.collect import Survey, collect
 from nodeproof.engine.fleet import fleet_of
 from nodeproof.engine.judge import judge
@@ -91,7 +91,7 @@ class _Examiner:
         return [each.result for each in judge(self._survey(text, everything=False))]
 
 
-def _read(node: Node, unread: list[str]) -> Iterator[Entry | Note]:
+def _read(node: Node, unread: list[str]) -> Parts:
     for key, reader in _READERS.items():
         try:
             yield from reader(node)

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 Value: TypeAlias = str | int | float | bool | Sequence["Value"] | Mapping[str, "Value"]
+_GUARD = [
+    "# While the next line is here, apply changes nothing on this role's nodes. Delete it once the role is right.",
+    """check_only: ["*"] # a later role's own check_only replaces it""",
+]
 _WIDTH = 120
 _LONGEST_COMMENT = 400
 _PLAIN = re.compile(r"[A-Za-z][\w./-]*|[0-9]+(\.[0-9]+){3}/[0-9]+|[1-9][0-9]*( [0-9]+|-[0-9]+)*|0", re.ASCII)
@@ -41,6 +45,9 @@ class Entry:
 class Note:
     kind: str
     text: str
+
+
+Parts: TypeAlias = Iterator[Entry | Note]
 
 
 def _scalar(text: str) -> str:
@@ -98,11 +105,9 @@ class Draft:
         return [part for part in self.parts if isinstance(part, Entry) and not part.objection]
 
     def text(self) -> str:
-        blocks = [_comment(self.heading)]
+        blocks = [_comment(self.heading), _GUARD]
         for kind in sorted(dict.fromkeys(part.kind for part in self.parts), key=lambda kind: not kind):
             own = [part for part in self.parts if part.kind == kind]
             notes = [line for part in own if isinstance(part, Note) for line in _comment(part.text)]
             blocks.append([*notes, *_lines([part for part in own if isinstance(part, Entry)], 0, set())])
-        if not self.standing:
-            blocks.append(["{}"])
         return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)

@@ -1,12 +1,12 @@
 """What a role should say of a node's GPUs, its RDMA cards, and NCCL."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeVar
 
 from nodeproof import probe
 from nodeproof.agent.nccl_settings import conf_entries
-from nodeproof.capture.draft import Entry, Note, Value
+from nodeproof.capture.draft import Entry, Note, Parts, Value
 from nodeproof.formats import nvidia
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.rdma_devices import Port
@@ -18,7 +18,6 @@ from nodeproof.resources.kind import Node
 from nodeproof.resources.nccl import settings
 from nodeproof.resources.rdma.view import ports_of
 
-Parts = Iterator[Entry | Note]
 Same = TypeVar("Same")
 _PCIE = "pci/pci_gpu_link_info/.*"
 _NOT_A_SETTING = re.compile(r"NCCL_(HOSTID|COMM_ID|DEBUG)")

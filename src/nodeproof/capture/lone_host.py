@@ -30,6 +30,15 @@ def _play(host: str, inventory: Inventory, playbook: Path | None) -> dict[str, A
     return merged
 
 
+def _stand_in(directory: Path, real: Path | None) -> Path:
+    """With the real one's variables and no more: it may be anybody's directory, and its kinds/ would be run."""
+    directory.mkdir()
+    for part in ("group_vars", "host_vars"):
+        if real and (real / part).is_dir():
+            (directory / part).symlink_to((real / part).absolute())
+    return directory
+
+
 def _require_a_host(host: str, inventory: Inventory, must_be_listed: bool) -> None:
     if host in inventory.members:
         example = "".join(f", such as {name}" for name in list(inventory.members[host])[:1])
@@ -45,6 +54,8 @@ def site_of(
     host: str, directory: Path, playbook: Path | None, inventories: Sequence[Path], extra: Sequence[str], login: Login
 ) -> Site:
     """A host that the site's own inventory lacks is looked up as ssh would. With `inventories`, it must be listed."""
+    if not directory.is_dir():
+        raise InputError(f"the site {directory} is not a directory")
     has_inventory = bool(inventories) or (directory / "inventory").exists()
     sources = inventory_sources(directory, inventories) if has_inventory else []
     playbook = (find_playbook if playbook else existing_playbook)(directory, playbook)
@@ -55,9 +66,6 @@ def site_of(
             _require_a_host(host, inventory, must_be_listed=bool(inventories))
             (scratch / "hosts.ini").write_text(f"{host}{' ansible_connection=local' * (host == 'localhost')}\n")
             inventory = load_inventory(sources := [*sources, scratch / "hosts.ini"], [], login)
-        (beside := scratch / "playbooks").mkdir()
-        for part in ("group_vars", "host_vars"):
-            if playbook and (playbook.parent / part).is_dir():
-                (beside / part).symlink_to((playbook.parent / part).absolute())
+        beside = _stand_in(scratch / "playbooks", playbook.parent if playbook else None)
         (beside / "capture.yml").write_text(json.dumps([_play(host, inventory, playbook)]))
-        return load_site(directory, beside / "capture.yml", sources, None, extra, login)
+        return load_site(_stand_in(scratch / "site", directory), beside / "capture.yml", sources, None, extra, login)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from nodeproof.capture.draft import Entry, Note, Value
+from nodeproof.capture.draft import Entry, Note, Parts, Value
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import ip, limits_conf, mount_table, sysctl_conf
 from nodeproof.formats.slurm_conf import Settings, SlurmConf
@@ -17,8 +17,6 @@ from nodeproof.resources.limits import ceilings, logins
 from nodeproof.resources.slurm import sharing
 from nodeproof.resources.slurm.cluster import Cluster, Member, flags, select_type
 from nodeproof.resources.sysctl import PORT_RANGE, RESERVED_PORTS, proc_path
-
-Parts = Iterator[Entry | Note]
 
 _NOT_A_SETTING = re.compile(r"kernel\.(host|domain)name|kernel\.random\.|secret|_key$|drop_caches|\.(veth|cali|enx)")
 _FROM_UBUNTU = re.compile(

@@ -60,6 +60,12 @@ def _top(
     pass
 
 
+def _require_the_command_first(arguments: list[str]) -> None:
+    """Ansible's and clush's users put options first, and would be told that there is no such option."""
+    if arguments and arguments[0] in ("-b", "-e", "-i", "-l", "-u", "-v", "-vv", "-F", "-K", "--site", "--format"):
+        raise InputError(f"options follow the command, as in `nodeproof check {arguments[0]} ...`")
+
+
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that sessions and labs are closed
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
@@ -67,6 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # modules and facts are many objects, and few of them are garbage
     atexit.register(gc.freeze)  # nor is there any need to look for it on the way out
     try:
+        _require_the_command_first(arguments or sys.argv[1:])
         app(arguments, prog_name="nodeproof")
     except InputError as error:
         from nodeproof.reports.as_text import printable

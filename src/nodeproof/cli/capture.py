@@ -9,7 +9,7 @@ import typer
 
 from nodeproof.cli import completion
 from nodeproof.cli.options import NodeOptions, with_option_groups
-from nodeproof.cli.output import Output
+from nodeproof.cli.output import Output, OutputFile
 from nodeproof.cli.status import say
 from nodeproof.errors import InputError
 
@@ -41,7 +41,7 @@ def _refuse_to_replace(path: Path | None, force: bool) -> None:
 def capture(
     host: Annotated[str, typer.Argument(help="A node that is known to be good.", autocompletion=completion.hosts)],
     options: _OneHost,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
+    output: OutputFile = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE.")] = False,
 ) -> None:
     """Write a role that this node passes. Changes nothing."""
@@ -68,4 +68,5 @@ def capture(
     say(f"{host} passes these {captured.settings} settings{commented}.{unread}")
     if output:
         say(f"Read {output}, then name it under `roles:` in the playbook.")
+        say("Apply changes nothing on its nodes until you delete its `check_only` line.")
     raise typer.Exit(0 if captured.settings else 3)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nodeproof.cli import completion
 from nodeproof.cli.options import SiteOptions, with_option_groups
 from nodeproof.cli.output import Listing
 from nodeproof.cli.status import say
@@ -44,7 +45,12 @@ def inventory(
     output: Listing,
     as_list: Annotated[bool, typer.Option("--list", help="As JSON, in the shape of ansible-inventory's.")] = False,
     host: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One host's role and variables, and where each was set.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="One host's role and variables, and where each was set.",
+            autocompletion=completion.hosts,
+        ),
     ] = None,
 ) -> None:
     """Show the inventory's groups and hosts, or what one host gets."""

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from nodeproof.history.store import History
     from nodeproof.results import Run
 
+OutputFile = Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")]
+_FORMAT_BY_SUFFIX = {".html": "html", ".json": "json", ".xml": "junit", ".prom": "prometheus", ".csv": "csv"}
+
 
 def takes_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
@@ -30,7 +33,7 @@ class Output:
     format: Annotated[
         str, typer.Option(metavar="FORM", help=f"One of {', '.join(formats)}.", autocompletion=one_of(formats))
     ] = "text"
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None
+    output: OutputFile = None
     all: Annotated[bool, typer.Option("--all", help="In text, show passing checks too.")] = False
 
     def __post_init__(self) -> None:
@@ -68,6 +71,8 @@ class Output:
             text = TextReport(not self.output and takes_colour(sys.stdout), self.all).render(run, with_diffs)
             saved_plan = self.output and "plan" in run.details
             self.write(text + (f"\n{PLAN_FOOTER}{json.dumps(run.details['plan'])}\n" if saved_plan else ""))
+            if self.output and (meant := _FORMAT_BY_SUFFIX.get(self.output.suffix.lower())):
+                say(f"{self.output} holds plain text, whatever its name; you may want --format {meant}.")
             return
         from nodeproof.history.story import story_of
 

@@ -1,4 +1,4 @@
-"""Commands that answer questions about nodeproof itself. They need no site, and add its own kinds if there is one."""
+"""Commands that answer questions about nodeproof itself. They need no site, and run none's code unless it is named."""
 
 import json
 import os
@@ -10,25 +10,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nodeproof.cli import completion
-from nodeproof.cli.options import SiteDirectory, with_option_groups
-from nodeproof.cli.output import Listing
+from nodeproof.cli.options import with_option_groups
+from nodeproof.cli.output import Listing, OutputFile
+from nodeproof.cli.status import say
 from nodeproof.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from nodeproof.reference.explain import Explanation
 
 _SITE_FILES = ("role", "playbook", "waivers", "settings")
+_NamedSite = Annotated[Path | None, typer.Option("--site", metavar="DIR", help="Add this site's own kinds.")]
 
 
-def _load_kinds(site: Path) -> None:
+def _load_kinds(site: Path | None) -> None:
     from nodeproof.site.own_kinds import load_own_kinds
     from nodeproof.site.source import as_input_errors
 
     with as_input_errors():
-        if not site.is_dir():
+        if site and not site.is_dir():
             raise InputError(f"the site {site} is not a directory")
-        # Elsewhere, a directory called kinds is somebody else's code.
-        load_own_kinds(site if (site / "roles").is_dir() else Path(os.devnull))
+        # Looking something up must be safe in any directory, a stranger's checkout included.
+        if not site and any(Path("kinds").glob("*.py")):
+            say("kinds/ is left out, since it is code; `--site .` runs it.")
+        load_own_kinds(site or Path(os.devnull))
 
 
 def _under(heading: str, paragraphs: list[str]) -> str:
@@ -51,14 +55,14 @@ def explain(
         str | None,
         typer.Argument(help="A check's id, a role key or a ticket's cause.", autocompletion=completion.topics),
     ] = None,
-    site: SiteDirectory = Path("."),
+    site: _NamedSite = None,
 ) -> None:
     """Say what a check judges, why it matters, and what apply does."""
     from nodeproof.reference import explain as explaining
     from nodeproof.tickets.knowledge import load_knowledge
 
     _load_kinds(site)
-    causes = load_knowledge(site).causes
+    causes = load_knowledge(site or Path(".")).causes
     if check is None:
         topics = explaining.topics(causes)
         members: dict[str, object] = {"topics": topics}
@@ -71,8 +75,8 @@ def explain(
 
 def schema(
     file: Annotated[str, typer.Argument(metavar="|".join(_SITE_FILES), autocompletion=completion.one_of(_SITE_FILES))],
-    site: SiteDirectory = Path("."),
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
+    site: _NamedSite = None,
+    output: OutputFile = None,
 ) -> None:
     """Print the JSON Schema of a site's file, for editors."""
     from nodeproof.reference.json_schema import as_text

@@ -44,8 +44,8 @@ def load_inventory(
     for source in (source for source in sources if source not in on_disk):
         _require_special(source)
     parents = [source if source.is_dir() else source.parent for source in on_disk]
-    for parent in dict.fromkeys(path.resolve() for path in [*parents, *also_variables_from]):
-        inventory.add_variable_directories(parent)
+    for parent in {path.resolve(): path for path in [*parents, *also_variables_from]}.values():
+        inventory.add_variable_directories(parent.absolute())
     ini = IniReader(inventory)
     for source in sources:
         if source in on_disk:

@@ -51,7 +51,7 @@ def refuse_typographic_quotes(tree: Tree) -> None:
 
 class VariableFiles:
     def __init__(self, directory: Path) -> None:
-        self._directory = directory
+        self._directory = directory.resolve() if directory.is_symlink() else directory
         self._entries = {path.name for path in directory.iterdir()} if directory.is_dir() else set()
         self._loaded: dict[str, list[Map]] = {}
 
