@@ -108,6 +108,8 @@ def test_a_spelling(bench, role, path, value):
         ("files: {/etc/a: {mode: 644}, /etc//a: {mode: 600}}", "", "/etc/a is given twice"),
         ("mounts: {/a: mounted, /./a: mounted}", "", "/a is given twice"),
         ('services: {a: {drop_ins: {b: "[A]\\n", b.conf: "[B]\\n"}}}', "", "b.conf is given twice"),
+        ("sysctl: {kernel.shmmax: 64G}", "", "takes no units, as in '64G'"),
+        ("sysctl: {net.ipv4.tcp_rmem: 4096 87380 16 MiB}", "", "takes no units, as in '16 MiB'"),
         ("slurm: {default_mem_per_cpu_mb: 4.000}", "", "could be 4 or 4000"),
         ("slurm:\n  partitions:\n    a,b: {sharing: shared}", "", "not one partition"),
         ("firewall:\n  allow:\n    ports: 8,080", "", "would be two ports"),

@@ -63,7 +63,7 @@ def _saying_what_is_only_checked(site: "Site") -> Iterator[None]:
     finally:
         if held := [name for name, target in site.targets.items() if "*" in target.role.check_only]:
             say(f'Nothing is changed on {fold(held)} while a role of theirs has `check_only: ["*"]`. Delete that line;')
-            say("`nodeproof init` puts it in roles/base.yml.")
+            say("`nodeproof init` puts it in roles/base.yml, and `capture` in each role that it writes.")
 
 
 @with_option_groups

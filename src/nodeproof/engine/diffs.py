@@ -27,7 +27,7 @@ def of_file(path: str, old: File | None, new: File | None) -> str:
 
 
 def of_value(step: SetValue) -> str:
-    return f"--- {step.path}\n+++ {step.path}\n-{' '.join(step.before.split())}\n+{step.value}\n"
+    return f"--- {step.path}\n+++ {step.path}\n-{' '.join(step.before.split())}\n+{' '.join(step.value.split())}\n"
 
 
 def of_command(argv: Sequence[str], stdin: str) -> str:

@@ -33,6 +33,11 @@ def _value(key: str, written: Any) -> str:
     if key == RESERVED_PORTS:
         return str(port_list(written))
     value = one_line(" ".join(scalars(written))).replace("\t", " ")
+    if value[:1].isdigit() and (size := re.search(r"(?<!\S)[0-9.]+ ?[KMGT](i?B)?(?!\S)", value, re.IGNORECASE)):
+        # Some count bytes, some KiB and some pages, so it cannot be converted.
+        raise ValueError(
+            f"the kernel takes no units, as in '{size[0]}'; write the number that `sysctl {key}` would show"
+        )
     return _FLAGS.get(value.lower(), value) if getattr(written, "plain", False) else value
 
 
