@@ -1,13 +1,20 @@
 """Taking secrets out of a run before it is shown or saved."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.results import Result, Run, without_host
 from nodeproof.secrecy import HIDDEN, Secrets
+
+_OWN_WORDS = frozenset(
+    ("cause", "fault", "verdict", "status", "expires", "plan", "run", "host", "hosts", "nodes", "blamed", "resumed")
+)
+"""Members of a run's details that are acted on, and must survive a secret that happens to be `cluster` or `2027`."""
 
 
 def _result(result: Result, secrets: Secrets) -> Result:
@@ -23,6 +30,23 @@ def _results(results: list[Result], secrets: Secrets) -> list[Result]:
     return [Result(result.host, *hidden(without_host(result))) for result in results]
 
 
+def _hidden(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key in _OWN_WORDS else _hidden(item, secrets) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_hidden(item, secrets) for item in value]
+    return secrets.hide(value) if isinstance(value, str) else value
+
+
+def _details(run: Run, secrets: Secrets) -> Any:
+    """A ticket's details quote its results, so what is withheld from those is withheld here."""
+    withheld = copy.deepcopy(secrets)
+    for expected, *found in {(each.expected, each.actual, each.message, each.fix) for each in run.results}:
+        for text in found if secrets.found_in(expected) else ():
+            withheld.add(text)
+    return _hidden(run.details, withheld)
+
+
 def _keep_private(everyones: Iterable[Facts], secrets: Secrets) -> None:
     telling: dict[tuple[Probe, int], bool] = {}  # an answer that nodes share is searched once
     for facts in everyones:
@@ -35,6 +59,7 @@ def _keep_private(everyones: Iterable[Facts], secrets: Secrets) -> None:
 
 def hide_secrets(run: Run, secrets: Secrets) -> Run:
     if secrets:
+        run.details = _details(run, secrets)
         run.results = _results(run.results, secrets)
         run.refusals = list(map(secrets.hide, run.refusals))
         for change in run.changes:
