@@ -71,6 +71,16 @@ class Change:
     """planned, done, already, moved (since the plan), failed, skipped, undone, or unknown (the connection was lost)."""
     error: str = ""
 
+    @property
+    def made(self) -> bool:
+        return self.state in ("done", "already")
+
+
+def _tests_something(result: Result) -> bool:
+    """A remark on the site's own files does not, and a waiver reaches no node."""
+    is_remark = result.host == SITE and result.status is Status.WARN
+    return not (result.status is Status.SKIP or result.check == "connection" or is_remark)
+
 
 @dataclass
 class Run:
@@ -101,7 +111,7 @@ class Run:
                 return 1
             return 3 if any(cause["cause"] == "unrecognised" for cause in causes) else 0
         statuses = {result.status for result in self.results}
-        if Status.FAIL in statuses or any(change.state not in ("done", "already") for change in self.changes):
+        if Status.FAIL in statuses or not all(change.made for change in self.changes):
             return 1
-        untested = statuses <= {Status.SKIP} and self.command != "lint"
+        untested = self.command != "lint" and not any(map(_tests_something, self.results))
         return 3 if Status.UNKNOWN in statuses or untested else 0

@@ -123,4 +123,5 @@ class Surveyor:
         return new_run(command, self.site)
 
     def waived(self, results: Iterable[Result]) -> list[Result]:
-        return [waived(result, self.site.waivers, date.today()) for result in results]
+        today = date.today()
+        return [waived(result, self.site.waivers, today) for result in results]

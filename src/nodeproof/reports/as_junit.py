@@ -22,12 +22,12 @@ _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 def _cases(run: Run) -> Iterator[Result]:
     yield from run.results
     for change in run.changes:
-        if change.state not in ("done", "already"):
+        if not change.made:
             why = change.error or f"the change is {change.state}"
             yield Result(change.host, f"change.{change.check}", Status.FAIL, actual=change.diff, message=why)
     if run.exit_status == 2:
         yield Result(SITE, "refused", Status.UNKNOWN, message="\n".join(run.refusals))
-    elif run.exit_status == 3 and all(result.status is Status.SKIP for result in run.results):
+    elif run.exit_status == 3 and all(result.status is not Status.UNKNOWN for result in run.results):
         yield Result(SITE, "checked", Status.UNKNOWN, message="nothing was checked")
 
 

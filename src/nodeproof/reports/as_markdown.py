@@ -1,12 +1,12 @@
 """A run as Markdown that also reads well as plain text, in a mail. The verdict and what changed come first."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from nodeproof.formats.wording import counted
 from nodeproof.history.story import Story
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
+from nodeproof.reports.markdown_code import code_span
 from nodeproof.results import Run
 
 _MOST_ITEMS = 30
@@ -15,10 +15,7 @@ _LONGEST_TEXT = 600
 
 
 def _code(text: str) -> str:
-    """Nothing in a code span is markup or a link."""
-    line = clipped(" ".join(printable(text).split()), _LONGEST_TEXT) or " "
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+    return code_span(clipped(" ".join(printable(text).split()), _LONGEST_TEXT) or " ")
 
 
 def _topic(topic: Topic) -> Iterator[str]:

@@ -136,7 +136,7 @@ class Digest:
         for status, word in ((Status.FAIL, "failing"), (Status.UNKNOWN, "unknown")):
             if status in site:
                 parts.append(f"{counted(site.count(status), 'site-wide check')} {word}")
-        if pending := [change for change in self.run.changes if change.state not in ("done", "already")]:
+        if pending := [change for change in self.run.changes if not change.made]:
             parts.append(f"{counted(len(pending), 'change')} {'planned' if self.run.command == 'plan' else 'not made'}")
         if self.run.command == "lint":
             return ", ".join(parts) or "The site is valid"

@@ -6,12 +6,9 @@ from typing import Any
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.reports.as_text import printable
+from nodeproof.reports.markdown_code import code_span, marks_for
 from nodeproof.reports.ticket import FAULTS, changes, conclusion, findings, job_rows, script_problems
 from nodeproof.results import Run
-
-
-def _marks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _one_line(text: str) -> str:
@@ -19,8 +16,7 @@ def _one_line(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    marks, space = _marks(text, 1), " " * ("`" in text)
-    return f"{marks}{space}{_one_line(text)}{space}{marks}"
+    return code_span(_one_line(text))
 
 
 def _prose(text: str) -> str:
@@ -31,7 +27,7 @@ def _prose(text: str) -> str:
 
 def _block(lines: list[str]) -> str:
     quoted = "\n".join(map(_one_line, lines))
-    return f"{_marks(quoted, 3)}text\n{quoted}\n{_marks(quoted, 3)}"
+    return f"{marks_for(quoted, 3)}text\n{quoted}\n{marks_for(quoted, 3)}"
 
 
 def _cause(cause: dict[str, Any]) -> Iterator[str]:
