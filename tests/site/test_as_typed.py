@@ -214,3 +214,13 @@ def test_a_playbooks_spellings(bench, typed):
     play = f"- {{hosts: all, roles: node, drain_timeout: {typed}, serial: 25 %, reboot: Yes, verify: PORTS}}"
     pace = bench.load(files={"playbooks/site.yml": play}).targets["cn01"].pace
     assert (pace.drain_timeout, pace.serial, pace.reboot, pace.verify) == (5400, ("25%",), True, ("ports",))
+
+
+def test_prose_may_start_with_a_quotation(bench):
+    role = "files:\n  /etc/motd:\n    content: \xabHelios\xbb is for research\n"
+    assert bench.specs(role)["files"]["/etc/motd"].text == "\xabHelios\xbb is for research"
+    assert "typographic quotes" in bench.refusal(role.replace("\xbb is for", " #1 is for").replace("ch\n", "ch\xbb\n"))
+
+
+def test_a_key_cannot_be_given_twice_through_an_alias(bench):
+    assert "'count' is given twice" in bench.refusal("gpu:\n  &key count: 8\n  *key : 4\n")

@@ -48,3 +48,18 @@ def test_hosts_that_agree_on_what_a_key_uses_resolve_it_once(bench, monkeypatch)
     targets = bench.load(role, files).targets
     assert [target.role.specs["gpu"].count for target in targets.values()] == [8] * 21 + [4] * 9
     assert [resolved.count(key) for key in ("limits", "gpu", "files")] == [1, 2, 30]
+
+
+def test_hosts_that_agree_on_every_key_hold_one_role(bench):
+    role = "gpu: {count: '{{ n }}'}\nwarn_only: ['{{ lax }}']\nslurm: {sharing: shared}"
+    files = {"inventory/hosts": "cn[1-2] n=8 lax=gpu\ncn3 n=4 lax=gpu\ncn4 n=8 lax=slurm"}
+    own = [target.role for target in bench.load(role, files).targets.values()]
+    assert own[0] is own[1]
+    said = [(role.specs["gpu"].count, *role.warn_only) for role in own[1:]]
+    assert said == [(8, "gpu"), (4, "gpu"), (8, "slurm")]
+
+
+def test_a_secret_in_the_clusters_spec_is_one_on_every_host(bench):
+    role = "secrets: {mb: {value: '4096'}}\nslurm: {default_mem_per_cpu_mb: '{{ mb }}'}"
+    plays = {"playbooks/site.yml": "- {hosts: head, roles: [node]}\n- {hosts: compute, roles: []}"}
+    assert [target.role.secret_kinds for target in bench.load(role, plays).targets.values()] == [{"slurm"}] * 3

@@ -156,7 +156,11 @@ def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
                 "declare it in one role, and give each cluster a playbook of its own"
             )
         distinct = {id(target.role): target.role for target in targets.values()}
-        with_spec = {number: replace(role, specs={**role.specs, key: spec}) for number, role in distinct.items()}
+        secret = {key} if any(key in target.role.secret_kinds for target in holders) else set()
+        with_spec = {
+            number: replace(role, specs={**role.specs, key: spec}, secret_kinds=role.secret_kinds | secret)
+            for number, role in distinct.items()
+        }
         targets = {name: replace(target, role=with_spec[id(target.role)]) for name, target in targets.items()}
     return targets
 

@@ -47,9 +47,9 @@ class RoleFile:
     body: Map
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Part:
-    """What one key of a host's roles comes to."""
+    """What one key of a host's roles comes to. Hosts that agree on it hold the same object."""
 
     value: Any
     secret: bool = False
@@ -61,6 +61,7 @@ class RoleLibrary:
         self._files: dict[str, RoleFile] = {}
         self._converted: dict[tuple[str, Hashable], Any] = {}
         self._work: dict[tuple[str, ...], dict[str, SharedWork[_Part | None]]] = {}
+        self._roles: dict[Hashable, Role] = {}
 
     def names(self) -> list[str]:
         paths = [*self._directory.glob("*.yml"), *self._directory.glob("*.yaml")]
@@ -122,18 +123,9 @@ class RoleLibrary:
             keys = dict.fromkeys(key for role in lineage for key in role.body)
             self._work[names] = {str(key): SharedWork(partial(self._resolve_key, lineage, key)) for key in keys}
         parts = {key: part for key, work in self._work[names].items() if (part := work.outcome(variables, decoy))}
-        check_only, warn_only, critical, take_over = (
-            parts.pop(key).value if key in parts else () for key in (*_GLOB_KEYS, "take_over")
-        )
-        return Role(
-            names,
-            {key: part.value for key, part in parts.items()},
-            check_only,
-            warn_only,
-            take_over,
-            frozenset(key for key, part in parts.items() if part.secret),
-            critical=critical,
-        )
+        if (identity := (names, *parts.values())) not in self._roles:
+            self._roles[identity] = _role(names, parts)
+        return self._roles[identity]
 
     def _resolve_key(
         self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
@@ -162,6 +154,12 @@ class RoleLibrary:
         if not templates.used:
             self._converted[identity] = spec
         return spec
+
+
+def _role(names: tuple[str, ...], parts: dict[str, _Part]) -> Role:
+    specs = {key: part.value for key, part in parts.items() if key in KINDS}
+    globs = {key: part.value for key, part in parts.items() if key not in KINDS}
+    return Role(names, specs, secret_kinds=frozenset(key for key in specs if parts[key].secret), **globs)
 
 
 def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:

@@ -8,6 +8,8 @@ from nodeproof.formats.lookalikes import QUOTES, UNSEEN
 from nodeproof.site.source import Map, Seq, Text, Tree
 
 _PASTED = re.compile(rf"\A[{QUOTES}].*[{QUOTES}]\Z|\A[{UNSEEN}]|[{UNSEEN}](#|\Z)|\A[\w.-]+:[{UNSEEN}]", re.DOTALL)
+# What YAML leaves of a quotation that holds a comma or a #. One that is closed, with more text after it, is prose.
+_CUT_QUOTATION = re.compile(rf"[{QUOTES}](?!.*\S[{QUOTES}] .*[^{QUOTES}]\Z)", re.DOTALL)
 
 
 def refuse_pasted(tree: Tree) -> None:
@@ -41,5 +43,5 @@ def refuse_mistyped(tree: Tree) -> None:
             if isinstance(item, Text) and item.blank:
                 raise InputError("this has no value, and is an item of a list; write null to leave it out", item.where)
             refuse_mistyped(item)
-    elif tree is not None and tree.plain and tree.startswith(tuple(QUOTES)):
+    elif tree is not None and tree.plain and _CUT_QUOTATION.match(tree):
         raise InputError(f"{tree} has typographic quotes; use straight ones", tree.where)

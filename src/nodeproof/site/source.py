@@ -301,10 +301,10 @@ class _Builder:
                 for source in value if isinstance(value, Seq) else [value]:
                     for name, shared in as_map(source, "what `<<` merges", key.where).items():
                         inherited.setdefault(name, shared)
-            elif keys.setdefault(key, key) is not key:
+            elif key in keys:
                 raise InputError(f"'{key}' is given twice (first on line {keys[key].where.line})", key.where)
             else:
-                tree[key] = value
+                keys[key], tree[key] = key, value
         return map_at(where, inherited | tree) if inherited else tree
 
 
