@@ -1,15 +1,18 @@
 """Whether a node can take part in a collective, and with how many ranks."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof import probe
+from nodeproof.errors import InputError
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.wording import counted
 from nodeproof.probing import ask
 from nodeproof.results import Status
-from nodeproof.transport.endpoint import Endpoint
+from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 from nodeproof.transport.session import Session
 
 _PROCESSES = probe.run("nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader")
@@ -41,6 +44,20 @@ class NotReady(Exception):
     def __init__(self, status: Status, why: str, fix: str = "") -> None:
         super().__init__(why)
         self.status, self.fix = status, fix
+
+
+@contextlib.contextmanager
+def reading_facts() -> Iterator[None]:
+    """Whatever goes wrong in making sense of one node's facts leaves that node out, and no other."""
+    try:
+        yield
+    except (NotReady, TransportError, AgentError, InputError):
+        raise
+    except (NoEvidence, FormatError) as error:
+        raise NotReady(Status.UNKNOWN, str(error), getattr(error, "fix", "")) from None
+    except Exception as error:
+        why = f"nodeproof cannot make sense of this node's answers ({type(error).__name__}: {error})"
+        raise NotReady(Status.UNKNOWN, why, "report this as a bug") from None
 
 
 def _require_idle(facts: Facts) -> None:

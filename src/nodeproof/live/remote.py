@@ -10,7 +10,7 @@ from typing import Any
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.live.crew import Worker
-from nodeproof.live.readiness import NotReady, Participant, require_user
+from nodeproof.live.readiness import NotReady, Participant, reading_facts, require_user
 from nodeproof.probing import ask
 from nodeproof.resources.kind import Fleet, Node, Role, Rounds
 from nodeproof.results import Result, unreachable
@@ -76,7 +76,7 @@ def remotes(
             sessions.append(session := connector.acquire(node.endpoint, deadline))
             require_user(node, session, deadline)
             known = Node(node.name, roles[node.name], Facts(session.identity), found.fleet)
-            with contextlib.suppress(NoEvidence, FormatError):  # whoever reads the facts meets it again
+            with reading_facts(), contextlib.suppress(NoEvidence, FormatError):  # the facts' reader meets those again
                 for batch in rounds(known):
                     ask(session, known.facts, batch, deadline)
             user = node.user if as_user else None

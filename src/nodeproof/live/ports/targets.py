@@ -11,7 +11,7 @@ from nodeproof.formats import FormatError
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.firewall.ruleset import Action, Outcome
 from nodeproof.formats.intervals import Intervals, Network
-from nodeproof.live.readiness import NotReady
+from nodeproof.live.readiness import NotReady, reading_facts
 from nodeproof.resources.firewall import kernel
 from nodeproof.resources.firewall.view import FirewallView
 from nodeproof.resources.interfaces import interfaces_of
@@ -122,12 +122,10 @@ def _addresses(node: Node, networks: Sequence[Network]) -> tuple[Address, ...]:
     raise NotReady(Status.UNKNOWN, why, "choose more nodes, or name the job networks in network.cluster_subnet")
 
 
+@reading_facts()
 def target(node: Node, also: Intervals, samples: int, seed: int) -> Target:
-    try:
-        wanted = job_ports(node)
-        addresses = _addresses(node, wanted.networks)
-    except (NoEvidence, FormatError) as error:
-        raise NotReady(Status.UNKNOWN, str(error), getattr(error, "fix", "")) from None
+    wanted = job_ports(node)
+    addresses = _addresses(node, wanted.networks)
     srun, draw = wanted.fixed.get("srun", Intervals()), random.Random(f"{seed} {node.name}")
     daemons = Intervals.of(span for name in _DAEMONS for span in wanted.fixed.get(name, Intervals()).spans)
     services = daemons | _TORCHRUN | wanted.fixed.get("fixed", Intervals()) | also

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from nodeproof import probe
-from nodeproof.facts import NoEvidence
-from nodeproof.formats import FormatError
 from nodeproof.formats.rdma_devices import Port
-from nodeproof.live.readiness import NotReady
+from nodeproof.live.readiness import NotReady, reading_facts
 from nodeproof.resources import nccl
 from nodeproof.resources.kind import Node, Rounds
 from nodeproof.resources.nccl.predict import Prediction
@@ -61,28 +59,22 @@ def _missing(node: Node, ports: Sequence[Port]) -> Iterator[str]:
                 yield f"{spec.count} of {pattern}"
 
 
+@reading_facts()
 def ends_of(node: Node) -> list[End]:
     """The ports that NCCL would pick, and those that the role wants active."""
-    try:
-        ports, prediction = view.ports_of(node.facts), nccl.prediction(_spec(node), node)
-        if missing := list(_missing(node, ports)):
-            raise NotReady(Status.FAIL, f"it does not have {', '.join(missing)}", "see `nodeproof check --only rdma`")
-        wanted = {port.label for port in (*prediction.hcas, *view.declared(node, ports))}
-        if not wanted:
-            why = (
-                f"NCCL would use none of {view.names(ports)}, and its role names none"
-                if ports
-                else "it has no RDMA port"
-            )
-            raise NotReady(Status.SKIP, why)
-        address = _address(prediction, node)
-        return [
-            End(node.name, port, prediction.gid(port)[0] if port.layer == "ethernet" else None, address)
-            for port in ports
-            if port.label in wanted
-        ]
-    except (NoEvidence, FormatError) as error:
-        raise NotReady(Status.UNKNOWN, str(error), getattr(error, "fix", "")) from None
+    ports, prediction = view.ports_of(node.facts), nccl.prediction(_spec(node), node)
+    if missing := list(_missing(node, ports)):
+        raise NotReady(Status.FAIL, f"it does not have {', '.join(missing)}", "see `nodeproof check --only rdma`")
+    wanted = {port.label for port in (*prediction.hcas, *view.declared(node, ports))}
+    if not wanted:
+        why = f"NCCL would use none of {view.names(ports)}, and its role names none" if ports else "it has no RDMA port"
+        raise NotReady(Status.SKIP, why)
+    address = _address(prediction, node)
+    return [
+        End(node.name, port, prediction.gid(port)[0] if port.layer == "ethernet" else None, address)
+        for port in ports
+        if port.label in wanted
+    ]
 
 
 def _name(port: Port) -> str:
