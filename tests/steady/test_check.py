@@ -1,4 +1,4 @@
-"""One check of a cluster in which most nodes have a fault, each met through Fabric and through the system's ssh."""
+"""Checks of a cluster in which most nodes have a fault, each met through Fabric and through the system's ssh."""
 
 import contextlib
 import socket
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("transport", ["fabric", "ssh"])
 ROLE = """
     sysctl: {net.ipv4.ip_local_port_range: 2048 65000}
     files: {/data/note: {content: "here\\n"}}
-    mounts: {/data: {at_boot: false, timeout: 15}}
+    mounts: {/data: {at_boot: false, timeout: PATIENCE}}
     gpu: {count: 2}
     commands:
       site: {check: . /lab/during-the-check, timeout: 600}
@@ -55,6 +55,8 @@ LIES = {
     "garbage": "return random.Random(1).randbytes(4000).replace(b'\\n', b'')",
     "endless": """without_end(b"x", marker() + b'{"value":"')""",
 }
+SILENT = {"goes-dark", "hung-mount", "hung-smi", "hangs", "drops", "mute"}
+"""Only a deadline ends these."""
 
 
 @contextlib.contextmanager
@@ -90,10 +92,26 @@ def hosts(lab):
 
 
 @pytest.fixture(scope="module")
-def run(lab, hosts, tmp_path_factory):
-    admin = bad.admin_of(tmp_path_factory.mktemp("site"), lab.ssh_config, hosts).declare(ROLE)
-    # A machine with other work must get the sound nodes done in this time, and the suite waits for all of it.
-    return bad.run_apart(admin, "check", "--timeout", 60, "-f", len(hosts))
+def check(lab, hosts, tmp_path_factory):
+    def check(chosen, timeout):
+        own = {host: variables for host, variables in hosts.items() if chosen(host.partition(".")[0])}
+        admin = bad.admin_of(tmp_path_factory.mktemp("site"), lab.ssh_config, own)
+        admin.declare(ROLE.replace("PATIENCE", str(timeout // 4)))
+        return bad.run_apart(admin, "check", "--timeout", timeout, "-f", len(own))
+
+    return check
+
+
+@pytest.fixture(scope="module")
+def run(check):
+    """Nearly all the work, under a deadline that nothing waits for."""
+    return check(lambda fault: fault not in SILENT, 600)
+
+
+@pytest.fixture(scope="module")
+def waited(check):
+    """The suite waits out this deadline, so a busy machine is given little else to do within it."""
+    return check(lambda fault: fault in {*SILENT, "sound", "drifted"}, 60)
 
 
 def not_as_on_a_sound_node(run, fault, transport):
@@ -101,7 +119,9 @@ def not_as_on_a_sound_node(run, fault, transport):
     return {check: status for check, status in own.items() if status != sound.get(check)}
 
 
-def test_the_sound_nodes_are_judged_in_full(run, transport):
+@pytest.mark.parametrize("among", ["run", "waited"])
+def test_the_sound_nodes_are_judged_in_full(request, among, transport):
+    run = request.getfixturevalue(among)
     found = statuses(run, f"sound.{transport}")
     assert {check.partition(".")[0] for check in found} >= {"sysctl", "files", "mounts", "gpu", "commands"}
     assert set(found.values()) <= {"pass", "skip"}
@@ -137,26 +157,27 @@ def test_the_german_node_does_speak_german(lab, hosts, transport):
         ("endless-banner", ("the login prints over 1 MiB",)),
     ],
 )
-def test_it_costs_that_nodes_result(run, fault, causes, transport):
+def test_it_costs_that_nodes_result(request, fault, causes, transport):
+    run = request.getfixturevalue("waited" if fault in SILENT else "run")
     message = why_lost(run, f"{fault}.{transport}")
     assert any(cause in message for cause in causes), message
 
 
-def test_a_hung_mount_costs_the_checks_on_it(run, transport):
+def test_a_hung_mount_costs_the_checks_on_it(waited, transport):
     host = f"hung-mount.{transport}"
-    assert not_as_on_a_sound_node(run, "hung-mount", transport) == {
+    assert not_as_on_a_sound_node(waited, "hung-mount", transport) == {
         "files./data/note": "unknown",
         "mounts./data.responds": "fail",
     }
-    assert "/data/note: no answer in" in run.result("files", host).message
-    assert run.result("mounts./data.responds", host).actual == "hung"
+    assert "/data/note: no answer in" in waited.result("files", host).message
+    assert waited.result("mounts./data.responds", host).actual == "hung"
 
 
-def test_a_hung_nvidia_smi_costs_the_checks_that_ask_it(run, transport):
-    costs = not_as_on_a_sound_node(run, "hung-smi", transport)
+def test_a_hung_nvidia_smi_costs_the_checks_that_ask_it(waited, transport):
+    costs = not_as_on_a_sound_node(waited, "hung-smi", transport)
     assert {check.partition(".")[0] for check in costs} == {"gpu"}
     assert (set(costs.values()), {"gpu.count", "gpu.ecc"} - set(costs)) == ({"unknown"}, set())
-    assert all("nvidia-smi: no answer in" in run.result(check, f"hung-smi.{transport}").message for check in costs)
+    assert all("nvidia-smi: no answer in" in waited.result(check, f"hung-smi.{transport}").message for check in costs)
 
 
 def test_a_command_that_prints_without_end_costs_its_check(run, transport):
