@@ -3,6 +3,7 @@
 import ipaddress
 import json
 from functools import lru_cache
+from typing import Any
 
 from nodeproof.agent import ledger
 from nodeproof.facts import Answer
@@ -59,7 +60,7 @@ _LINK = record(
 _DEVICE_FILE = either(nothing, record({"path": text, "mode": integer(0, 0o7777), "group": text, "usable": flag}))
 _TEXT_OR_NONE = either(nothing, text)
 _RDMA_PORT = record(
-    {"number": integer(0, 255), "interface": _TEXT_OR_NONE}
+    {"number": integer(0, 1 << 32), "interface": _TEXT_OR_NONE}
     | {"gids": either(nothing, list_of(row(integer(0), text, _TEXT_OR_NONE, _TEXT_OR_NONE)))},
     extensible=True,
 )
@@ -79,11 +80,16 @@ _BY_SCRIPT: dict[tuple[str, ...], Shape] = {
 _LONGEST_REMEMBERED = 1 << 18
 
 
+def _links(value: Any) -> bool:
+    """Every node has a loopback. Believed, an empty list would make its name look wrong on all its peers."""
+    return list_of(_LINK)(value) and any("ifname" in link for link in value)
+
+
 def _shape_of(asked: Probe) -> Shape | None:
     if asked[0] == "one":
         return _LEDGER
     if asked[0] == "run":
-        return list_of(_LINK) if asked[1] == ("ip", "-json", "address") else None
+        return _links if asked[1] == ("ip", "-json", "address") else None
     module, arguments = asked[1:3]
     if module == "names":
         return record({"hostname": text, "fqdn": text, "names": lambda v: _RESOLVED(v) and v.keys() >= {*arguments}})

@@ -7,6 +7,7 @@ import fnmatch
 import functools
 import grp
 import hashlib
+import json
 import os
 import pwd
 import re
@@ -20,6 +21,8 @@ from .text import to_bytes, to_text
 
 Answer = Dict[str, Any]
 MAX_FILE = 16 << 20
+MAX_WEIGHT = 120 << 20
+"""Of one request's answers. The controller drops a node that says much more."""
 _PATIENCE_SECONDS = 0.1
 # More at once would use up the usual 1024 file descriptors.
 _command_slots = threading.Semaphore(64)
@@ -203,6 +206,21 @@ def _answer(probe: List[Any], timeout: float) -> Answer:
         return failure(error)
 
 
+def _weight(answer: Answer) -> int:
+    """As the controller counts it. A byte that is not UTF-8 travels as six."""
+    line = json.dumps(answer)
+    return len(line) + 48 * sum(map(line.count, ",[{"))
+
+
+def _within_bounds(answers: List[Answer]) -> List[Answer]:
+    """The largest give way, so that they cost their own checks and not the node."""
+    weights = list(map(_weight, answers))
+    while sum(weights) > MAX_WEIGHT:
+        largest = weights.index(max(weights))
+        answers[largest], weights[largest] = failure(ValueError("is too large to send")), 0
+    return answers
+
+
 def answer_all(probes: List[List[Any]], timeout: float) -> List[Answer]:
     """Commands run side by side. Reads take turns, but one that is stuck on a dead mount is left behind."""
     answers: List[Optional[Answer]] = [None] * len(probes)
@@ -233,7 +251,7 @@ def answer_all(probes: List[List[Any]], timeout: float) -> List[Answer]:
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
     late = failure(TimeoutError("no answer in {:.0f} s".format(timeout)))
-    return [answer or late for answer in answers]
+    return _within_bounds([answer or late for answer in answers])
 
 
 def clock() -> float:

@@ -28,6 +28,7 @@ DISRUPTION = one_of("live", "restart", "reboot")
 COMMAND_SECONDS = number(0, 1e6)
 _LONGEST_ERROR = 1 << 14
 _NAME = word(255)
+_ACCOUNT = word(1024)  # Active Directory allows 256 characters, and then its domain
 _ID = integer(0, 1 << 32)
 _TIME = number(0, 1e10)
 
@@ -36,7 +37,7 @@ _IDENTITY = record(
 )
 _FAILURE = record({"error": one_of("absent", "denied", "timeout", "invalid", "failed"), "detail": text})
 _OUTPUT = record({"status": integer(-255, 255), "stdout": text, "stderr": text})
-_STAT = {"target": PATH, "mode": integer(0, 0o7777), "uid": _ID, "gid": _ID, "owner": _NAME, "group": _NAME}
+_STAT = {"target": PATH, "mode": integer(0, 0o7777), "uid": _ID, "gid": _ID, "owner": _ACCOUNT, "group": _ACCOUNT}
 _VIEWS = {
     "read": either(record(_STAT | {"text": text}), _FAILURE),
     "digest": either(record(_STAT | {"sha256": word(64)}), _FAILURE),
