@@ -98,7 +98,7 @@ def serve(lie):
     """`lie(function, arguments, value)` gives another value, or bytes to be sent as they are."""
     program, *arguments = sys.argv[sys.argv.index("-c") + 1 :]
     sys.argv = ["-c", *arguments]
-    loads, latest = json.loads, {}
+    loads, latest, pieces = json.loads, {}, []
 
     def overhear(*arguments, **options):
         request = loads(*arguments, **options)
@@ -107,7 +107,11 @@ def serve(lie):
         return request
 
     def write(line):
-        answer = loads(line[len(marker()) :])
+        pieces.append((own := line[len(marker()) : -1]).removeprefix(b"+"))
+        if own.startswith(b"+"):
+            return
+        line, answer = marker() + b"".join(pieces) + b"\n", loads(b"".join(pieces))
+        pieces.clear()
         if "value" in answer:
             value = lie(f"{latest['module']}.{latest['function']}", latest["arguments"], answer["value"])
             line = marker() + (value if isinstance(value, bytes) else json.dumps({"value": value}).encode()) + b"\n"

@@ -1,8 +1,9 @@
-"""The agent's main loop: one JSON request a line on stdin, one marked JSON answer a line on stdout."""
+"""The agent's main loop: one JSON request a line on stdin, marked JSON answers on stdout."""
 
 import json
 import os
 import queue
+import select
 import signal
 import sys
 import threading
@@ -57,6 +58,18 @@ def _handle(request: Dict[str, Any]) -> str:
         return json.dumps({"error": str(error) or type(error).__name__})
 
 
+def _send(marker: bytes, answer: bytes) -> None:
+    """In lines that a pipe takes whole, since a login script may have left something that prints to it too.
+
+    A line that starts with + is a piece of the answer, and an empty one ends the pieces.
+    """
+    size = select.PIPE_BUF - len(marker) - 2
+    pieces = [b"+" + answer[start : start + size] for start in range(0, len(answer), size)]
+    for line in [*pieces, b""] if len(pieces) > 1 else [answer]:
+        sys.stdout.buffer.write(marker + line + b"\n")
+        sys.stdout.buffer.flush()
+
+
 def main() -> None:
     marker = sys.argv[1].upper().encode()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
@@ -68,7 +81,6 @@ def main() -> None:
             answer = _handle(json.loads(requests.get(timeout=processes.idle_seconds[0]).decode()))
             if processes.ending.is_set():
                 break  # a command that we killed ourselves is no evidence about the node
-            sys.stdout.buffer.write(marker + answer.encode() + b"\n")
-            sys.stdout.buffer.flush()
+            _send(marker, answer.encode())
     finally:
         _end()

@@ -243,7 +243,9 @@ class FabricStream:
         self._channel.set_combine_stderr(False)
 
     def explain(self, output: str) -> TransportError | None:
-        return None
+        if self._channel.eof_received or self._channel.exit_status >= 0:  # the command ended, and sshd said so
+            return None
+        return TransportError(f"the connection{self.route} was lost while logging in", NODE_DOWN)
 
     def close(self) -> None:
         self._cut()

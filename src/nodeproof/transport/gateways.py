@@ -21,7 +21,7 @@ from nodeproof.transport.ssh_config import SshConfig
 from nodeproof.transport.stream import remaining
 
 _MAX_HOPS = 8
-_RETRY_SECONDS = 15
+_SOONEST_RETRY_SECONDS, _LATEST_RETRY_SECONDS = 2, 15
 # An OpenSSH master holds the connection, so a bastion may need anything that ssh can do. If the controller is
 # killed, the master ends by itself this long after its last tunnel.
 _LINGER_SECONDS = 30
@@ -118,6 +118,7 @@ class Gateways:
             if gateway.failure and gateway.failure.fix == NODE_DOWN and time.monotonic() > gateway.retry_at:
                 gateway.failure = None
             if not gateway.failure and not gateway.control_path.exists():
+                began = time.monotonic()
                 try:
                     with _alone_among_processes(gateway, deadline):
                         if not gateway.control_path.exists():
@@ -126,7 +127,9 @@ class Gateways:
                     gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
                 except TransportError as error:
                     gateway.failure = TransportError(f"bastion {hops[-1]}: {error}", error.fix)
-                gateway.retry_at = time.monotonic() + _RETRY_SECONDS
+                # Nodes fail at once meanwhile, so an attempt that costs little is soon made again.
+                now = time.monotonic()
+                gateway.retry_at = now + min(max(_SOONEST_RETRY_SECONDS, 4 * (now - began)), _LATEST_RETRY_SECONDS)
             if gateway.failure:
                 raise TransportError(str(gateway.failure), gateway.failure.fix)
         finally:

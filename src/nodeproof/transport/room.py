@@ -29,7 +29,7 @@ class Inbox:
 
     def __init__(self, marker: bytes) -> None:
         self._marker = marker
-        self._data = bytearray()
+        self._data, self._pieces = bytearray(), bytearray()
         self._searched = 0
         self._start = -1
         self._crowded_out = False
@@ -39,36 +39,50 @@ class Inbox:
             self._data += chunk
             Inbox._holding.add(self)
             # The largest gives way, and not the latest: nodes that talk without end must not cost a sound one.
-            if sum(len(each._data) for each in Inbox._holding) > MAX_ARRIVING:
-                largest = max(Inbox._holding, key=lambda each: len(each._data))
+            if sum(each._size for each in Inbox._holding) > MAX_ARRIVING:
+                largest = max(Inbox._holding, key=lambda each: each._size)
                 largest._crowded_out = True
                 largest._empty()
             if self._crowded_out:
                 problem = f"the node's answer is too large: the largest of over {MAX_ARRIVING >> 20} MiB on their way"
                 raise TransportError(problem, f"{_FIX}, or try fewer forks (-f)")
-            if len(self._data) > MAX_ANSWER:
+            if self._size > MAX_ANSWER:
                 raise TransportError(f"the node's answer is too large: over {MAX_ANSWER >> 20} MiB", _FIX)
 
+    @property
+    def _size(self) -> int:
+        return len(self._data) + len(self._pieces)
+
     def line(self) -> bytes | None:
-        """The next whole answer. What comes before its marker is whatever a login script left printing."""
+        """The next whole answer, joined from its pieces."""
         with _lock:
-            if self._start < 0:
-                if (found := self._data.find(self._marker, max(0, self._searched - len(self._marker)))) < 0:
-                    self._searched = len(self._data)
-                    return None
-                self._searched = self._start = found + len(self._marker)
-            if (end := self._data.find(b"\n", self._searched)) < 0:
+            while (line := self._marked_line()) is not None:
+                if line.startswith(b"+"):
+                    self._pieces += line[1:]
+                    continue
+                answer, self._pieces = b"".join((self._pieces, line)), bytearray()
+                if not self._data:
+                    self._empty()
+                return answer
+            return None
+
+    def _marked_line(self) -> bytes | None:
+        """What comes before its marker is whatever a login script left printing."""
+        if self._start < 0:
+            if (found := self._data.find(self._marker, max(0, self._searched - len(self._marker)))) < 0:
                 self._searched = len(self._data)
                 return None
-            line, rest = bytes(memoryview(self._data)[self._start : end]), self._data[end + 1 :]
-            self._empty()
-            if rest:
-                self._data = rest
-                Inbox._holding.add(self)
-            return line
+            self._searched = self._start = found + len(self._marker)
+        if (end := self._data.find(b"\n", self._searched)) < 0:
+            self._searched = len(self._data)
+            return None
+        line = bytes(memoryview(self._data)[self._start : end])
+        del self._data[: end + 1]
+        self._searched, self._start = 0, -1
+        return line
 
     def _empty(self) -> None:
-        self._data, self._searched, self._start = bytearray(), 0, -1
+        self._data, self._pieces, self._searched, self._start = bytearray(), bytearray(), 0, -1
         Inbox._holding.discard(self)
 
     def close(self) -> None:
