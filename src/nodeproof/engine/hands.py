@@ -20,7 +20,6 @@ from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 
 NodeTrouble = (TransportError, AgentError)
-MADE = ("done", "already")
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
 _LOGIN_ATTEMPT_SECONDS = 15
 _log = logging.getLogger(__name__)
@@ -143,9 +142,9 @@ class Hands:
             risky = any(change.action.get("cuts_access") for change in others) and not self._endpoints[host].local
             # The lock has gone with its session, if that was lost or could not be kept.
             (self._guarded if risky else self._execute)(host, others, planned_at=self._planned_at.get(host))
-        if reboots and all(change.state in MADE for change in others):
+        if reboots and all(change.made for change in others):
             self._reboot(host, reboots[0], reboot_timeout)
-        return all(change.state in (*MADE, "skipped", "planned") for change in changes)
+        return all(change.made or change.state in ("skipped", "planned") for change in changes)
 
     def _boot_id(self, host: str) -> Any:
         with contextlib.suppress(*NodeTrouble):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from nodeproof.engine.collect import Survey
-from nodeproof.engine.hands import MADE, Hands, NodeTrouble, undoing
+from nodeproof.engine.hands import Hands, NodeTrouble, undoing
 from nodeproof.engine.node_state import ROOT
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import USE_SUDO
@@ -96,7 +96,7 @@ def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector
 
     def result(host: str) -> Result:
         said = partial(Result, host, "rollback", expected=f"as before run {run.details['rolls_back']}")
-        if left := [change for change in own[host] if change.state not in MADE]:
+        if left := [change for change in own[host] if not change.made]:
             return said(Status.FAIL, actual=f"{len(left)} of {len(own[host])} not undone", fix="roll back again")
         try:
             same = hands.call(host, "undo", "read_back", root=ROOT, run=run.details["rolls_back"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from nodeproof.engine.drains import Drains, SlurmTrouble
-from nodeproof.engine.hands import MADE, Hands
+from nodeproof.engine.hands import Hands
 from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.verification import Verifier
 from nodeproof.errors import InputError
@@ -268,7 +268,7 @@ class Rollout:
         rebooted = any(change.action["type"] == "reboot" for change in own)
         tried = (change for change in own if rebooted or change.disruption != "reboot")
         checks = {check for change in tried for check in (change.check, *change.other_checks)}
-        if all(change.state in MADE for change in own) and (result := self.verifier.unmended(host, checks)):
+        if all(change.made for change in own) and (result := self.verifier.unmended(host, checks)):
             self._note(host, Status.FAIL, "not mended", f"{result.check} fails just as it did before its change")
             return True
         return False
@@ -309,7 +309,7 @@ class Rollout:
         for host, why in failed.items():
             own = self._own[host]
             awaits_a_reboot = any(change.disruption == "reboot" for change in own) and not self._reboots(host)
-            if not own or (awaits_a_reboot and all(change.state in MADE for change in own)):
+            if not own or (awaits_a_reboot and all(change.made for change in own)):
                 self._note(host, Status.FAIL, "not sound", why, "reboot it, and apply again" if own else "")
             else:
                 self.say(f"Rolling back {host}: {why}")

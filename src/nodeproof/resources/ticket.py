@@ -87,9 +87,10 @@ def _findings(key: str, node: Node) -> Iterator[Finding]:
 def _rounds(key: str, node: Node) -> Rounds:
     with contextlib.suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
         for batch in KINDS[key].collect(node.role.specs[key], node):
-            yield (probes := list(batch))
+            probes = list(batch)
             if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
                 node.facts.private.update(probes)
+            yield probes
 
 
 def with_inquiries(host: str, role: Role, inquiries: list[Inquiry]) -> Role:

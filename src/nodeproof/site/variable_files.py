@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from nodeproof.errors import InputError, Where
+from nodeproof.formats import lookalikes
 from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_map, display, parse_yaml, read_text
 
-TYPOGRAPHIC_QUOTES = tuple("\u201c\u201d\u2018\u2019\u201e\u00ab")
+TYPOGRAPHIC_QUOTES = tuple(lookalikes.QUOTES)
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
 _log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nodeproof.errors import InputError, Where
+from nodeproof.formats import lookalikes
 
 _LARGEST = 4 << 20
 _SHORT_OPTIONS = {
@@ -14,7 +15,6 @@ _SHORT_OPTIONS = {
     "c": "cpus-per-task", "e": "error", "n": "ntasks", "o": "output", "p": "partition", "q": "qos",
     "t": "time", "w": "nodelist", "x": "exclude",
 }  # fmt: skip
-_TYPOGRAPHIC_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _TYPOGRAPHIC_DASH = re.compile(r"(?<!\S)-?[\u2010-\u2015\u2212]+-?[A-Za-z]")
 _QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+"|(?<!\S)#[^\n]*""", re.DOTALL)
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-? *['\"\\]?([A-Za-z_]\w*)")
@@ -170,7 +170,7 @@ class _Reader:
             self._problem("crlf", number, "lines end in CRLF, which sbatch refuses", "run dos2unix on it")
 
     def _check_typography(self, number: int, unquoted: str) -> None:
-        if any(quote in unquoted for quote in _TYPOGRAPHIC_QUOTES):
+        if any(quote in unquoted for quote in lookalikes.QUOTES):
             self._problem("quotes", number, "typographic quotes do not quote anything", "retype them as \" or '")
         if _TYPOGRAPHIC_DASH.search(unquoted):
             self._problem("dash", number, "a typographic dash does not start an option", "retype it as - or --")
