@@ -2,6 +2,8 @@ import shlex
 
 import pytest
 
+from nodeproof.results import Result, Status
+from nodeproof.triage.verdicts import fails_only_later
 from support.firewalls import Firewall
 
 ALLOW = "firewall: {allow: {ports: 5000-5010, from: 10.10.0.0/16}%s}"
@@ -104,3 +106,15 @@ def test_on_a_stateless_node_the_next_boot_is_unknown(firewall, admin):
     assert found.status == "unknown" and "root is in memory" in found.message
     admin.declare("{firewall: {allow: {ports: 22}}, image: {managed_elsewhere: true}}", "head")
     assert admin.check().result("firewall.allow").status == "pass"
+
+
+def test_what_blocks_now_is_told_first_and_nothing_twice(firewall, admin):
+    table = "table inet guard { chain input { type filter hook input priority -5; %s; }; }"
+    save_and_load(firewall, "add rule inet filter input tcp dport 5003-5004 accept")
+    save_and_load(firewall, table % "meta nfproto ipv6 tcp dport { 5003, 5005 } drop")
+    firewall.run(f"echo {shlex.quote(table % 'tcp dport 5003-5004 drop')} >>/etc/nftables.conf")
+    checked = admin.declare("firewall: {allow: [{ports: 5003}, {ports: 5004}, {ports: 5005}]}", "head").check()
+    for port, later in ((5003, False), (5004, True), (5005, False)):
+        found = checked.result(f"firewall.allow.tcp:{port}")
+        assert fails_only_later(Result("head", found.check, Status.FAIL, "", found.actual, found.message)) == later
+        assert found.status == "fail" and len(set(said := found.message.split("; "))) == len(said)

@@ -84,3 +84,14 @@ def test_the_wrong_count_of_numbers_is_not_written(lab, admin, setting, says):
     result = planned.result("sysctl")
     assert (result.status, result.manual, planned.changes) == ("fail", True, [])
     assert says in result.message
+
+
+@pytest.mark.parametrize("lasting", ["", f"{RANGE} = 5000 6001"])
+def test_a_file_in_run_does_not_outlast_the_boot(lab, admin, lasting):
+    lab.run("cn01", "truncate -s0 /etc/sysctl.conf; cat > /etc/sysctl.d/zzz.conf", lasting)
+    lab.run("cn01", f"mkdir -p /run/sysctl.d; echo '{RANGE} = 3000 64000' > /run/sysctl.d/zzzz.conf; {BOOT}")
+    result = admin.declare(ROLE, "cn01").check().result("sysctl")
+    assert (result.status, result.actual) == ("fail", f"{'5000 6001' if lasting else 'not set'} after the next boot")
+
+    admin.mend()
+    assert after(lab, f"rm -r /run/sysctl.d; {BOOT}") == ["3000", "64000"]

@@ -9,7 +9,7 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import mount_table
 from nodeproof.resources.kind import MOUNT_TABLE, Kind, Node, Rounds
 from nodeproof.resources.schema import Schema
-from nodeproof.resources.verdict import Finding, Verdict
+from nodeproof.resources.verdict import Finding, Verdict, only_later
 from nodeproof.results import Status
 
 
@@ -62,7 +62,7 @@ class Outlook(NamedTuple):
 
     def temper(self, verdict: Verdict) -> Verdict:
         if self.files_last:
-            return verdict
+            return only_later(verdict)
         if self.managed_elsewhere:
             return Verdict(Status.SKIP, remedy=verdict.remedy)
         message = "this node's root is in memory, so what holds after the next boot is up to its image"

@@ -196,7 +196,8 @@ class _Boot:
             change = self._grubby_change(word)
             return failed(actual, message, shlex.join(change.argv), Remedy((change,)))
         if _holds(word, wanted, line):
-            actual, message = f"{_shown(word, settings)} after update-grub", "the next update-grub will undo it"
+            actual = f"{_shown(word, settings)} after update-grub"
+            message = "the next update-grub will undo it for the next boot"
         setting, own = _setting(word, wanted), self.facts.file(_OWN_SETTINGS)
         _, written, later = (own.text if own else "").partition(setting)
         if written and _dropping(key_of(word)) not in later:

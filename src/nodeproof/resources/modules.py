@@ -157,7 +157,7 @@ class _Module:
         if _is_ours(directive) and (initramfs := self._initramfs):
             built, refresh = float(initramfs[2]), self.initramfs_refresh()
             if any(float(written) > built for written in self.facts.stdout(_OWN_FILES_AGE).split()):
-                message = f"the initramfs is older than {directive.file}"
+                message = f"the initramfs is older than {directive.file}, and the next boot goes by it"
                 return failed("not in the initramfs", message, " ".join(refresh[0].argv), Remedy(refresh))
         return passed(actual, f"set by {directive.place}")
 
@@ -190,7 +190,8 @@ def _judge_loaded(module: _Module) -> Verdict:
         return passed("built in")
     bans = [each for each in module.directives if each.forbids]
     if ban := module.barred_by_argument or next((each.place for each in bans if not _is_ours(each)), None):
-        barred = failed("blacklisted", f"{ban} keeps {name} from loading at boot", f"remove {ban}")
+        when = "at the next boot" if module.state == "live" else "at boot"
+        barred = failed("blacklisted", f"{ban} keeps {name} from loading {when}", f"remove {ban}")
         return at_next_boot(module.node, barred) if module.state == "live" else barred
     now = passed("loaded")
     if module.state and module.state != "live":
@@ -255,7 +256,8 @@ def _absent_at_boot(module: _Module) -> Verdict:
         for line in (f"blacklist {name}", f"install {name} /bin/false")
     ]
     remedy = Remedy((*edits, *module.initramfs_refresh()))
-    return failed("not blacklisted", "nothing keeps it from loading", f"blacklist it in {edits[0].path}", remedy)
+    message = "nothing keeps it from loading at the next boot"
+    return failed("not blacklisted", message, f"blacklist it in {edits[0].path}", remedy)
 
 
 def _same(one: str, other: str) -> bool:
@@ -306,7 +308,8 @@ def _parameter_at_boot(module: _Module, key: str, wanted: str) -> Verdict:
         return passed(wanted, "set by a boot argument")
     if argument is not None or module.built_in:
         message = f"a boot argument sets {argument}" if argument else "a built-in module takes only boot arguments"
-        return failed(argument or "not set at boot", message, f"put {module.name}.{setting} in kernel.arguments")
+        actual = f"{argument or 'not set'} after the next boot"
+        return failed(actual, message, f"put {module.name}.{setting} in kernel.arguments")
     winner = next((each for each in reversed(module.directives) if key in each.parameters), None)
     if winner and _same(winner.parameters[key], wanted):
         return module.saved_in(winner, wanted)

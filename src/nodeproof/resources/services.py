@@ -204,7 +204,7 @@ class _Unit:
                 return passed(state, f"started by {min(pullers)}" if wanted else "")
             if wanted:
                 return failed(state, f"nothing starts {self.name} at boot", "give it an [Install] section")
-            return failed(state, f"{min(pullers)} starts {self.name}", "disable that, or use `state: masked`")
+            return failed(state, f"{min(pullers)} starts {self.name} at boot", "disable that, or use `state: masked`")
         if (state == "enabled") == wanted:
             return passed(state)
         remedy = self._unmask() + remedy if wanted else remedy + self._lock_out

@@ -1,5 +1,6 @@
 """Kernel parameters: the running value, the value after the next boot, and the value after `sysctl --system`."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import PlainValidator
 
 from nodeproof import probe
-from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts import Facts, File, NoEvidence
 from nodeproof.formats import FormatError, sysctl_conf
 from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.lines import comment_out, words
@@ -19,7 +20,7 @@ from nodeproof.resources.image import Outlook, outlook_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy, SetValue
 from nodeproof.resources.schema import BadKey, one_line, port_list, port_range, scalars
-from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, only_later, passed, worst
 
 PORT_RANGE = "net.ipv4.ip_local_port_range"
 RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
@@ -113,13 +114,20 @@ _files = lru_cache(maxsize=64)(_Files)
 class _Saved(NamedTuple):
     """systemd never reads /etc/sysctl.conf, but for a symlink to it; procps reads it last. So the two can differ."""
 
-    at_boot: _Files | NoEvidence
+    drop_ins: _Files | NoEvidence
+    lasting: _Files | NoEvidence
+    """Without those in /run. A boot empties it, though a program may write them again."""
     legacy: _Files | NoEvidence
 
 
+def _is_in_run(file: File) -> bool:
+    return file.path.startswith("/run/") or file.target.startswith("/run/")
+
+
 def _saved(facts: Facts) -> _Saved:
-    def at_boot() -> Iterator[tuple[str, str, str]]:
-        files = {file.path: file for directory in DIRECTORIES for file in facts.files(f"{directory}/*.conf")}
+    def drop_ins(lasting: bool) -> Iterator[tuple[str, str, str]]:
+        found = (file for directory in DIRECTORIES for file in facts.files(f"{directory}/*.conf"))
+        files = {file.path: file for file in found if not (lasting and _is_in_run(file))}
         yield from ((path, files[path].target, files[path].text) for path in sysctl_conf.boot_order(files))
 
     def legacy() -> Iterator[tuple[str, str, str]]:
@@ -132,7 +140,7 @@ def _saved(facts: Facts) -> _Saved:
         except NoEvidence as error:
             return NoEvidence(str(error), error.fix)  # without its traceback, which holds the node's facts
 
-    return _Saved(read(at_boot()), read(legacy()))
+    return _Saved(read(drop_ins(lasting=False)), read(drop_ins(lasting=True)), read(legacy()))
 
 
 def _known(files: _Files | NoEvidence) -> _Files:
@@ -180,7 +188,7 @@ def _judge(key: str, wanted: str, running: str | None, saved: _Saved, outlook: O
         quoted = wanted.replace("'", "'\\''")
         now = failed(shown, f"the kernel has {shown}", f"sysctl -w {key}='{quoted}'", change)
     at_boot, at_reload = (attempt(view, key, wanted, shown, saved) for view in (_after_boot, _after_reload))
-    return worst(now, outlook.temper(at_boot), at_reload)
+    return worst(now, outlook.temper(at_boot), only_later(at_reload))
 
 
 def _effect(key: str, running: str, wanted: str) -> str:
@@ -199,25 +207,29 @@ def _winner(path: str, *in_order: _Files) -> Assignment | None:
 
 
 def _after_boot(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
-    path, at_boot = sysctl_conf.key_to_path(key), _known(saved.at_boot)
-    winner = _winner(path, at_boot)
-    if winner and _same(key, winner.value or "", wanted):
+    path, views = sysctl_conf.key_to_path(key), (_known(saved.drop_ins), _known(saved.lasting))
+    winners = [_winner(path, files) for files in views]
+    wrong = [each for each in winners if not (each and _same(key, each.value or "", wanted))]
+    winner = wrong[0] if wrong else winners[-1]
+    if winner and not wrong:
         return passed(running, f"set at boot by {winner.file}:{winner.line}")
-    rival = at_boot.last_to_name.get(path)
+    rival = max((files.last_to_name.get(path, "") for files in views), key=posixpath.basename)
     edit = winning_drop_in(DIRECTORIES[0], rival, lambda line: _assigns(line, key) is not None, f"{key} = {wanted}")
     if winner:
         actual = f"{winner.value} after the next boot"
         message = f"{winner.file}:{winner.line} sets {winner.value} at the next boot"
     else:
         actual, message = "not set after the next boot", "no file sets it at the next boot"
-        if unread := _winner(path, _known(saved.legacy)):
+        if fleeting := winners[0]:
+            message += f" ({fleeting.file} does not outlast one)"
+        elif unread := _winner(path, _known(saved.legacy)):
             message += f" (systemd does not read {unread.file}:{unread.line})"
     return failed(actual, message, f"set it in {edit.path}", Remedy((edit,)))
 
 
 def _after_reload(key: str, wanted: str, running: str, saved: _Saved) -> Verdict:
-    path, at_boot, legacy = sysctl_conf.key_to_path(key), _known(saved.at_boot), _known(saved.legacy)
-    winner = _winner(path, at_boot, legacy)
+    path, drop_ins, legacy = sysctl_conf.key_to_path(key), _known(saved.drop_ins), _known(saved.legacy)
+    winner = _winner(path, drop_ins, legacy)
     if not winner or winner not in legacy.about(path) or _same(key, winner.value or "", wanted):
         return passed(running)
     if winner.path != path:

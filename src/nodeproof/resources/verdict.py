@@ -1,7 +1,7 @@
 """What judging gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import ParamSpec
 
@@ -22,6 +22,8 @@ class Verdict:
     message: str = ""
     fix: str = ""
     remedy: Remedy = _NO_REMEDY
+    later: bool = False
+    """It holds now, and fails only after a reload, restart or boot."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ def warned(actual: object, message: str, fix: str = "") -> Verdict:
     return Verdict(Status.WARN, str(actual), message, fix)
 
 
+def only_later(verdict: Verdict) -> Verdict:
+    """Its words must say so too: a result has no such mark, and `ticket` goes by what it says first."""
+    return replace(verdict, later=True) if verdict.status is Status.FAIL else verdict
+
+
 def no_evidence(error: NoEvidence | FormatError) -> Verdict:
     if isinstance(error, NoEvidence):
         return Verdict(Status.UNKNOWN, message=str(error), fix=error.fix)
@@ -69,7 +76,7 @@ def worst(*verdicts: Verdict) -> Verdict:
     """One verdict from several views of one thing, such as now and after the next boot."""
     if verdicts[0].remedy is _NO_REMEDY and verdicts.count(verdicts[0]) == len(verdicts):
         return verdicts[0]
-    ranked = sorted(verdicts, key=lambda verdict: -_SEVERITY.index(verdict.status))
+    ranked = sorted(verdicts, key=lambda verdict: (-_SEVERITY.index(verdict.status), verdict.later))
     told = [verdict for verdict in ranked if verdict.status not in (Status.PASS, Status.SKIP)] or ranked
     return Verdict(
         ranked[0].status,
@@ -77,4 +84,5 @@ def worst(*verdicts: Verdict) -> Verdict:
         message="; ".join(dict.fromkeys(filter(None, (verdict.message for verdict in told)))),
         fix="; ".join(dict.fromkeys(filter(None, (verdict.fix for verdict in told)))),
         remedy=sum((verdict.remedy for verdict in verdicts if verdict.remedy is not _NO_REMEDY), _NO_REMEDY),
+        later=ranked[0].later,
     )

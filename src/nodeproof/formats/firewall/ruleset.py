@@ -159,6 +159,9 @@ class Outcome:
         narrowed = (replace(hit, region=hit.region & region) for hit in self.hits if hit.action is action)
         return [hit for hit in narrowed if hit.region]
 
+    def jumps(self, region: Region) -> list[Hit]:
+        return self.deciding(Action.JUMP, region) + self.deciding(Action.GOTO, region)
+
     @property
     def doubts(self) -> list[Hit]:
         return [hit for hit in self.hits if hit.doubt and hit.region & self.undecided]

@@ -14,7 +14,7 @@ from nodeproof.resources.firewall.spec import Connections, FirewallSpec
 from nodeproof.resources.firewall.view import FirewallView
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.remedy import Guard, Remedy
-from nodeproof.resources.verdict import Verdict, attempt, failed, passed, warned, worst
+from nodeproof.resources.verdict import Verdict, attempt, failed, only_later, passed, warned, worst
 from nodeproof.results import Status
 
 _BAN_LISTS = ("f2b-", "sshguard", "crowdsec")
@@ -33,6 +33,11 @@ def _describe(region: Region, asked: Region, version: int) -> str:
 def _listed(sentences: Iterable[str]) -> str:
     unique = list(dict.fromkeys(sentences))
     return "; ".join(unique[:_SHOWN]) + (f"; and {len(unique) - _SHOWN} more" if len(unique) > _SHOWN else "")
+
+
+def _once(sentences: str) -> str:
+    """One rule often decides both IP versions."""
+    return "; ".join(dict.fromkeys(sentences.split("; ")))
 
 
 def _asked(outcomes: dict[Packet, Outcome]) -> Region:
@@ -77,10 +82,6 @@ def _handling(hit: Hit, owners: Sequence[Owner]) -> _Handling:
     return _Handling(by_hand=advice + ", or name it in firewall.manage" * (hit.base.hook == "input"))
 
 
-def _jumps(outcome: Outcome, region: Region) -> list[Hit]:
-    return outcome.deciding(Action.JUMP, region) + outcome.deciding(Action.GOTO, region)
-
-
 def _remedy(owner: Owner, wish: Wish, effect: str, view: FirewallView) -> Remedy:
     wish = replace(wish, as_files=bool(view.node and view.node.fleet.exporting))
     if not (steps := tuple(owner.steps(wish))):
@@ -109,7 +110,7 @@ def _allowed_by(
         actual = f"{Region.union(hit.region for hit, _ in group).ports} blocked" + (" after a reload" if file else "")
         if owner:
             hits = tuple(hit for hit, _ in group)
-            jumps = tuple(jump for hit, outcome in group for jump in _jumps(outcome, hit.region))
+            jumps = tuple(jump for hit, outcome in group for jump in outcome.jumps(hit.region))
             wish = Wish(True, entry.proto, version, entry.region(version), bool(file), hits, jumps, kept)
             overruled = _listed(str(hit) for hit in hits if hit.rule)
             remedy = _remedy(owner, wish, f"The new rule goes ahead of {overruled}." if overruled else "", view)
@@ -127,25 +128,28 @@ def _allowed_when_saved(entry: Connections, version: int, view: FirewallView) ->
     return worst(Verdict(Status.SKIP), *verdicts)
 
 
-def _now_and_later(running: Verdict, saved: Verdict, view: FirewallView) -> Verdict:
-    # Mostly the saved rules block for the same reason as the running ones.
-    when, _, reason = saved.message.partition(", ")
-    later = replace(saved, message=f"the same {when}") if reason and reason == running.message else saved
-    return worst(running, at_next_boot(view.node, later) if view.node else later)
+def _now_and_later(pairs: Sequence[tuple[Verdict, Verdict]], view: FirewallView) -> Verdict:
+    """From the verdicts of the running and the saved rules, a pair for each IP version."""
+    now, later = [running for running, _ in pairs], [saved for _, saved in pairs]
+    # Mostly the saved rules fail for the same reasons as the running ones.
+    if all(saved.message.partition(", ")[2] == running.message for running, saved in pairs):
+        later = [replace(s, message=f"the same {s.message.partition(', ')[0]}") if r.message else s for r, s in pairs]
+    verdict = worst(*now, *(at_next_boot(view.node, each) if view.node else only_later(each) for each in later))
+    return replace(verdict, message=_once(verdict.message), fix=_once(verdict.fix))
 
 
 def judge_allowed(entry: Connections, view: FirewallView) -> Verdict:
-    verdicts, saved_is_unread = [], False
+    pairs = []
     for version in VERSIONS:
         running = _allowed_by(view.running, view.owners, entry, version, view, "")
         if running.status is not Status.SKIP:
-            saved = attempt(_allowed_when_saved, entry, version, view)
-            saved_is_unread |= saved.status is Status.UNKNOWN and not saved.actual
-            verdicts.append(_now_and_later(running, saved, view))
-    if not verdicts:
+            pairs.append((running, attempt(_allowed_when_saved, entry, version, view)))
+    if not pairs:
         raise NoEvidence("no interface has an address that those sources could reach")
+    verdict = _now_and_later(pairs, view)
+    saved_is_unread = any(saved.status is Status.UNKNOWN and not saved.actual for _, saved in pairs)
     # With the saved rules unread, a running rule would only hide the fault until the next reload.
-    return replace(worst(*verdicts), remedy=Remedy()) if saved_is_unread else worst(*verdicts)
+    return replace(verdict, remedy=Remedy()) if saved_is_unread else verdict
 
 
 def _lock_out(wish: Wish, view: FirewallView) -> tuple[Guard, ...]:
@@ -164,9 +168,7 @@ def _denied_by(
     named, reasons = [], []
     for outcome in outcomes.values():
         hits = outcome.deciding(Action.ACCEPT, outcome.accepted)
-        wish = replace(
-            wish, obstacles=(*wish.obstacles, *hits), jumps=(*wish.jumps, *_jumps(outcome, outcome.accepted))
-        )
+        wish = replace(wish, obstacles=(*wish.obstacles, *hits), jumps=(*wish.jumps, *outcome.jumps(outcome.accepted)))
         # An explicit accept says more than the policy of a chain that blocks nothing.
         named += [hit for hit in hits if hit.rule] or hits[-1:]
         if outcome.accepted and not hits:
@@ -200,11 +202,11 @@ def _denied_when_saved(wish: Wish, leader: Owner | None, view: FirewallView) -> 
 
 
 def judge_denied(entry: Connections, spec: FirewallSpec, view: FirewallView) -> Verdict:
-    verdicts = []
+    pairs = []
     for version in VERSIONS:
         leader = next((owner for owner in view.owners if owner.leads(version)), None)
         wish = Wish(False, entry.proto, version, entry.region(version) - spec.allowed(entry.proto, version), False)
         if wish.region:
             running = _denied_by(view.running, wish, leader, view, "", "install a firewall, such as nftables")
-            verdicts.append(_now_and_later(running, attempt(_denied_when_saved, wish, leader, view), view))
-    return worst(*verdicts) if verdicts else Verdict(Status.SKIP, message="firewall.allow covers all of it")
+            pairs.append((running, attempt(_denied_when_saved, wish, leader, view)))
+    return _now_and_later(pairs, view) if pairs else Verdict(Status.SKIP, message="firewall.allow covers all of it")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from nodeproof.facts import NoEvidence
 from nodeproof.formats.nvidia_smi import Device
 from nodeproof.resources.gpu.view import GpuView
-from nodeproof.resources.verdict import Verdict, attempt, failed, passed, warned, worst
+from nodeproof.resources.verdict import Verdict, attempt, failed, only_later, passed, warned, worst
 from nodeproof.results import Status
 
 _RESET = "once its jobs have ended, reset the GPU (nvidia-smi --gpu-reset) or reboot"
@@ -93,7 +93,8 @@ def _mode(gpu: Device, name: str, wanted: bool, option: str) -> Verdict:
         fix = "correct the role" if now is None else _RESET if pending == wanted else f"{change}; {_RESET}"
         return failed(on_or_off(now), f"{name} is {on_or_off(now)} on {gpu}", fix)
     if pending not in (None, wanted):
-        return failed(f"{on_or_off(pending)} after a reset", f"{name} will change when {gpu} is next reset", change)
+        message = f"{name} will change when {gpu} is next reset, or at the next boot"
+        return only_later(failed(f"{on_or_off(pending)} after a reset", message, change))
     return passed(on_or_off(now))
 
 

@@ -16,7 +16,7 @@ from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Node, Rounds
 from nodeproof.resources.limits import ceilings
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy
-from nodeproof.resources.verdict import Verdict, failed, passed, worst
+from nodeproof.resources.verdict import Verdict, failed, only_later, passed, worst
 
 _UNIT = "slurmd.service"
 _SYSTEMD = "/run/systemd/system"
@@ -137,7 +137,7 @@ def judge_unit(item: str, least: float, sides: Sequence[str], node: Node) -> Ver
 
     def short(source: _Source, when: str, fix: str, remedy: Remedy | None) -> Verdict:
         value = show(lowest(source))
-        return failed(f"{value} in jobs {when}", f"{source.name} gives slurmd {value} {when}", fix, remedy)
+        return only_later(failed(f"{value} in jobs {when}", f"{source.name} gives slurmd {value} {when}", fix, remedy))
 
     facts = node.facts
     if not runs_jobs(facts) or not (on_disk := _from_files(item, node, lasting=False)):

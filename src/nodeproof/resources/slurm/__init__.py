@@ -98,7 +98,7 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
     if not saved:
         message += " (slurm.conf is right, but slurmctld has not taken it up)"
     elif not now:
-        message = f"once Slurm next reads slurm.conf, {message}"
+        message = f"after a reload of slurm.conf, {message}"
     edits: list[ConfEdit] = []
     effect = sharing.EFFECTS[wanted]
     for _ in range(3):  # mending one obstacle can bare another: memory counts only once nodes are shared
@@ -133,7 +133,7 @@ def _judge_default_memory(megabytes: int, partition: str | None, cluster: Cluste
     now, saved, wanted = found(cluster.running), found(cluster.conf), str(megabytes)
     if now == saved == wanted:
         return passed(wanted)
-    actual = now if now != wanted else f"{saved} in slurm.conf"
+    actual = now if now != wanted else f"{saved} after a reload of slurm.conf"
     message = f"the default memory is {now}" + (f" in slurmctld, and {saved} in slurm.conf" if now != saved else "")
     if reason := _too_much_memory(megabytes, partition, cluster):
         return failed(actual, message, reason)
@@ -149,6 +149,7 @@ def _judge_srun_ports(ports: Intervals, cluster: Cluster) -> Verdict:
     if now == saved == str(ports):
         return passed(ports)
     actual = saved if saved != str(ports) else f"{now} in slurmctld"
+    actual += " after a reload of slurm.conf" if now == str(ports) else ""
     edits = [] if saved == str(ports) else [sharing.set_key(cluster.conf, "SrunPortRange", str(ports))]
     remedy = cluster.remedy(edits, f"Each new srun listens on ports from {ports}, which firewalls must admit.")
     fix = f"set SrunPortRange={ports} in slurm.conf on every node, then reconfigure"

@@ -1,0 +1,193 @@
+"""`ticket` tells a failure that is yet to come by its words, so every kind's words are held to that here."""
+
+import pytest
+from pydantic import TypeAdapter
+
+from nodeproof.facts import Facts
+from nodeproof.formats.nvidia_smi import Device
+from nodeproof.formats.rdma_devices import Device as Card
+from nodeproof.formats.rdma_devices import Port
+from nodeproof.resources import KINDS
+from nodeproof.resources.gpu import fabric, health
+from nodeproof.resources.gpu.view import GpuView
+from nodeproof.resources.kind import Fleet, Node, Role
+from nodeproof.resources.rdma import links, view
+from nodeproof.results import Result, Status
+from nodeproof.triage.verdicts import fails_only_later
+
+
+class Machine(dict):
+    """Answers from texts by path, and from outputs by words in a command. The rest is absent."""
+
+    def __init__(self, texts):
+        super().__init__(any="answer")
+        self.texts = texts
+
+    def _file(self, how, path):
+        text = {"text": self.texts[path]} if how != "stat" else {}
+        owner = {"target": path, "mode": 0o644, "uid": 0, "gid": 0, "owner": "root", "group": "root"}
+        return text if how == "value" else text | owner
+
+    def get(self, asked, default=None):
+        if asked[0] == "one" and asked[2] in self.texts:
+            return self._file(*asked[1:])
+        if asked[0] == "glob":
+            start, _, end = asked[2].partition("*")
+            paths = (path for path in self.texts if path.startswith(start) and path.endswith(end))
+            return {"matches": {path: self._file(asked[1], path) for path in paths}}
+        command = " ".join(asked[1] if asked[0] == "run" else asked if asked[0] == "processes" else ())
+        for words, output in self.texts.items():
+            if not words.startswith("/") and words in command:
+                return {"pids": output} if asked[0] == "processes" else {"status": 0, "stdout": output, "stderr": ""}
+        return {"error": "absent"}
+
+    def __contains__(self, asked):
+        return True
+
+    __getitem__ = get
+
+
+def node_with(texts, **specs):
+    role = Role(specs={key: TypeAdapter(KINDS[key].schema).validate_python(spec) for key, spec in specs.items()})
+    fleet = Fleet({"cn1": role}, ("cn1",))
+    facts = Facts({"uid": 0, "kernel": "6.1.0", "hostname": "cn1"}, Machine(texts))
+    return fleet.nodes.setdefault("cn1", Node("cn1", role, facts, fleet))
+
+
+def reads_as_later(check, verdict):
+    assert verdict.status is Status.FAIL, verdict
+    return fails_only_later(Result("cn1", check, verdict.status, "", verdict.actual, verdict.message))
+
+
+def judged(check, spec, texts):
+    key = check.partition(".")[0]
+    node = node_with(texts, **{key: spec})
+    return next(each.verdict for each in KINDS[key].judge(node.role.specs[key], node) if each.check == check)
+
+
+def grub(kernel="6.1.0", entry="", settings=""):
+    menu = f"menuentry a {{\nlinux /vmlinuz-{kernel} {entry}\n}}"
+    return {"/boot/grub/grub.cfg": menu, "GRUB_CMDLINE_LINUX": settings, "/proc/cmdline": "iommu=pt"}
+
+
+def unit(state, more=""):
+    shown = f"LoadState=loaded\nActiveState=active\nUnitFileState={state}\n{more}"
+    return {"/run/systemd/system": "", "systemctl show": shown}
+
+
+def limits(memlock):
+    return f"Max locked memory {memlock} {memlock} bytes"
+
+
+def slurm(saved, running="", partition=""):
+    return {
+        "/etc/slurm/slurm.conf": f"SlurmctldHost=cn1\nSelectType=select/cons_tres\n{saved}\n",
+        "show config": f"SelectType = select/cons_tres\nSLURM_VERSION = 23.11\n{running}",
+        "show partition": partition,
+        "sinfo": "",
+    }
+
+
+SWAP = {"/proc/sys/vm/swappiness": "1"}
+LOOP = {"/sys/module/loop": "", "/sys/module/loop/initstate": "live", "/sys/module/loop/parameters/max": "8"}
+MAX = {"loop": {"parameters": {"max": "8"}}}
+BANNED = {"/etc/modprobe.d/a.conf": "blacklist loop"}
+STALE = {"/etc/modprobe.d/nodeproof.conf": "blacklist loop", "find /boot": "initrd.img-6.1.0 1", "find /etc": "2"}
+IOMMU = {"arguments": "iommu=pt"}
+SHM = {"/proc/self/mounts": "tmpfs /dev/shm tmpfs size=900m", "MemTotal": "MemTotal: 1024000 kB"}
+LOW_UNIT = {
+    **dict.fromkeys(("/proc/7/limits", "/proc/self/limits", "/proc/1/limits"), limits("unlimited")),
+    "processes slurmd": [7],
+    "/etc/systemd/system/slurmd.service": "[Service]\nLimitMEMLOCK=64K",
+}
+SHARED = slurm("PartitionName=p OverSubscribe=EXCLUSIVE", "SelectTypeParameters = CR_CORE", "PartitionName=p")
+
+
+@pytest.mark.parametrize(
+    ("check", "spec", "texts"),
+    [
+        ("sysctl.vm.swappiness", {"vm.swappiness": "1"}, SWAP),
+        (
+            "sysctl.vm.swappiness",
+            {"vm.swappiness": "1"},
+            SWAP | {"/etc/sysctl.d/a.conf": "vm.swappiness=1", "/etc/sysctl.conf": "vm.swappiness=2"},
+        ),
+        ("modules.loop", {"loop": "loaded"}, LOOP),
+        ("modules.loop", {"loop": "loaded"}, LOOP | BANNED),
+        ("modules.loop", {"loop": "absent"}, {}),
+        ("modules.loop", {"loop": "absent"}, STALE),
+        ("modules.loop.max", MAX, LOOP),
+        ("modules.loop.max", MAX, LOOP | {"/proc/cmdline": "loop.max=4"}),
+        ("kernel.version", {"version": "6.1"}, grub("6.2.0")),
+        ("kernel.arguments.iommu=pt", IOMMU, grub()),
+        ("kernel.arguments.iommu=pt", IOMMU, grub(entry="iommu=pt")),
+        ("kernel.arguments.iommu=pt", IOMMU, grub(settings="iommu=pt")),
+        ("services.a.enabled", {"a": {"enabled": True}}, unit("disabled")),
+        ("services.a.enabled", {"a": {"enabled": True}}, unit("static")),
+        ("services.a.enabled", {"a": {"enabled": False}}, unit("enabled")),
+        ("services.a.enabled", {"a": {"enabled": False}}, unit("static", "WantedBy=b.target")),
+        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mounts": "srv:/ /data nfs rw"}),
+        ("network.min_shm_mb", {"min_shm_mb": "800"}, SHM),
+        ("limits.memlock", {"memlock": "unlimited"}, LOW_UNIT),
+        ("slurm.sharing", {"sharing": "shared"}, SHARED),
+        ("slurm.default_mem_per_cpu_mb", {"default_mem_per_cpu_mb": "64"}, slurm("", "DefMemPerCPU = 64")),
+        ("slurm.srun_port_range", {"srun_port_range": "6000-7000"}, slurm("", "SrunPortRange = 6000-7000")),
+    ],
+)
+def test_what_holds_now_says_that_it_fails_later(check, spec, texts):
+    assert reads_as_later(check, judged(check, spec, texts))
+
+
+@pytest.mark.parametrize(
+    ("check", "spec", "texts"),
+    [
+        ("sysctl.vm.swappiness", {"vm.swappiness": "2"}, SWAP),
+        ("modules.loop", {"loop": "loaded"}, BANNED),
+        ("modules.loop", {"loop": "absent"}, LOOP),
+        ("modules.loop.max", MAX, LOOP | {"/sys/module/loop/parameters/max": "4"}),
+        ("kernel.version", {"version": "6.3"}, grub("6.2.0")),
+        ("kernel.arguments.quiet", {"arguments": "quiet"}, grub()),
+        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mounts": "/dev/a / ext4 rw"}),
+        ("network.min_shm_mb", {"min_shm_mb": "950"}, SHM),
+        ("limits.memlock", {"memlock": "unlimited"}, LOW_UNIT | {"/proc/self/limits": limits(65536)}),
+        ("slurm.default_mem_per_cpu_mb", {"default_mem_per_cpu_mb": "64"}, slurm("")),
+        ("slurm.srun_port_range", {"srun_port_range": "6000-7000"}, slurm("")),
+    ],
+)
+def test_what_fails_now_as_well_says_that_first(check, spec, texts):
+    assert not reads_as_later(check, judged(check, spec, texts))
+
+
+def test_a_fabric_manager_that_is_not_enabled_fails_later():
+    texts = {
+        "/proc/driver/nvidia/version": "Kernel Module 550.54",
+        "processes nv-fabricmanage": [7],
+        "--version": "version 550.54",
+        "is-enabled": "disabled",
+    }
+    node = node_with(texts)
+    assert reads_as_later("gpu.fabric_manager", fabric.judge_manager(node, GpuView(node.facts)))
+
+
+@pytest.mark.parametrize("second", ["Enabled", "Disabled"])
+def test_one_gpu_that_fails_later_does_not_hide_one_that_fails_now(second):
+    gpus = GpuView(Facts({}))
+    gpus.hidden, gpus.devices = (
+        {},
+        [
+            Device(str(number), {"ecc_mode/current_ecc": now, "ecc_mode/pending_ecc": "Disabled"})
+            for number, now in enumerate(("Enabled", second))
+        ],
+    )
+    verdict = health.on_each(gpus, lambda gpu: health.ecc_mode(True, gpu))
+    assert reads_as_later("gpu.ecc_mode", verdict) == (second == "Enabled")
+
+
+@pytest.mark.parametrize("second", [9000, 1500])
+def test_one_port_that_fails_later_does_not_hide_one_that_fails_now(second):
+    listed = (f'{{"ifname": "e{n}", "flags": ["UP"], "mtu": {mtu}}}' for n, mtu in enumerate((9000, second)))
+    saved = "ExecStart=-/usr/bin/env ip link set dev e0 mtu 1500"
+    node = node_with({"-json address": f"[{','.join(listed)}]", links.UNIT: saved})
+    ports = [Port(Card(f"mlx5_{n}"), 1, {"state": "4: ACTIVE"}, f"e{n}") for n in range(2)]
+    verdict = view.over(ports, lambda port: links.judge_mtu(port, 9000, True, node))
+    assert reads_as_later("rdma.mlx5_*.mtu", verdict) == (second == 9000)
