@@ -14,6 +14,7 @@ from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.probe import Probe
+from nodeproof.resources import systemd
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.inserted import refuse_added_lines
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -22,13 +23,11 @@ from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy
 from nodeproof.resources.schema import AbsolutePath, BadKey, Schema, one_of, one_or_many, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
-_SYSTEMD = "/run/systemd/system"
 _TYPES = ("service", "socket", "timer", "path", "mount", "automount", "target")
 _SSH = ("ssh", "sshd", "ssh.socket", "sshd.socket")
 _NETWORK = ("networking", "network", "NetworkManager", "systemd-networkd", "openibd")
 _GATEKEEPERS = ("nftables", "iptables", "ip6tables", "netfilter-persistent", "firewalld", "ufw", "sssd", "nslcd")
 _PROPERTIES = "LoadState,ActiveState,SubState,Result,UnitFileState,NeedDaemonReload,WantedBy,RequiredBy,TriggeredBy"
-_RELOAD = ("systemctl", "daemon-reload")
 # A rollback may have removed the unit before it comes to this.
 _IF_STILL_THERE = ("sh", "-c", 'systemctl "$@" || ! systemctl cat "$2"', "systemctl")
 
@@ -110,7 +109,7 @@ class _Unit:
 
     @cached_property
     def shown(self) -> dict[str, str]:
-        if not self.node.facts.file(_SYSTEMD, probe.stat):
+        if not self.node.facts.file(systemd.RUNNING, probe.stat):
             raise NoEvidence("systemd is not running", "judge this node's services with `commands`")
         shown = dict(line.partition("=")[::2] for line in self.node.facts.stdout(self._show).splitlines())
         if not {"LoadState", "ActiveState"} <= shown.keys():
@@ -140,7 +139,7 @@ class _Unit:
 
     def restart(self, reload: bool) -> Remedy:
         """A reload is for changed unit files. One that is not running is left so."""
-        remedy = Remedy((Command(_RELOAD, phase=Phase.RELOAD, undo=_RELOAD),) if reload else ())
+        remedy = Remedy((systemd.RELOAD,) if reload else ())
         if self.shown["ActiveState"] in ("active", "reloading") and self.spec.state in (None, "running"):
             remedy += self._disturbing(self._systemctl("restart", "restart", Phase.RESTART), f"{self.name} restarts.")
         return remedy
@@ -242,8 +241,8 @@ class _Unit:
             message = f"{changed[-1]} has changed since {self.name} started"
             return failed("started before", message, f"systemctl restart {self.name}", self.restart(self.needs_reload))
         if reload:
-            remedy = Remedy((Command(_RELOAD, phase=Phase.RELOAD, undo=_RELOAD),))
-            return failed("not reloaded", "systemd has not read the changed unit", " ".join(_RELOAD), remedy)
+            remedy = Remedy((systemd.RELOAD,))
+            return failed("not reloaded", "systemd has not read the changed unit", "systemctl daemon-reload", remedy)
         return passed("started after" if self.is_up else "not running")
 
 
@@ -257,7 +256,7 @@ class Services(Kind[dict[str, ServiceSpec]]):
 
     def collect(self, spec: dict[str, ServiceSpec], node: Node) -> Rounds:
         units = [_Unit(name, wanted, node) for name, wanted in spec.items()]
-        yield [probe.stat(_SYSTEMD), *(asked for unit in units for asked in unit.probes())]
+        yield [probe.stat(systemd.RUNNING), *(asked for unit in units for asked in unit.probes())]
 
     def judge(self, spec: dict[str, ServiceSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():

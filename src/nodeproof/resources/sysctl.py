@@ -15,6 +15,7 @@ from nodeproof.formats import FormatError, sysctl_conf
 from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.lines import comment_out, words
 from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, Assignment
+from nodeproof.formats.wording import counted
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import Outlook, outlook_of
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -179,8 +180,7 @@ def _judge(key: str, wanted: str, running: str | None, saved: _Saved, outlook: O
         return failed("absent", "this kernel has no such parameter", "correct its name, or load the module that has it")
     shown = " ".join(running.split()) or "empty"
     if key != RESERVED_PORTS and wanted and _miscounted(running, wanted):
-        count = len(running.split())
-        message = f"it takes {count} number{'s' * (count != 1)}, and the role gives {len(wanted.split())}"
+        message = f"it takes {counted(len(running.split()), 'number')}, and the role gives {len(wanted.split())}"
         return failed(shown, message, "correct the role")
     now = passed(shown)
     if not _same(key, running, wanted):

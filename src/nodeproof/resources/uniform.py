@@ -11,6 +11,8 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.resources.gpu.view import INFORMATION, LOADED_DRIVER, GpuView
 from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
+from nodeproof.resources.nccl import library_probe
+from nodeproof.resources.nccl.spec import NcclSpec
 from nodeproof.resources.schema import Schema, one_of, one_or_many
 from nodeproof.resources.verdict import Finding, warned
 
@@ -24,8 +26,7 @@ Ballot = tuple[frozenset[str], str, str]
 
 def _nccl_probe(node: Node) -> probe.Probe:
     """The same as the nccl kind's, so that the library is loaded once."""
-    library = getattr(node.role.specs.get("nccl"), "library", None)
-    return probe.script("cuda", "nccl", *filter(None, [library]), user=node.fleet.as_user)
+    return library_probe(node.role.specs.get("nccl") or NcclSpec(), node)
 
 
 def _kernel(node: Node) -> Versions:

@@ -28,8 +28,7 @@ def _steps(wish: Wish, chains: Sequence[Chain], owners: Sequence[Owner], view: F
         own = (hit for hit in deciding if next((each for each in owners if each.owns(hit)), None) is owner)
         if hits := tuple(filter(None, map(owner.to_replace, own))):
             region = Region.union(hit.region for hit in hits)
-            ways = (Action.JUMP, Action.GOTO)
-            jumps = tuple(jump for outcome in outcomes for way in ways for jump in outcome.deciding(way, region))
+            jumps = tuple(jump for outcome in outcomes for jump in outcome.jumps(region))
             yield from owner.steps(replace(wish, region=region, obstacles=hits, jumps=jumps))
 
 

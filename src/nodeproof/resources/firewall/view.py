@@ -16,7 +16,7 @@ from nodeproof.resources.firewall import kernel, wide_open
 from nodeproof.resources.firewall.firewalld import Firewalld
 from nodeproof.resources.firewall.iptables import Iptables
 from nodeproof.resources.firewall.nftables import Nftables
-from nodeproof.resources.firewall.owner import ENABLED_UNITS, VERSIONS, Owner, Saved
+from nodeproof.resources.firewall.owner import ENABLED_UNITS, Owner, Saved
 from nodeproof.resources.firewall.ufw import Ufw
 from nodeproof.resources.kind import Node, Rounds
 
@@ -50,10 +50,6 @@ class FirewallView:
     @cached_property
     def owners(self) -> list[Owner]:
         return [owner(self.facts, self.running, self._manage) for owner in _OWNERS]
-
-    @cached_property
-    def saved(self) -> list[tuple[Owner, Saved]]:
-        return list({id(pair[1]): pair for version in VERSIONS for pair in self.saved_for(version)}.values())
 
     def saved_for(self, version: int) -> list[tuple[Owner, Saved]]:
         return [(owner, saved) for owner in self.owners if (saved := owner.saved(version))]

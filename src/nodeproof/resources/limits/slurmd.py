@@ -11,15 +11,15 @@ from nodeproof.formats import unit_limits
 from nodeproof.formats.limits_conf import show
 from nodeproof.probe import Probe
 from nodeproof.remembering import by_answers
+from nodeproof.resources import systemd
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Node, Rounds
 from nodeproof.resources.limits import ceilings
-from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy
+from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Remedy
 from nodeproof.resources.verdict import Verdict, failed, only_later, passed, worst
 
 _UNIT = "slurmd.service"
-_SYSTEMD = "/run/systemd/system"
 _ENABLED = f"/etc/systemd/system/*.wants/{_UNIT}"
 _OWN_DROP_INS = f"/etc/systemd/system/{_UNIT}.d"
 _DIRECTORIES = (
@@ -35,7 +35,6 @@ _DIRECTORIES = (
 _DROP_INS = [f"{directory}/{unit}.d/*.conf" for unit in (_UNIT, "service") for directory in _DIRECTORIES]
 _RAISED_BY_SLURMD = ("nofile", "core")
 """As it starts, slurmd takes its hard limit as its soft one."""
-_DAEMON_RELOAD = ("systemctl", "daemon-reload")
 # Found by name as it runs: an earlier change, or the time until a rollback, can bring a new slurmd.
 _PRLIMIT = ("sh", "-c", 'prlimit --pid "$(pgrep --oldest --exact --ns $$ --nslist pid slurmd)" "$1"', "sh")
 
@@ -58,13 +57,13 @@ def _show(items: Collection[str], of_unit: bool) -> Probe:
 
 def rounds(items: Collection[str], node: Node) -> Rounds:
     facts = node.facts
-    yield [probe.processes("slurmd"), probe.stat_all(_ENABLED), probe.stat(_SYSTEMD)]
+    yield [probe.processes("slurmd"), probe.stat_all(_ENABLED), probe.stat(systemd.RUNNING)]
     if items and runs_jobs(facts):
         yield [
             *(probe.value(f"/proc/{pid}/limits") for pid in facts.pids("slurmd")[:1]),
             *(probe.read(f"{directory}/{_UNIT}") for directory in _DIRECTORIES),
             *map(probe.read_all, _DROP_INS),
-            *([_show(items, True), _show(items, False)] if facts.file(_SYSTEMD, probe.stat) else []),
+            *([_show(items, True), _show(items, False)] if facts.file(systemd.RUNNING, probe.stat) else []),
         ]
 
 
@@ -114,7 +113,7 @@ def _source(facts: Facts, item: str, items: tuple[str, ...], lasting: bool) -> _
     for file in reversed(files):
         for line, limits in reversed(list(unit_limits.assignments(file.text, item))):
             return _Source(limits, f"{file.path}:{line}", file.path if file is not files[0] else None)
-    if not files or not facts.file(_SYSTEMD, probe.stat):
+    if not files or not facts.file(systemd.RUNNING, probe.stat):
         return None
     name = unit_limits.setting(item)
     defaults = facts.stdout(_show(items, False))
@@ -142,8 +141,8 @@ def judge_unit(item: str, least: float, sides: Sequence[str], node: Node) -> Ver
     facts = node.facts
     if not runs_jobs(facts) or not (on_disk := _from_files(item, node, lasting=False)):
         return passed("")
-    systemd = facts.file(_SYSTEMD, probe.stat)
-    reload = Remedy((Command(_DAEMON_RELOAD, phase=Phase.RELOAD, undo=_DAEMON_RELOAD),) if systemd else ())
+    has_systemd = facts.file(systemd.RUNNING, probe.stat)
+    reload = Remedy((systemd.RELOAD,) if has_systemd else ())
     at_boot = _from_files(item, node, lasting=True) or on_disk
     if min(lowest(on_disk), lowest(at_boot)) < least:
         source, when = (on_disk, "at its next start") if lowest(on_disk) < least else (at_boot, "after the next boot")
@@ -152,7 +151,7 @@ def judge_unit(item: str, least: float, sides: Sequence[str], node: Node) -> Ver
         edit = _drop_in(item, _raised(on_disk.limits, least), (on_disk, at_boot))
         fix = f"set {unit_limits.setting(item)} in {edit.path}, then systemctl daemon-reload"
         return short(source, when, fix, ceilings.make_room(item, least, node) + Remedy((edit,)) + reload)
-    if systemd:
+    if has_systemd:
         shown = facts.stdout(_show(node.role.specs["limits"], True))
         loaded = _Source(unit_limits.shown(shown, unit_limits.setting(item), item), "the unit that systemd has loaded")
         if lowest(loaded) < least:

@@ -26,7 +26,7 @@ _OLD = (2, 18, 1)
 Judge = Callable[[Version, Settings], Verdict]
 
 
-def _library_probe(spec: NcclSpec, node: Node) -> probe.Probe:
+def library_probe(spec: NcclSpec, node: Node) -> probe.Probe:
     return probe.script("cuda", "nccl", *filter(None, [spec.library]), user=node.fleet.as_user)
 
 
@@ -34,13 +34,13 @@ def _version(spec: NcclSpec, node: Node) -> Version:
     """The job's own if it says, else the installed one, else the newest."""
     if named := node.fleet.job_env.get("NCCL_VERSION"):
         return components(named)
-    library = node.facts.json(_library_probe(spec, node))
+    library = node.facts.json(library_probe(spec, node))
     return NEWEST if "problem" in library else components(nvidia.nccl_version(library["version"]))
 
 
 def _judge_version(spec: NcclSpec, node: Node) -> Verdict:
     assert spec.version
-    library = node.facts.json(_library_probe(spec, node))
+    library = node.facts.json(library_probe(spec, node))
     fix = f"install NCCL {spec.version}, or name the one that jobs use in nccl.library"
     if "problem" in library:
         return failed("absent", f"NCCL does not load: {library['problem']}", fix)
@@ -161,7 +161,7 @@ class Nccl(Kind[NcclSpec]):
     schema = NcclSpec
 
     def collect(self, spec: NcclSpec, node: Node) -> Rounds:
-        yield [*settings.PROBES, _library_probe(spec, node), _ADDRESSES, view.DEVICES, access.access_probe(node)]
+        yield [*settings.PROBES, library_probe(spec, node), _ADDRESSES, view.DEVICES, access.access_probe(node)]
         yield from node.facts.needs(lambda: settings.effective(node, _version(spec, node)))
 
     def judge(self, spec: NcclSpec, node: Node) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from functools import partial
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.rdma_devices import Port
+from nodeproof.formats.wording import counted
 from nodeproof.probe import Probe
 from nodeproof.resources import modules
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -70,7 +71,7 @@ def _aspects(
 
 
 def _expected(wanted: DeviceSpec) -> str:
-    count = None if wanted.count is None else ports.counted(wanted.count)
+    count = None if wanted.count is None else counted(wanted.count, "port")
     rate = f"at least {wanted.min_rate_gbps:g} Gb/s" if wanted.min_rate_gbps else None
     return ", ".join(filter(None, (count, wanted.state.replace("any", "present"), wanted.link_layer, rate)))
 

@@ -6,6 +6,7 @@ from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.rdma_devices import Port
+from nodeproof.formats.wording import counted
 from nodeproof.resources.kind import Node
 from nodeproof.resources.rdma import links
 from nodeproof.resources.rdma.spec import DeviceSpec
@@ -21,10 +22,6 @@ _ADVICE_BY_PHYSICAL_STATE = {
 }
 
 
-def counted(ports: int) -> str:
-    return "1 port" if ports == 1 else f"{ports} ports"
-
-
 def judge_presence(selection: Selection, spec: DeviceSpec, every: list[Port], node: Node) -> Verdict:
     verdicts = [over(selection.meant, lambda port: _judge_port(port, spec, node))] if selection.meant else []
     others = f"the node has {names(every)}" if every else "the node has no RDMA device"
@@ -33,7 +30,7 @@ def judge_presence(selection: Selection, spec: DeviceSpec, every: list[Port], no
         missing = fold(selection.missing) + (f" port {spec.port}" if spec.port else "")
         verdicts.insert(0, failed("absent", f"there is no {missing}; {others}", seated))
     if spec.count is not None:
-        found = counted(len(selection.meant))
+        found = counted(len(selection.meant), "port")
         if len(selection.meant) == spec.count:
             verdict = worst(*verdicts) if verdicts else passed("")
             return passed(f"{found} {verdict.actual}".strip()) if verdict.status is Status.PASS else verdict

@@ -12,6 +12,7 @@ from nodeproof.formats import FormatError, scontrol, slurm_conf, versions
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf
 from nodeproof.remembering import by_answers
+from nodeproof.resources import systemd
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
 from nodeproof.resources.slurm.shared_files import Writers, identifying
@@ -23,7 +24,6 @@ _USUAL_PATHS = (
     "/opt/slurm/etc/slurm.conf",
 )
 _CONFIGLESS_CACHE = "/run/slurm/conf/slurm.conf"
-_SYSTEMD = "/run/systemd/system"
 _NEED_A_RESTART = ("SelectType", "SelectTypeParameters")
 _RECONFIGURE_RESTARTS = (23, 11)
 _QUERIES = (
@@ -65,13 +65,10 @@ class ConfEdit:
     change: Callable[[str], str]
 
 
-def _parsed(fleet: Fleet) -> dict[tuple[str, str | None], tuple[SlurmConf, list[str | None]]]:
-    """slurm.conf grows with the cluster, so parsing each node's equal copy would be quadratic."""
-    return {}
-
-
 @by_answers
 def _conf_at(facts: Facts, path: str) -> SlurmConf | None:
+    """slurm.conf grows with the cluster, so parsing each node's equal copy would be quadratic."""
+
     def read(path: str) -> str | None:
         return file.text if (file := facts.file(path)) else None
 
@@ -92,7 +89,7 @@ class Member:
     def conf_rounds(self) -> Rounds:
         """Enough for `conf` and `is_controller`."""
         daemons = map(probe.processes, ("slurmctld", "slurmd"))
-        yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(_SYSTEMD)]
+        yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(systemd.RUNNING)]
         yield from self.node.facts.needs(lambda: self.conf)
 
     def rounds(self) -> Rounds:
@@ -113,14 +110,7 @@ class Member:
 
     @cached_property
     def conf(self) -> SlurmConf | None:
-        if not self.path:
-            return None
-        known, key = self.node.fleet.once(_parsed), (self.path, self.read(self.path))
-        conf, texts = known.get(key, (None, []))
-        if conf is None or any(self.read(file) != text for file, text in zip(conf.files, texts, strict=True)):
-            conf = slurm_conf.parse(self.path, self.read)
-            known[key] = conf, list(map(self.read, conf.files))
-        return conf
+        return _conf_at(self.node.facts, self.path) if self.path else None
 
     def beside(self, name: str) -> SlurmConf | None:
         """gres.conf or cgroup.conf, which Slurm looks for next to slurm.conf."""
@@ -164,8 +154,8 @@ class Member:
         return [probe.run(*query, env=self.env, timeout=20) for query in _QUERIES]
 
     def restart(self, daemon: str, stage: Stage, phase: Phase = Phase.RESTART) -> Command:
-        systemd = self.node.facts.file(_SYSTEMD, probe.stat)
-        argv = ("systemctl", "restart", daemon) if systemd else ("service", daemon, "restart")
+        has_systemd = self.node.facts.file(systemd.RUNNING, probe.stat)
+        argv = ("systemctl", "restart", daemon) if has_systemd else ("service", daemon, "restart")
         return Command(argv, phase=phase, timeout=300, undo=argv, host=self.node.name, stage=stage)
 
     def own_path(self, file: str, main_file: str) -> str:

@@ -6,6 +6,7 @@ from functools import cache
 from nodeproof.formats import slurm_conf
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import Settings, SlurmConf
+from nodeproof.formats.wording import counted
 from nodeproof.resources.slurm import sharing
 from nodeproof.resources.slurm.cluster import Cluster, Member, flags, select_type
 from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
@@ -41,7 +42,7 @@ def judge_copies(cluster: Cluster) -> Verdict:
     copies = {member.node.name: texts(member) for member in cluster.members if member.has_own_copy}
     different = {name for name, own in copies.items() if own != reference}
     cosmetic = {name for name in different if means_the_same(copies[name])}
-    verdicts = [passed(f"the same on {len(copies)} node{'s' * (len(copies) != 1)}")]
+    verdicts = [passed(f"the same on {counted(len(copies), 'node')}")]
     fix = "compare them, and copy the right one over"
     if names := fold(different - cosmetic):
         odd = min(different - cosmetic)

@@ -9,6 +9,7 @@ from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import hostlist, scontrol
 from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, gpu_count
+from nodeproof.formats.wording import counted
 from nodeproof.resources.kind import Fleet, Rounds
 from nodeproof.resources.slurm.cluster import Cluster, Member, flags
 from nodeproof.resources.slurm.spec import SlurmSpec
@@ -156,12 +157,12 @@ def _judge_gres(name: str, record: Settings, member: Member, nodes: Nodes, deman
         raise NoEvidence(f"slurmd runs here, but neither slurm.conf nor a partition has a node {name}")
     if (real := _real_gpus(member.node.facts)) is None:
         return Verdict(Status.SKIP, message="MIG instances and other makers' GPUs are not counted")
-    count, counted = real
-    verdicts = [passed(f"{count} GPU{'s' * (count != 1)}")]
+    count, counter = real
+    verdicts = [passed(counted(count, "GPU"))]
     for source, value in views.items():
         if (declared := gpu_count(value)) == count:
             continue
-        message = f"{source} gives the node {declared} GPU{'s' * (declared != 1)}, and {counted} {count}"
+        message = f"{source} gives the node {counted(declared, 'GPU')}, and {counter} {count}"
         fix = f"set Gres=gpu:{count} on its NodeName line, with GresTypes=gpu, and restart the daemons"
         if declared > count:
             verdicts.append(failed(f"{declared} of {count}", message, f"look for a lost GPU, or {fix}"))

@@ -138,8 +138,7 @@ def _whole_node_by_default(conf: SlurmConf, name: str, shapes: Sequence[Shape]) 
     fix = "set slurm.default_mem_per_cpu_mb" + (f" ({fair} would divide the memory evenly)" if fair else "")
     if default is None:
         per_gpu = "defmempergpu" in {*record, *conf.settings} or any(
-            "DefMemPerGPU" in settings.get(key, Setting("")).value
-            for settings, key in ((record, "jobdefaults"), (conf.settings, "jobdefaults"))
+            "DefMemPerGPU" in settings.get("jobdefaults", Setting("")).value for settings in (record, conf.settings)
         )
         job = "a job with neither --mem nor a GPU" if per_gpu else "a job without --mem"
         zero = record.get("defmempernode") or conf.settings.get("defmempernode")
