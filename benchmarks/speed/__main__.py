@@ -13,16 +13,17 @@ from pathlib import Path
 from nodeproof.lab.host import LabError
 
 from .bench import Bench, Settings
-from .own_tools import SOURCE, Clush, Nodeproof
+from .own_tools import SOURCE, Clush, Nodeproof, WithoutSnapshot
 from .parts import PARTS
-from .peers import Ansible, Mitogen, Pyinfra, Testinfra
+from .peers import Ansible, Mitogen, Pyinfra, Testinfra, TunedPyinfra
 from .record import Record
 from .tables import markdown
 from .tool import CHECKOUT, Tool
 from .work import NotDone
 
 _TOOLS: dict[str, Tool] = {
-    tool.name: tool for tool in (Nodeproof(), Clush(), Pyinfra(), Testinfra(), Mitogen(), Ansible())
+    tool.name: tool()
+    for tool in (Nodeproof, WithoutSnapshot, Clush, Pyinfra, TunedPyinfra, Testinfra, Mitogen, Ansible)
 }
 
 

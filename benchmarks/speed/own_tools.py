@@ -58,6 +58,16 @@ class Nodeproof(Tool):
             require_of_each(job.names, f"the checks that {status}", found, expected)
 
 
+class WithoutSnapshot(Nodeproof):
+    """Only the work that the peers do: no list of all packages and kernel parameters is kept for `diff`."""
+
+    name = "nodeproof-no-snapshot"
+    mends = False
+
+    def command(self, job: Job) -> list[str | Path]:
+        return [*super().command(job), "--skip", "snapshot"]
+
+
 class Clush(Tool):
     """Logs in and runs `true`: the least that any tool must do."""
 

@@ -21,7 +21,7 @@ _SCALE = CHECKOUT / "benchmarks/scale.py"
 
 
 def _chosen(bench: Bench, *kinds: type[Tool]) -> list[Tool]:
-    return [tool for tool in bench.tools if isinstance(tool, kinds)]
+    return [tool for tool in bench.tools if type(tool) in kinds]
 
 
 def _same_work(bench: Bench, part: str, tools: list[Tool], drift: Drift, mend: bool = False) -> None:

@@ -66,6 +66,15 @@ class Pyinfra(Tool):
         _require_steps(job, {name: {step["name"] for step in steps if name in step[hosts]} for name in job.names})
 
 
+class TunedPyinfra(Pyinfra):
+    """With an operation of its own that reads all the sysctls in one command."""
+
+    name = "pyinfra-tuned"
+
+    def environment(self, home: Path) -> dict[str, str]:
+        return super().environment(home) | {"SYSCTLS_AT_ONCE": "1"}
+
+
 class Testinfra(Tool):
     name = "testinfra"
     slow = True

@@ -6,7 +6,6 @@ import errno
 import fnmatch
 import functools
 import grp
-import hashlib
 import json
 import os
 import pwd
@@ -83,8 +82,17 @@ def _read(path: bytes) -> Answer:
     return dict(_describe(path), text=to_text(read_bytes(path)))
 
 
+@functools.lru_cache(maxsize=None)
+def _sha256() -> Any:
+    """Python's own, where it has one: hashlib loads OpenSSL, which takes longer than hashing a few files."""
+    for module in ("_sha2", "_sha256"):
+        with contextlib.suppress(ImportError):
+            return __import__(module).sha256
+    return __import__("hashlib").sha256
+
+
 def _digest(path: bytes) -> Answer:
-    return dict(_describe(path), sha256=hashlib.sha256(read_bytes(path)).hexdigest())
+    return dict(_describe(path), sha256=_sha256()(read_bytes(path)).hexdigest())
 
 
 def _value(path: bytes) -> Answer:

@@ -22,7 +22,8 @@ _PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "pyth
 _BOOTSTRAP = (
     "import sys;"
     'sys.version_info>=(3,6) or sys.exit(sys.argv[1].upper()+"NOPYTHON");'
-    'sys.stdout.write(sys.argv[1].upper()+"READY"+chr(10));sys.stdout.flush();'
+    'magic=getattr(sys.modules.get("_frozen_importlib_external"),"MAGIC_NUMBER",b"").hex();'
+    'sys.stdout.write(magic+sys.argv[1].upper()+"READY"+chr(10));sys.stdout.flush();'
     "exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 )
 _SUDO_FAILURES = [
@@ -80,15 +81,18 @@ class Session:
         self._stream = open_stream(_launcher(endpoint, self._marker))
         self.transport = self._stream.transport
         try:
-            self._await_ready(deadline)
-            program = bundle.program("server").encode()
+            self._takes_bytecode = f"{bundle.BYTECODE}{self._marker.upper()}READY".encode() in self._await_ready(
+                deadline
+            )
+            program = bundle.program("server", self._takes_bytecode).encode()
             self._unsent = b"%d\n%s" % (len(program), program)
             self.identity: dict[str, Any] = self.call("server", "hello", deadline, path=endpoint.path)
         except BaseException:
             self.close()
             raise
 
-    def _await_ready(self, deadline: float) -> None:
+    def _await_ready(self, deadline: float) -> bytes:
+        """All that the login printed."""
         ready, prompt = f"{self._marker.upper()}READY\n".encode(), f"{self._marker}%password:".encode()
         password = self.endpoint.become_password
         seen = b""
@@ -119,6 +123,7 @@ class Session:
                 except OSError:
                     raise self._start_failure(seen) from None
         self._stream.stop_merging()
+        return seen
 
     def _without_password(self, seen: bytes) -> str:
         if self.endpoint.become_password:
@@ -154,7 +159,7 @@ class Session:
             if self.closed:
                 raise TransportError("the connection was lost")
             if missing := tuple(name for name in bundle.closure(module) if name not in self._loaded):
-                request["code"] = bundle.loader(missing)
+                request["code"] = bundle.loader(missing, self._takes_bytecode)
             line = json.dumps(request).encode() + b"\n"
             self._loaded.update(missing)
             try:
