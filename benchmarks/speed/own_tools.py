@@ -58,14 +58,13 @@ class Nodeproof(Tool):
             require_of_each(job.names, f"the checks that {status}", found, expected)
 
 
-class WithoutSnapshot(Nodeproof):
-    """Only the work that the peers do: no list of all packages and kernel parameters is kept for `diff`."""
+class SameWork(Nodeproof):
+    """Only what the peers do: it keeps no snapshot for `diff`, and does not compare the nodes' versions."""
 
-    name = "nodeproof-no-snapshot"
-    mends = False
+    name = "nodeproof-only"
 
     def command(self, job: Job) -> list[str | Path]:
-        return [*super().command(job), "--skip", "snapshot"]
+        return [*super().command(job), "--only", "sysctl,files,packages"]
 
 
 class Clush(Tool):

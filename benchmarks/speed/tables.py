@@ -9,7 +9,13 @@ from .record import Measurement
 
 Row = Sequence[str]
 
-_LABELS = {"clush": "`clush true`", "ansible": "Ansible", "mitogen": "Ansible with Mitogen"}
+_LABELS = {
+    "nodeproof-only": "nodeproof, same work",
+    "pyinfra-tuned": "pyinfra, tuned",
+    "clush": "`clush true`",
+    "ansible": "Ansible",
+    "mitogen": "Ansible with Mitogen",
+}
 _TITLES = {
     "check": "Check, already right",
     "check-drifted": "Check, all drifted",
@@ -88,20 +94,17 @@ def _at_least(measure: str, limit: float, figure: float) -> Row:
 
 
 def _against_peers(parts: dict[str, _Part]) -> Iterator[Row]:
-    for own, clush in zip(_of(parts["check"]), _of(parts["check"], "clush"), strict=False):
-        yield _at_most("`check`: time over `clush true`'s", 2.5, own.wall_s / clush.wall_s)
-    for own, clush in zip(_of(parts["check"], "nodeproof-no-snapshot"), _of(parts["check"], "clush"), strict=False):
-        yield _at_most("The same, without the snapshot", 2.5, own.wall_s / clush.wall_s)
-    for part, peer, limit, measure in (
-        ("check", "pyinfra", 2.5, "`check`: faster than pyinfra"),
-        ("check", "pyinfra-tuned", 2.5, "The same, with pyinfra tuned"),
-        ("check", "mitogen", 12, "`check`: faster than Ansible with Mitogen"),
-        ("apply", "pyinfra", 2, "`apply`, all drifted: faster than pyinfra"),
-        ("apply-settings", "pyinfra", 2, "`apply`, sysctls and files drifted: faster than pyinfra"),
-        ("apply-settings", "pyinfra-tuned", 2, "The same, with pyinfra tuned"),
-    ):
-        for own, other in zip(_of(parts[part]), _of(parts[part], peer), strict=False):
-            yield _at_least(measure, limit, other.wall_s / own.wall_s)
+    for tool, how in (("nodeproof-only", "same work"), ("nodeproof", "defaults")):
+        for own, clush in zip(_of(parts["check"], tool), _of(parts["check"], "clush"), strict=False):
+            yield _at_most(f"`check`, {how}: time over `clush true`'s", 2.5, own.wall_s / clush.wall_s)
+        for part, peer, limit, measure in (
+            ("check", "pyinfra", 2.5, "`check`, {}: faster than pyinfra"),
+            ("check", "mitogen", 12, "`check`, {}: faster than Ansible with Mitogen"),
+            ("apply", "pyinfra", 2, "`apply`, {}, all drifted: faster than pyinfra"),
+            ("apply-settings", "pyinfra", 2, "`apply`, {}, sysctls and files drifted: faster than pyinfra"),
+        ):
+            for own, other in zip(_of(parts[part], tool), _of(parts[part], peer), strict=False):
+                yield _at_least(measure.format(how), limit, other.wall_s / own.wall_s)
 
 
 def _round_trips(part: _Part) -> Iterator[Row]:

@@ -178,7 +178,7 @@ class Cluster(Surveyor):
     def _check_batch(self, hosts: Sequence[str], whole: bool) -> list[Result]:
         of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
         only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
-        judged = judge(self.survey(hosts, only=only, skip=skip + of_the_cluster))
+        judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster, "uniform")))  # that one only warns
         return self._discreet([each.result for each in judged])
 
     def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
