@@ -59,7 +59,8 @@ def _compiled(module: str) -> bytes:
 
     def code_of(statements: list[ast.stmt]) -> CodeType:
         title, lazy = f"<nodeproof agent: {module}>", __future__.annotations.compiler_flag
-        return compile(ast.Module(statements, []), title, "exec", lazy, dont_inherit=True, optimize=0)
+        code: CodeType = compile(ast.Module(statements, []), title, "exec", lazy, dont_inherit=True, optimize=0)
+        return code
 
     with _PARSING:
         whole, kept, dropped = ast.parse(_source(module)).body, [], set()
