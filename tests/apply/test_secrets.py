@@ -114,6 +114,15 @@ def test_a_secret_stays_hidden_after_the_role_has_dropped_it(lab, witness, later
     assert not witness.saw(TODAY)
 
 
+def test_a_dropped_secret_stays_hidden_when_the_nodes_record_of_it_is_damaged(lab, witness):
+    witness.declare('files: {/etc/token: {content: "{{ token }}"}}')
+    witness.apply()
+    lab.run("cn01", "echo garbage >/var/lib/nodeproof/added.json")
+    witness.admin.declare("files: {/etc/token: {content: public}}", "cn01")
+    assert (witness.run("check").status, witness.run("plan").status) == (1, 1)
+    assert not witness.saw(TODAY)
+
+
 def test_a_secret_line_in_a_shared_file(lab, witness):
     for value in (YESTERDAY, TODAY):
         witness.declare('nccl: {conf: {NCCL_DEBUG_FILE: "{{ token }}"}}', value)

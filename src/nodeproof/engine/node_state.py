@@ -10,6 +10,7 @@ ROOT = "/var/lib/nodeproof"
 LEDGER = probe.value(f"{ROOT}/{ledger.NAME}")
 TIMER_BEFORE, TIMER_AFTER = (view(f"{ROOT}/{timer.FLAG}") for view in (probe.value, probe.read))
 """Asked before and after all other probes, so that no timer can start or end unseen between them."""
+_FILE_READS = (("one", "read"), ("one", "digest"), ("glob", "read"))
 SLURM_DAEMONS = ("slurmctld", "slurmd", "slurmstepd")
 FOR_PLANNING = tuple(map(probe.processes, SLURM_DAEMONS))
 
@@ -22,6 +23,9 @@ def added(facts: Facts) -> list[ledger.Item]:
 
 def secret_paths(facts: Facts) -> set[str]:
     """Files that hold a secret by the last word of an apply, whatever the role says now."""
+    if facts.answers.get(LEDGER, {}).get("error") in ("failed", "timeout", "invalid"):  # then any file may
+        read = {asked: answer for asked, answer in facts.answers.items() if asked[:2] in _FILE_READS}
+        return {path for asked, answer in read.items() for path in answer.get("matches", [asked[2]])}
     # Lines that were added later leave a secret where it is.
     newest = {item["path"]: item for item in added(facts) if "path" in item and (item["secret"] or "hunks" not in item)}
     return {path for path, item in newest.items() if item["secret"]}
