@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from nodeproof.errors import InputError
 from nodeproof.tickets.script import Requests, parse_script
 from nodeproof.triage.requests import Machine, Partition, unmet_requests
 
@@ -93,3 +96,18 @@ def test_an_unmet_request_counts_in_proper_words(option, said):
     partitions = {"cpu": Partition([Machine("cn01", 8, 1000, {})], True, None, None)}
     script = parse_script("job.sh", f"#!/bin/sh\n#SBATCH {option}\n".encode())
     assert [problem.message for problem in unmet_requests(script, partitions)] == [said]
+
+
+SLIPS = st.one_of(
+    st.text(max_size=6), st.sampled_from(["'", '"', "<<", "$((", "\\\n", "=", "-", ":", "9" * 30, "\xb2"])
+)
+
+
+@settings(max_examples=500)
+@given(st.integers(0, len(SOUND)), st.integers(0, 8), SLIPS)
+def test_a_script_with_any_slip_is_read_or_refused_by_name(place, cut, slip):
+    text = SOUND[:place] + slip + SOUND[place + cut :]
+    try:
+        assert parse_script("job.sh", text.encode()).file == "job.sh"
+    except InputError as error:
+        assert "job.sh" in str(error)
