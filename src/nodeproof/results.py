@@ -12,6 +12,8 @@ SITE = "(site)"
 """The host of a result that is about no node."""
 PLAN_FOOTER = "# For `nodeproof apply --plan`: "
 """Starts the last line of a plan that is saved as text."""
+OUT_OF_SERVICE = ("slurm.state", "slurm.drain")
+"""A node on which one of these checks fails, warns or is waived takes no jobs, so it is never compliant."""
 
 
 class Status(str, Enum):  # noqa: UP042 - `make test-gpu` imports this on whatever Python a GPU machine has
