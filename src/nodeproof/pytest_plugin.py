@@ -89,6 +89,8 @@ class _OwnResults:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
     config.addinivalue_line("markers", "live: sends real traffic between the nodes")
+    # For the tests that this conftest.py does not reach, also where pytest loads no plugin by itself.
+    config.pluginmanager.import_plugin("nodeproof.pytest_guard")
     if path := config.getoption("own_results"):
         config.pluginmanager.register(_OwnResults(path))
 
