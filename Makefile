@@ -9,12 +9,12 @@ demo:
 	@$(BIN)/nodeproof lab demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow and not long"
 
 # One process, so that all the tests share two virtual machines.
 test-vm:
 	@scripts/setup.sh vm
-	$(BIN)/pytest -m "vm or slow"
+	$(BIN)/pytest -m "(vm or slow) and not long"
 
 lint:
 	@scripts/setup.sh test

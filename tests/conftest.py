@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 def lab_image():
     try:
         require_namespaces()
-        return image_root()
+        return image_root(needs.RELEASE)
     except LabError as error:
         return needs.missing(str(error))
 
@@ -31,9 +31,9 @@ def _lab_starter(tmp_path_factory):
     labs = []
     numbers = itertools.count()
 
-    def start(compute_nodes=1, slurm=False, faults=()):
+    def start(compute_nodes=1, slurm=False, faults=(), **more):
         labs.append(Lab(tmp_path_factory.mktemp(f"lab{next(numbers)}-") / "lab"))
-        labs[-1].up(Blueprint(compute_nodes, slurm, frozenset(faults)))
+        labs[-1].up(Blueprint(compute_nodes, slurm, frozenset(faults), **{"release": needs.RELEASE} | more))
         return labs[-1]
 
     yield start

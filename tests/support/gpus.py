@@ -7,6 +7,7 @@ _CHANGED = "lab/gpus.json lab/kernel.log lab/stand-in.conf lab/proc/driver lab/s
 _SAVE = f"tar -C / -cf /root/healthy.tar {_CHANGED} usr/lib/libcuda.so* usr/bin/nvidia-smi etc/systemd/system"
 _RESTORE = """
 for device in /dev/nvidia[0-9]*; do umount $device; rm -f $device; done 2>/dev/null
+cp -a /lab/dev/nvidia* /dev/
 rm -rf /lab/sys/bus/pci/devices/* /lab/proc/driver/* /usr/local/cuda /usr/lib/libcuda.so* /etc/systemd/system
 rm -rf /opt/* /usr/local/bin/* /etc/ld.so.conf.d/cuda.conf /home/alice/.local
 tar -C / -xf /root/healthy.tar && ldconfig
@@ -59,7 +60,7 @@ class Gpus:
     def confine(self, *indexes):
         """A nodev mount refuses even root a device whose mode admits everyone, as Slurm's device cgroup does."""
         for device in (f"/dev/nvidia{index}" for index in indexes):
-            self.run(f"mknod -m 666 {device} c 1 3 && mount --bind {device} {device}")
+            self.run(f"rm -f {device} && mknod -m 666 {device} c 1 3 && mount --bind {device} {device}")
             self.run(f"mount -o remount,bind,nodev {device}")
 
     def install_fabric_manager(self, version):

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from nodeproof.lab.image import DEFAULT_RELEASE, release_named
+
+RELEASE = release_named(os.environ.get("NODEPROOF_LAB_RELEASE", DEFAULT_RELEASE))
 CHECKOUT = Path(__file__).parent.parent.parent
 
 

@@ -39,7 +39,10 @@ def configure(lab, *replacements, restart=False):
     for node in nodes(lab):
         stop(lab, node, "slurmctld" if node == "head" else "slurmd")
     for node in nodes(lab):
-        lab.run(node, f"{'slurmctld -c' if node == 'head' else 'slurmd'} </dev/null >/dev/null 2>&1")
+        lab.run(
+            node,
+            "rm -r /var/lib/slurm/slurmctld/*; service slurmctld start" if node == "head" else "service slurmd start",
+        )
     await_idle(lab)
 
 

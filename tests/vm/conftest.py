@@ -26,7 +26,7 @@ def vm_lab(lab_image, tmp_path_factory):
     except LabError as error:
         needs.missing(str(error))
     lab = Lab(tmp_path_factory.mktemp("vm-") / "lab")
-    lab.up(Blueprint(compute_nodes=1, vm=True))
+    lab.up(Blueprint(compute_nodes=1, vm=True, release=needs.RELEASE))
     yield lab
     lab.down()
 

@@ -22,6 +22,10 @@ def up(
     ] = None,
     vm: Annotated[bool, typer.Option("--vm", help="Virtual machines, with systemd, reboots and Soft-RoCE.")] = False,
     slurm: Annotated[bool, typer.Option(help="Run Slurm.")] = True,
+    accounting: Annotated[bool, typer.Option("--accounting", help="Also run slurmdbd and MariaDB.")] = False,
+    release: Annotated[
+        str, typer.Option(metavar="NAME", help="Debian's: trixie (13), bookworm (12) or sid.")
+    ] = "trixie",
     fault: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Plant port-range, head-firewall, whole-node, or all.")
     ] = None,
@@ -30,11 +34,13 @@ def up(
     """Start a lab. It runs until `lab down`."""
     from nodeproof.lab.blueprint import FAULTS, Blueprint
     from nodeproof.lab.cluster import Lab
+    from nodeproof.lab.image import release_named
 
     faults = frozenset(FAULTS if "all" in words(fault) else words(fault))
     if unknown := sorted(faults - set(FAULTS)):
         raise InputError(f"there is no fault called '{unknown[0]}'{did_you_mean(unknown[0], FAULTS)}")
-    Lab(directory).up(Blueprint(nodes or (1 if vm else 3), slurm, faults, vm), detached=True)
+    blueprint = Blueprint(nodes or (1 if vm else 3), slurm, faults, vm, release_named(release), accounting)
+    Lab(directory).up(blueprint, detached=True)
     status(directory)
 
 

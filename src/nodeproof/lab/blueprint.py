@@ -3,8 +3,9 @@
 import ipaddress
 from dataclasses import dataclass
 
-from nodeproof.lab import gpu_hardware, rdma_hardware, vm
-from nodeproof.lab.node_files import Files, plain, program
+from nodeproof.lab import gpu_hardware, rdma_hardware, slurm, vm
+from nodeproof.lab.image import DEFAULT_RELEASE
+from nodeproof.lab.node_files import Files, plain, program, symlink
 
 NETWORKS = {"eth0": ipaddress.IPv4Network("10.10.0.0/16"), "ib0": ipaddress.IPv4Network("10.20.0.0/16")}
 """These exist only inside the lab's namespaces. `ib0` is Ethernet, standing in for IPoIB."""
@@ -38,33 +39,6 @@ _RESERVED_PORTS = "2049,6379,6817-6819,28028,29400,29500"
 _OPEN_TO_CLUSTER = "        tcp dport 111 drop\n        ip saddr { 10.10.0.0/16, 10.20.0.0/16 } accept"
 _OPEN_TO_SLURM_ALONE = "        tcp dport 6817-6819 accept"
 
-_SLURM = """\
-ClusterName=lab
-SlurmctldHost=head
-SlurmUser=slurm
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SlurmctldPidFile=/run/slurm/slurmctld.pid
-SlurmdPidFile=/run/slurm/slurmd.pid
-SlurmctldLogFile=/var/log/slurm/slurmctld.log
-SlurmdLogFile=/var/log/slurm/slurmd.log
-ReturnToService=2
-MpiDefault=none
-PropagateResourceLimitsExcept=MEMLOCK,NOFILE
-
-# Namespace nodes have no cgroups of their own, and claim more hardware than the host has.
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-SlurmdParameters=config_overrides
-
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory
-%s
-NodeName=%s CPUs=40 RealMemory=192000
-PartitionName=gpu Nodes=ALL Default=YES State=UP
-"""
-
 FAULTS = {
     "port-range": "an old line in /etc/sysctl.conf keeps the default ephemeral port range",
     "head-firewall": "the head node's firewall admits only SSH and Slurm's daemons",
@@ -78,6 +52,8 @@ class Blueprint:
     slurm: bool = True
     faults: frozenset[str] = frozenset()
     vm: bool = False
+    release: str = DEFAULT_RELEASE
+    accounting: bool = False
 
     @property
     def networks(self) -> dict[str, ipaddress.IPv4Network]:
@@ -98,6 +74,18 @@ class Blueprint:
     def addresses(self, name: str) -> dict[str, str]:
         return {interface: self.address(name, interface) for interface in self.networks}
 
+    def _slurm_files(self, name: str) -> Files:
+        nodes = f"cn[{self.compute[0][2:]}-{self.compute[-1][2:]}]"
+        # Slurm 22.05 cannot turn cgroups off, but leaves version 1 alone until it is used.
+        no_cgroups = "cgroup/v1" if self.release == "bookworm" else "disabled"
+        cgroups = "cgroup/v2" if self.vm else no_cgroups
+        files = slurm.files(nodes, "whole-node" not in self.faults, self.accounting, cgroups)
+        if not self.vm:
+            files |= slurm.init_scripts()
+        if self.accounting and name == HEAD:
+            files |= slurm.accounting_files()
+        return files
+
     def files(self, name: str) -> Files:
         hosts = "".join(f"{self.address(node)} {node}\n" for node in self.names)
         links = "".join(
@@ -116,12 +104,11 @@ class Blueprint:
             "/etc/sysctl.d/50-ports.conf": f"net.ipv4.ip_local_reserved_ports = {_RESERVED_PORTS}\n",
             "/lab/network": f"link set lo up\n{links}",
         }
-        if self.slurm:
-            memory = "" if "whole-node" in self.faults else "DefMemPerCPU=4096\n"
-            nodes = f"cn[{self.compute[0][2:]}-{self.compute[-1][2:]}]"
-            texts["/etc/slurm/slurm.conf"] = _SLURM % (memory, nodes)
-            texts["/etc/slurm/cgroup.conf"] = f"CgroupPlugin=cgroup/v{2 if self.vm else 1}\n"
         files = plain(texts)
+        if self.release != "bookworm":  # from Debian 13, only this link has the file read at boot
+            files["/etc/sysctl.d/99-sysctl.conf"] = symlink("../sysctl.conf")
+        if self.slurm:
+            files |= self._slurm_files(name)
         if self.vm:
             daemon = "slurmctld" if name == HEAD else "slurmd"
             files |= vm.files(self.addresses(name), [daemon] if self.slurm else [])

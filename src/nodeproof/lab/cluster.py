@@ -72,10 +72,12 @@ class Lab:
         """Unless `detached`, the lab ends when this process does."""
         if self.running:
             raise LabError(f"a lab is already running in {self.directory}; `nodeproof lab down` removes it")
+        if blueprint.accounting and (blueprint.vm or not blueprint.slurm):
+            raise LabError("accounting needs Slurm, on namespace nodes")
         require_namespaces()
         if blueprint.vm:
             vm.require_qemu()
-        image = image_root()
+        image = image_root(blueprint.release)
         self.down()  # what a crash left
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in (_MARKER, "lock"):

@@ -2,7 +2,7 @@
 
 import json
 
-from nodeproof.lab.node_files import Files, plain, program, symlink
+from nodeproof.lab.node_files import Files, null_device, plain, program, symlink
 
 GPUS = 2
 DRIVER = "550.90.07"
@@ -67,6 +67,7 @@ def files(address: str, own_kernel: bool = False) -> Files:
     for index in range(GPUS):
         texts |= _kernel_view(index)
     shown = plain(texts) | ({} if own_kernel else _kernel_log())
+    shown |= {f"/lab/dev/nvidia{index}": null_device() for index in range(GPUS)}
     return shown | {
         "/usr/bin/nvidia-smi": program("nvidia-smi.py"),
         "/usr/lib/libcuda.so": symlink("libcuda.so.1"),

@@ -8,17 +8,21 @@ from pathlib import Path
 
 from nodeproof.lab.host import LabError, as_root, require_tool
 
-SUITE = "bookworm"
+DEFAULT_RELEASE = "trixie"
+RELEASES = {"trixie": "13", "bookworm": "12", "sid": "unstable"}
+"""Debian's code names and numbers. sid changes daily, so it is for runs by hand."""
 _KERNEL = {"x86_64": "amd64", "aarch64": "arm64"}.get(os.uname().machine, "generic")
 PACKAGES = f"""
-    openssh-server sudo python3 systemd procps iproute2 netbase kmod tcsh
+    openssh-server sudo python3 systemd procps iproute2 netbase kmod tcsh mount tuned
     nftables iptables ipset ufw firewalld dbus
     systemd-sysv udev linux-image-{_KERNEL} rdma-core ibverbs-utils ibverbs-providers perftest pciutils
     dnf rpm createrepo-c apt-utils
-    slurmctld slurmd slurm-client munge gcc libc6-dev
+    slurmctld slurmd slurm-client slurmdbd mariadb-server-core munge gcc libc6-dev
+    initramfs-tools xz-utils
 """.split()
+_IN_SID = {"dnf": "dnf5"}
 # Installing a package enables its service; a node chooses for itself.
-_OFF = "firewalld ufw slurmctld slurmd"
+_OFF = "firewalld ufw tuned slurmctld slurmd slurmdbd"
 
 # The lock lets concurrent labs share one build; the rename means that a cut-short build is never used. Mounts made
 # while packages are configured stay inside the mount namespace.
@@ -44,16 +48,25 @@ mv "$2.partial" "$2"
 """
 
 
-def image_root() -> Path:
+def release_named(name: str) -> str:
+    """From Debian's code name or version number."""
+    for release, number in RELEASES.items():
+        if name in (release, number):
+            return release
+    raise LabError(f"the lab has no release '{name}'; it has trixie (13), bookworm (12) and sid")
+
+
+def image_root(release: str = DEFAULT_RELEASE) -> Path:
     """The image's root directory, built first if need be. Only root can enter it: it holds setuid programs."""
-    recipe = hashlib.sha256(" ".join([SUITE, *PACKAGES]).encode()).hexdigest()[:12]
-    image = Path(os.environ.get("NODEPROOF_LAB_CACHE", "/var/cache/nodeproof")) / f"node-{recipe}"
+    packages = [_IN_SID.get(name, name) for name in PACKAGES] if release == "sid" else PACKAGES
+    recipe = hashlib.sha256(" ".join([release, *packages]).encode()).hexdigest()[:12]
+    image = Path(os.environ.get("NODEPROOF_LAB_CACHE", "/var/cache/nodeproof")) / f"{release}-{recipe}"
     if not image.is_dir():
         require_tool("mmdebstrap", "mmdebstrap")
         print(f"Building the node image in {image} (once; a few minutes)", file=sys.stderr)
         options = [
             "--variant=apt",
-            f"--include={','.join(PACKAGES)}",
+            f"--include={','.join(packages)}",
             "--dpkgopt=force-unsafe-io",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
@@ -61,7 +74,7 @@ def image_root() -> Path:
             f'--customize-hook=chroot "$1" systemctl disable {_OFF}',
         ]
         build = subprocess.run(
-            as_root(["sh", "-c", _BUILD, "sh", str(image), *options, SUITE]),
+            as_root(["sh", "-c", _BUILD, "sh", str(image), *options, release]),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

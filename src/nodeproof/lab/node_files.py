@@ -18,3 +18,8 @@ def program(name: str) -> tuple[str, int]:
 
 def symlink(target: str) -> tuple[str, int]:
     return target, stat.S_IFLNK
+
+
+def null_device() -> tuple[str, int]:
+    """A copy of /dev/null, for programs that insist on a device file."""
+    return "", stat.S_IFCHR | 0o666

@@ -40,6 +40,9 @@ def _lay_out(node: dict[str, Any], image: str, scratch: Path) -> Path:
         path.unlink(missing_ok=True)
         if stat.S_ISLNK(mode):
             path.symlink_to(content)
+        elif stat.S_ISCHR(mode):
+            os.mknod(path, mode, os.stat("/dev/null").st_rdev)
+            path.chmod(mode)
         else:
             path.write_text(content)
             path.chmod(mode)

@@ -13,11 +13,12 @@ mkdir -p /run/sshd
 /usr/sbin/sshd -E /var/log/sshd.log 3>&-
 
 if [ -e /etc/slurm/slurm.conf ]; then
-    install -d -o munge -g munge /run/munge
     install -d -o slurm -g slurm /run/slurm
     chown munge: /etc/munge/munge.key
-    setpriv --reuid munge --regid munge --clear-groups munged 3>&-
-    if grep -q "^SlurmctldHost=$(hostname)$" /etc/slurm/slurm.conf; then slurmctld 3>&-; else slurmd 3>&-; fi
+    /etc/init.d/munge start 3>&-
+    [ ! -e /lab/accounting ] || /lab/accounting 3>&-
+    if grep -q "^SlurmctldHost=$(hostname)$" /etc/slurm/slurm.conf; then daemon=slurmctld; else daemon=slurmd; fi
+    /etc/init.d/$daemon start 3>&-
 fi
 
 echo up >&3

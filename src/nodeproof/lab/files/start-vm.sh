@@ -13,9 +13,11 @@ cp -a root/usr/lib/klibc-*.so initramfs/lib/
 ln -s . initramfs/usr
 chroot root modprobe --set-version "${kernel#*vmlinuz-}" --show-depends --all crc32c_generic ext4 virtio_pci virtio_blk |
     while read -r _ module _; do
+        [ -e "root$module" ] || continue # built in
+        name=$(basename "$module" .xz)
         # A failure is a driver for an instruction set that the CPU lacks; one that matters stops the mount.
-        [ -e "initramfs/modules/${module##*/}" ] || echo "insmod /modules/${module##*/} 2>/dev/null || true"
-        cp "root$module" initramfs/modules/
+        [ -e "initramfs/modules/$name" ] || echo "insmod /modules/$name 2>/dev/null || true"
+        chroot root xz --decompress --force --stdout "$module" >"initramfs/modules/$name"
     done >initramfs/load-modules
 tar --create --numeric-owner --directory upper --file initramfs/node.tar .
 cat >initramfs/init <<'INIT'
