@@ -17,7 +17,7 @@ from nodeproof.lab import vm
 from nodeproof.lab.blueprint import HEAD, NETWORKS, Blueprint
 from nodeproof.lab.gpu_hardware import GPUS
 from nodeproof.lab.host import LabError, as_root, require_namespaces
-from nodeproof.lab.image import image_disk, image_root
+from nodeproof.lab.image import database_client, image_disk, image_root
 
 STAND_IN_NOTICE = "sshd, nftables, sysctls, munge and Slurm are real. GPUs and RDMA cards are stand-ins."
 VM_NOTICE = "The kernel, systemd, sshd, nftables, munge, Slurm and Soft-RoCE are real. GPUs are stand-ins."
@@ -102,7 +102,7 @@ class Lab:
             "/etc/ssh/ssh_host_ed25519_key": ((self.directory / "host_key").read_text(), 0o600),
             "/etc/munge/munge.key": (secrets.token_hex(64), 0o400),
         }
-        nodes = [
+        nodes: list[dict[str, Any]] = [
             {"name": name, "address": blueprint.address(name), "gpus": name != HEAD}
             | {"files": blueprint.files(name) | shared}
             | {"macs": {interface: vm.mac(address) for interface, address in blueprint.addresses(name).items()}}
@@ -115,6 +115,8 @@ class Lab:
             "networks": networks,
             "nodes": nodes,
         }
+        if blueprint.accounting:
+            nodes[0]["copies"] = {"/lab/lib/libmariadb.so.3": str(database_client())}
         if blueprint.vm:
             spec |= {"disk": str(image_disk(image)), "accelerator": vm.accelerator(image)}
         command = as_root([sys.executable, "-I", "-B", str(Path(__file__).with_name("supervisor.py"))])

@@ -56,22 +56,20 @@ def release_named(name: str) -> str:
     raise LabError(f"the lab has no release '{name}'; it has trixie (13), bookworm (12) and sid")
 
 
-def image_root(release: str = DEFAULT_RELEASE) -> Path:
-    """The image's root directory, built first if need be. Only root can enter it: it holds setuid programs."""
-    packages = [_IN_SID.get(name, name) for name in PACKAGES] if release == "sid" else PACKAGES
+def _built(name: str, release: str, variant: str, packages: list[str], hooks: list[str]) -> Path:
+    """A root directory, built first if need be. Only root can enter it: it holds setuid programs."""
     recipe = hashlib.sha256(" ".join([release, *packages]).encode()).hexdigest()[:12]
-    image = Path(os.environ.get("NODEPROOF_LAB_CACHE", "/var/cache/nodeproof")) / f"{release}-{recipe}"
+    image = Path(os.environ.get("NODEPROOF_LAB_CACHE", "/var/cache/nodeproof")) / f"{name}-{recipe}"
     if not image.is_dir():
         require_tool("mmdebstrap", "mmdebstrap")
-        print(f"Building the node image in {image} (once; a few minutes)", file=sys.stderr)
+        print(f"Building {image} (once; up to a few minutes)", file=sys.stderr)
         options = [
-            "--variant=apt",
+            f"--variant={variant}",
             f"--include={','.join(packages)}",
             "--dpkgopt=force-unsafe-io",
             "--dpkgopt=path-exclude=/usr/share/doc/*",
             "--dpkgopt=path-exclude=/usr/share/locale/*",
-            '--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/etc/resolv.conf',
-            f'--customize-hook=chroot "$1" systemctl disable {_OFF}',
+            *(f"--customize-hook={hook}" for hook in hooks),
         ]
         build = subprocess.run(
             as_root(["sh", "-c", _BUILD, "sh", str(image), *options, release]),
@@ -82,6 +80,18 @@ def image_root(release: str = DEFAULT_RELEASE) -> Path:
         if build.returncode:
             raise LabError("building the node image failed:\n" + "\n".join(build.stdout.splitlines()[-15:]))
     return image / "root"
+
+
+def image_root(release: str = DEFAULT_RELEASE) -> Path:
+    packages = [_IN_SID.get(name, name) for name in PACKAGES] if release == "sid" else PACKAGES
+    hooks = ['rm -f "$1"/etc/ssh/ssh_host_* "$1"/etc/resolv.conf', f'chroot "$1" systemctl disable {_OFF}']
+    return _built(release, release, "apt", packages, hooks)
+
+
+def database_client() -> Path:
+    """Debian 12's libmariadb. With Debian 13's 11.8.9, slurmdbd's first query fails with error 5027."""
+    root = _built("libmariadb", "bookworm", "extract", ["libmariadb3"], [])
+    return root / f"usr/lib/{os.uname().machine}-linux-gnu/libmariadb.so.3"
 
 
 def image_disk(root: Path) -> Path:

@@ -64,7 +64,11 @@ def files(nodes: str, default_memory: bool, accounting: bool, cgroup_plugin: str
 
 
 def accounting_files() -> Files:
-    return {"/etc/slurm/slurmdbd.conf": (_SLURMDBD, 0o600), "/lab/accounting": program("accounting.sh")}
+    return {
+        "/etc/slurm/slurmdbd.conf": (_SLURMDBD, 0o600),
+        "/etc/default/slurmdbd": ("LD_LIBRARY_PATH=/lab/lib\n", 0o644),
+        "/lab/accounting": program("accounting.sh"),
+    }
 
 
 def init_scripts() -> Files:

@@ -46,6 +46,10 @@ def _lay_out(node: dict[str, Any], image: str, scratch: Path) -> Path:
         else:
             path.write_text(content)
             path.chmod(mode)
+    for name, source in node.get("copies", {}).items():
+        path = root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, path)
     return root
 
 
