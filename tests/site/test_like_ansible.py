@@ -180,3 +180,24 @@ def test_the_advice_on_a_plugin_works(bench, monkeypatch):
     theirs["_meta"].pop("profile", None)
     assert listing == theirs
     assert listing["gpu"] == {"hosts": ["cn1", "cn2"]}
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        pytest.param(["my hosts"], id="folder"),
+        pytest.param(["my hosts/1-nodes", "my hosts/2.yml"], id="files", marks=pytest.mark.slow),
+        pytest.param(["my hosts/2.yml"], id="alone", marks=pytest.mark.slow),
+    ],
+)
+def test_the_advice_on_a_plugin_that_builds_on_other_files_keeps_their_hosts(bench, monkeypatch, sources):
+    monkeypatch.setenv("ANSIBLE_HOME", str(Path.cwd() / ".ansible"))
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    plugin = "plugin: constructed\nkeyed_groups: [{key: rack, prefix: rack}]"
+    bench.write({"my hosts/1-nodes": "[gpu]\ncn1 rack=a\ncn2 rack=b\n", "my hosts/2.yml": plugin})
+    refusal = nodeproof("inventory", *(word for source in sources for word in ("-i", source)))
+    assert refusal.status == 2
+    saving = refusal.stderr.split("`")[1]
+    subprocess.run(f"{Path(sys.executable).parent}/{saving}", shell=True, check=True, input=b"", capture_output=True)
+    listing = nodeproof("inventory", "--list", "-i", "hosts.json").json
+    assert (listing.get("gpu"), listing.get("rack_b")) == ({"hosts": ["cn1", "cn2"]}, {"hosts": ["cn2"]})

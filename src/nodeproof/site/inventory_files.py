@@ -50,7 +50,7 @@ def load_inventory(
     for source in sources:
         if source in on_disk:
             for path in _files(source):
-                _read_file(inventory, ini, path)
+                _read_file(inventory, ini, path, sources)
         elif str(source).startswith(_SLURM):
             where = Where(f"-i {source}")
             host = str(source).removeprefix(_SLURM)
@@ -124,7 +124,7 @@ def _belongs_to_slurm(path: Path) -> bool:
     return path.suffix == ".conf" or _is_slurm_syntax(_first_statement(read_text(path)))
 
 
-def _read_file(inventory: Inventory, ini: IniReader, path: Path) -> None:
+def _read_file(inventory: Inventory, ini: IniReader, path: Path, sources: Sequence[Path]) -> None:
     if _is_program(path):
         return read_script(inventory, path)
     # Read once, since it may be a pipe.
@@ -136,7 +136,7 @@ def _read_file(inventory: Inventory, ini: IniReader, path: Path) -> None:
     if text.startswith("$ANSIBLE_VAULT"):
         raise InputError("is encrypted with ansible-vault, which nodeproof cannot read", where)
     if suffix == ".toml":
-        raise InputError(f"is TOML, which nodeproof does not read; {_through_ansible(path)}", where)
+        raise InputError(f"is TOML, which nodeproof does not read; {_through_ansible(sources)}", where)
     if "genders" in path.name.lower().split(".") and suffix not in (*_YAML_SUFFIXES, ".ini"):
         return read_genders(inventory, text, where.file)
     if path.name == "slurm.conf" or (_is_slurm_syntax(first) and _SLURM_LINE.search(text)):
@@ -146,15 +146,21 @@ def _read_file(inventory: Inventory, ini: IniReader, path: Path) -> None:
     headers = (HEADER.fullmatch(line if is_yaml else line.strip()) for line in text.split("\n"))
     if (not is_yaml and suffix not in _YAML_SUFFIXES) or any(headers):
         return ini.read(text, where.file)
-    return _read_document(inventory, text, path)
+    return _read_document(inventory, text, path, sources)
 
 
-def _through_ansible(path: Path) -> str:
-    command = f"ansible-inventory -i {shlex.quote(display(path))}"
-    return f'use what `{command} --list > hosts.json` saves, or a script that runs `{command} "$@"`'
+def _through_ansible(sources: Sequence[Path]) -> str:
+    """Advice that has Ansible read all the sources together, since one may build on the hosts of another."""
+    names = [display(source) if source.exists() else str(source) for source in sources]
+    names = [name for name in names if not name.startswith(_SLURM)]
+    command = "ansible-inventory " + " ".join(f"-i {shlex.quote(name)}" for name in names)
+    advice = f'use what `{command} --list > hosts.json` saves, or a script that runs `{command} "$@"`'
+    if any(source.is_dir() for source in sources):
+        advice += "; keep either outside the folder, and give it to -i in the folder's place"
+    return advice
 
 
-def _read_document(inventory: Inventory, text: str, path: Path) -> None:
+def _read_document(inventory: Inventory, text: str, path: Path, sources: Sequence[Path]) -> None:
     where = Where(display(path))
     if text.lstrip().startswith("{") and re.search(r'"_meta"\s*:|"(hosts|children)"\s*:\s*\[', text):
         read_listing(inventory, parse_json(text, "the file", where), where)
@@ -162,7 +168,10 @@ def _read_document(inventory: Inventory, text: str, path: Path) -> None:
     document = as_map(parse_yaml(text, where.file), "a YAML inventory", where)
     if isinstance(plugin := document.find("plugin"), Text) and plugin:
         cause = f"configures Ansible's dynamic inventory plugin {plugin}, which only Ansible can run"
-        raise InputError(f"{cause}; {_through_ansible(path)}", where)
+        if plugin.rpartition(".")[2] == "constructed" and list(sources) == [path]:
+            cause += ", and which only groups the hosts of other files"
+            sources = [path.parent]
+        raise InputError(f"{cause}; {_through_ansible(sources)}", where)
     refuse_typographic_quotes(document)
     for name, body in document.items():
         _read_yaml_group(inventory, name, body)
