@@ -28,9 +28,9 @@ def test_a_module_loaded_by_hand_is_made_to_last(lab, admin):
 
 
 def test_built_in_missing_and_loadable_modules_are_told_apart(admin, real_modules):
-    admin.declare("modules: {unix: loaded, no_such: loaded, dummy: {parameters: {numdummies: 3}}}", "cn01")
+    admin.declare("modules: {tcp_cubic: loaded, no_such: loaded, dummy: {parameters: {numdummies: 3}}}", "cn01")
     plan = admin.plan()
-    assert plan.result("modules.unix").actual == "built in"
+    assert plan.result("modules.tcp_cubic").actual == "built in"
     assert plan.result("modules.no_such").actual == "not installed"
     assert plan.changes[0].diff == "$ modprobe dummy numdummies=3\n"
     assert not [change for change in plan.changes if change.check == "modules.no_such"]

@@ -155,7 +155,7 @@ def test_confinement_excuses_only_the_gpus_that_it_hides(gpus, declare):
 
 
 def test_a_login_that_may_not_open_a_gpu_is_told_to_use_sudo(gpus, declare):
-    gpus.run("mknod -m 600 /dev/nvidia1 c 1 3")
+    gpus.run("chmod 600 /dev/nvidia1")
     outcome = declare().check("-u", "alice")
     assert wrong(outcome) == {"gpu.count": "unknown", "gpu.bus": "unknown"}
     assert "-b" in outcome.result("gpu.count").fix
