@@ -10,7 +10,12 @@ for device in /dev/nvidia[0-9]*; do umount $device; rm -f $device; done 2>/dev/n
 cp -a /lab/dev/nvidia* /dev/
 rm -rf /lab/sys/bus/pci/devices/* /lab/proc/driver/* /usr/local/cuda /usr/lib/libcuda.so* /etc/systemd/system
 rm -rf /opt/* /usr/local/bin/* /etc/ld.so.conf.d/cuda.conf /home/alice/.local
+rm -rf /boot/grub* /boot/loader /boot/vmlinuz-99.* /lib/modules/99.* /var/lib/dkms /lab/sys/module/*
+[ ! -e /lib/modules/$(uname -r)/planted ] || rm -r /lib/modules/$(uname -r)
 tar -C / -xf /root/healthy.tar && ldconfig
+"""
+_BUILD_MODULE = """
+echo '__attribute__((section(".modinfo"))) char info[] = "version={version}";' | gcc -xc -c -o {path}.ko -
 """
 
 
@@ -44,6 +49,23 @@ class Gpus:
 
     def load_driver(self, version):
         self.write("/lab/proc/driver/nvidia/version", f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}  x\n")
+
+    def install_kernel(self, release, driver=None, name="nvidia", signed=False):
+        """An image, and modules that the real depmod indexes. A signed one is a real module under another name."""
+        path = f"/lib/modules/{release}/updates/{name}"
+        script = f"set -e; mkdir -p /lib/modules/{release}/updates; touch /lib/modules/{release}/planted\n"
+        if release.startswith("99."):
+            script += f"touch /boot/vmlinuz-{release}\n"
+        if signed:
+            script += f"real=$(ls /lib/modules/*/kernel/drivers/net/dummy.ko*); cp $real {path}.ko${{real##*.ko}}\n"
+        elif driver:
+            script += _BUILD_MODULE.format(version=driver, path=path)
+        self.run(f"{script}depmod {release}")
+
+    def boot_menu(self, *releases):
+        """GRUB's, which boots the first unless grubenv says otherwise."""
+        entries = (f"menuentry '{release}' {{\n linux /boot/vmlinuz-{release} ro\n}}\n" for release in releases)
+        self.write("/boot/grub/grub.cfg", 'set default="${saved_entry}"\n' + "".join(entries))
 
     def install_toolkit(self, version):
         self.write("/usr/local/cuda/version.json", json.dumps({"cuda": {"version": version}}))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nodeproof import probe
-from nodeproof.engine import diffs, node_state, prune, way_in
+from nodeproof.engine import diffs, node_state, prune, reboot_guard, way_in
 from nodeproof.engine.judge import judge_kind
 from nodeproof.facts import Facts, File
 from nodeproof.formats import hunks
@@ -60,7 +60,8 @@ class NodePlan:
         for each in wanted:
             groups[self._target(each) if isinstance(each.step, Edit) else each.step].append(each)
         changes = [change for key, group in groups.items() if (change := self._change(key, group))]
-        self.changes = sorted(changes, key=lambda change: (change.stage, change.action["phase"]))
+        changes.sort(key=lambda change: (change.stage, change.action["phase"]))
+        self.changes = reboot_guard.guarded(changes, node)
         for change in self.changes if self.changes and is_stateless(node) else ():
             change.until_reboot = True
 

@@ -18,6 +18,18 @@ ExecStart=/usr/bin/nvidia-smi -pm 1
 [Install]
 WantedBy=multi-user.target
 """
+# Indexing a file among the image's thousands of modules would take seconds on each node.
+_MODINFO = """\
+#!/bin/sh
+# The loaded stand-in driver has no file, so this answers for it. Any other question goes to the real modinfo.
+loaded=/lab/proc/driver/nvidia/version
+if [ "$*" = nvidia ] || [ "$*" = "-k $(uname -r) nvidia" ]; then
+    if [ -e $loaded ] && ! /usr/sbin/modinfo "$@" >/dev/null 2>&1; then
+        exec sed -n 's/.*Kernel Module *\\([0-9.]*\\).*/filename:       (stand-in)\\nversion:        \\1/p' $loaded
+    fi
+fi
+exec /usr/sbin/modinfo "$@"
+"""
 
 
 def pci_address(index: int) -> str:
@@ -70,6 +82,7 @@ def files(address: str, own_kernel: bool = False) -> Files:
     shown |= {f"/lab/dev/nvidia{index}": null_device() for index in range(GPUS)}
     return shown | {
         "/usr/bin/nvidia-smi": program("nvidia-smi.py"),
+        "/usr/local/sbin/modinfo": (_MODINFO, 0o755),
         "/usr/lib/libcuda.so": symlink("libcuda.so.1"),
         "/etc/systemd/system/multi-user.target.wants/nvidia-persistenced.service": symlink(
             "/usr/lib/systemd/system/nvidia-persistenced.service"

@@ -12,12 +12,14 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import modprobe
 from nodeproof.formats.modprobe import Directive, canonical
 from nodeproof.probe import Probe
+from nodeproof.resources import next_boot
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot, is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue
 from nodeproof.resources.schema import BadKey, Line, Schema, one_of
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
+from nodeproof.results import Status
 
 _COMMAND_LINE = "/proc/cmdline"
 _RDMA_LIST = "/etc/rdma/modules/rdma.conf"
@@ -221,6 +223,28 @@ def _loaded_at_boot(module: _Module, own_bans: list[Directive]) -> Verdict:
     return failed("not loaded after the next boot", message, f"list it in {listing.path}", remedy)
 
 
+def _next_kernel(spec: dict[str, ModuleSpec]) -> Probe:
+    return probe.script("next_kernel", *sorted(name for name, wanted in spec.items() if wanted.state == "loaded"))
+
+
+def _in_next_kernel(module: _Module, asked: Probe) -> Verdict:
+    def explain(release: str) -> tuple[str, str]:
+        fix = f"before any reboot, install it for kernel {release}, or make the running kernel the default"
+        return f"kernel {release} has no {module.name} module", fix
+
+    kernel = module.facts.json(asked)
+    lacking = kernel["lost"].get(module.name, [])
+    if lacking or not kernel["releases"]:
+        return next_boot.against(module.node, kernel, lacking, explain)
+    return passed("")
+
+
+def _judge_kept(module: _Module, asked: Probe) -> Verdict:
+    """Whether it is loaded, now and by the kernel that boots next."""
+    loaded, kept = _judge_loaded(module), attempt(_in_next_kernel, module, asked)
+    return loaded if kept.status is Status.PASS else worst(loaded, at_next_boot(module.node, kept))
+
+
 def _judge_absent(module: _Module) -> Verdict:
     if module.built_in:
         return failed("built in", f"{module.name} is part of the kernel", "boot a kernel that lacks it")
@@ -343,6 +367,8 @@ class Modules(Kind[dict[str, ModuleSpec]]):
 
     def collect(self, spec: dict[str, ModuleSpec], node: Node) -> Rounds:
         asked = probes(spec)
+        if any(wanted.state == "loaded" for wanted in spec.values()):
+            asked.append(_next_kernel(spec))
         for name, wanted in spec.items():
             paths = [f"/sys/module/{name}/parameters/{key}" for key in wanted.parameters]
             asked += [*map(probe.value, paths), *map(probe.stat, paths)]
@@ -354,7 +380,10 @@ class Modules(Kind[dict[str, ModuleSpec]]):
     def judge(self, spec: dict[str, ModuleSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():
             module = _Module(name, node)
-            judge = _judge_loaded if wanted.state == "loaded" else _judge_absent
-            yield Finding(f"modules.{name}", wanted.state, attempt(judge, module))
+            if wanted.state == "loaded":
+                verdict = attempt(_judge_kept, module, _next_kernel(spec))
+            else:
+                verdict = attempt(_judge_absent, module)
+            yield Finding(f"modules.{name}", wanted.state, verdict)
             for key, value in wanted.parameters.items():
                 yield Finding(f"modules.{name}.{key}", value, attempt(_judge_parameter, module, key, value))

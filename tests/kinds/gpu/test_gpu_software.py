@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support import needs
@@ -59,7 +61,7 @@ def test_an_upgrade_that_awaits_its_reboot(gpus, declare):
 
 
 def test_another_module_on_disk_warns(gpus, declare):
-    gpus.write("/usr/local/bin/modinfo", "#!/bin/sh\necho 560.35.03\n", "755")
+    gpus.install_kernel(os.uname().release, "560.35.03")
     assert wrong(declare().check()) == {"gpu.driver.installed": "warn"}
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
-from nodeproof.resources.gpu import environments, fabric, health, libcuda, persistence, presence, versions, xids
+from nodeproof.resources.gpu import environments, fabric, health, libcuda, module, persistence, presence, versions, xids
 from nodeproof.resources.gpu.environments import Interpreter
 from nodeproof.resources.gpu.spec import GpuSpec
 from nodeproof.resources.gpu.view import FIRST_PROBES, GpuView
@@ -71,6 +71,7 @@ def _always(spec: GpuSpec, node: Node, view: GpuView) -> Iterator[Check]:
     each, home = partial(partial, health.on_each, view), spec.cuda_home
     yield "bus", "every GPU on the PCI bus and usable", partial(presence.judge_bus, spec.count, view)
     yield "driver.installed", "the loaded version", partial(versions.judge_installed, node, view)
+    yield "next_boot", "a kernel that has the driver", partial(module.judge_next_boot, spec.driver, node, view)
     yield "libcuda", "libcuda.so.1 and libcuda.so load", lambda: libcuda.judge(node.facts.json(libcuda.PROBE))
     yield "cuda.driver", "a driver that runs the toolkit", partial(versions.judge_toolkit_driver, home, view)
     yield "cuda.capability", "a toolkit that supports the GPUs", partial(versions.judge_toolkit_gpus, home, view)
@@ -105,6 +106,7 @@ class Gpu(Kind[GpuSpec]):
         "libcuda",
         "mig",
         "model",
+        "next_boot",
         "nvlink",
         "pcie",
         "persistence_mode",
@@ -124,6 +126,7 @@ class Gpu(Kind[GpuSpec]):
         yield [
             *view.probes(),
             *for_health,
+            *([module.PROBE] if for_health or spec.driver else ()),
             *(persistence.PROBES if spec.persistence_mode else ()),
             *(asked for each in interpreters for asked in environments.interpreter_probes(each, facts)),
         ]

@@ -3,12 +3,20 @@
 import re
 
 from nodeproof.facts import USE_SUDO, NoEvidence
+from nodeproof.resources.gpu.module import OPEN_DRIVERS, held_by_another
 from nodeproof.resources.gpu.view import GpuView
 from nodeproof.resources.verdict import Verdict, failed, passed, warned
 from nodeproof.results import Status
 
 _RESEAT = "look for Xid 79 in dmesg; power-cycle the node, then reseat the GPU"
 _LOST = re.compile(r"device handle|GPU is lost|fallen off", re.IGNORECASE)
+# By the exit statuses in nvidia-smi's manual.
+_ADVICE = {
+    8: "power the node off, and attach the GPU's power cables",
+    9: "the module is loaded, so see whether /dev/nvidiactl exists; `nvidia-modprobe -c 0` creates it",
+    12: "install the package that has libnvidia-ml.so.1, in the loaded driver's version, and run ldconfig",
+    13: "install nvidia-smi and libnvidia-ml.so.1 in the loaded driver's version",
+}
 
 
 def _require_root_to_miss(view: GpuView) -> None:
@@ -21,16 +29,19 @@ def judge_count(wanted: int | None, view: GpuView) -> Verdict:
     if not view.driver:
         if wanted == 0:
             return passed(0)
-        return failed("0 usable", "the NVIDIA driver is not loaded", "install or load the driver; see dmesg")
+        return failed("0 usable", "the NVIDIA driver is not loaded", "see gpu.driver")
     if view.failure:
-        upgraded = "version mismatch" in view.failure
-        fix = "reboot, to load the installed driver" if upgraded else "see gpu.xid and dmesg, then reboot"
+        fix = _ADVICE.get(view.exit_status, "see gpu.xid and dmesg, then reboot")
+        if "version mismatch" in view.failure:
+            fix = "reboot, to load the installed driver"
         return failed("0 usable", f"nvidia-smi fails: {view.failure}", fix)
     found = len(view.usable)
     if found == wanted or (wanted is None and found):
         return passed(found, view.hidden_note)
     if wanted is not None and found > wanted:
         return failed(found, f"the node has {found} GPUs", "correct gpu.count in the role")
+    if held := held_by_another(view):
+        return failed(found, f"{found} GPUs are usable: {held[0]}", held[1])
     _require_root_to_miss(view)
     return failed(found, f"{found} GPUs are usable, of {len(view.on_bus)} on the PCI bus", _RESEAT)
 
@@ -48,8 +59,10 @@ def judge_bus(wanted: int | None, view: GpuView) -> Verdict:
         return passed(f"{found} on the bus", view.hidden_note)
     actual = f"{found - len(missing)} of {found} usable"
     message = "; ".join(f"GPU {gpu.address} (driver: {gpu.driver or 'none'}) is not in nvidia-smi" for gpu in missing)
-    if len(view.usable) == wanted or all(gpu.driver == "nouveau" for gpu in missing):
-        return warned(actual, message, "if jobs are not to use it, bind it to pci-stub; else give it to nvidia")
+    if len(view.usable) == wanted or all(gpu.driver in OPEN_DRIVERS for gpu in missing):
+        held = held_by_another(view)
+        otherwise = held[1] if held else "give it to nvidia"
+        return warned(actual, message, f"if jobs are not to use it, bind it to pci-stub; else {otherwise}")
     _require_root_to_miss(view)
     return failed(actual, message, _RESEAT)
 

@@ -8,7 +8,7 @@ from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import cuda_releases, nvidia
 from nodeproof.formats.cuda_releases import dotted
 from nodeproof.formats.versions import VersionRange, components
-from nodeproof.resources.gpu import libcuda
+from nodeproof.resources.gpu import libcuda, module
 from nodeproof.resources.gpu.health import over_visible
 from nodeproof.resources.gpu.spec import GpuSpec
 from nodeproof.resources.gpu.view import GpuView
@@ -46,12 +46,10 @@ def toolkit(home: str, facts: Facts) -> Toolkit | None:
 
 
 def judge_driver(wanted: VersionRange | None, view: GpuView) -> Verdict:
-    fix = f"install an NVIDIA driver{f' {wanted}' if wanted else ''}, then reboot"
     if not (version := view.driver):
-        fix = f"run modprobe nvidia and see dmesg; if it was not built for this kernel, {fix}"
-        return failed("not loaded", "the nvidia kernel module is not loaded", fix)
+        return module.not_loaded(wanted, view)
     if wanted and version not in wanted:
-        return failed(version, f"the loaded driver is {version}", fix)
+        return failed(version, f"the loaded driver is {version}", f"install an NVIDIA driver {wanted}, then reboot")
     return passed(version)
 
 

@@ -162,6 +162,11 @@ class GpuView:
             return None
         return "; ".join(self.remarks) or f"exit status {self._report['status']}"
 
+    @property
+    def exit_status(self) -> int:
+        """That of nvidia-smi."""
+        return int(self._report["status"])
+
     @cached_property
     def devices(self) -> list[Device]:
         """The GPUs that nvidia-smi lists."""
