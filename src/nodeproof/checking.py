@@ -83,10 +83,9 @@ def replay(cluster: Surveyor, name: str) -> Run:
     missing = {
         host: TransportError(f"run {saved.id} has no facts of it") for host in fleet.selected if host not in fleet.nodes
     }
-    run, survey = (
-        replace(saved, command="check", changes=[], refusals=[], details={"from": saved.id}),
-        Survey(fleet, missing),
-    )
+    scope = replace(cluster.scope(), saved_facts=saved.id)
+    run = replace(saved, command="check", scope=scope, changes=[], refusals=[], details={"from": saved.id})
+    survey = Survey(fleet, missing)
     _judge_into(run, cluster, survey)
     conclude(cluster, run, survey, drain=False)
     return run

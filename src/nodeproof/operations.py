@@ -72,7 +72,7 @@ class Cluster(Surveyor):
         return judged, stale
 
     def _planned(self, command: str, survey: Survey) -> Run:
-        run = self.new_run(command)
+        run = self.new_run(command, survey.fleet.selected)
         judged, stale = self._judged(run, survey, planning=True)
         plan = make_plan(survey, judged, self.options.allow, self.site.playbook, stale)
         run.changes, run.refusals = plan.changes, plan.refusals
@@ -196,7 +196,7 @@ class Cluster(Surveyor):
         return self._concluded(run)
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen
-        """`test` is ports, rdma or collective, and `settings` that module's Settings."""
+        """`test` names a module of `nodeproof.live`, and `settings` that module's Settings."""
         run = self.new_run(f"live {test}")
         outcome = proving.live_test(
             self, test, list(self.site.targets), settings or proving.default_settings(test), launch

@@ -14,7 +14,9 @@ import pytest
 from nodeproof.errors import InputError
 from nodeproof.live.collective import Settings
 from nodeproof.operations import Cluster, Options
-from nodeproof.results import Result, Run, Status
+from nodeproof.reports.as_text import printable
+from nodeproof.reports.caveats import caveats
+from nodeproof.results import Result, Run, Scope, Status
 from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login
 from nodeproof.site.loader import Target, load_site
@@ -26,6 +28,7 @@ __all__ = [
     "collective",
     "host",
     "node",
+    "nodeproof_scope",
     "pytest_addoption",
     "pytest_configure",
     "pytest_generate_tests",
@@ -33,6 +36,7 @@ __all__ = [
 
 _CLUSTER = pytest.StashKey[Cluster]()
 _CHECK = pytest.StashKey[Run]()
+_CAVEATS = pytest.StashKey[str]()
 _HOSTS = pytest.StashKey[dict[str, Any]]()
 
 
@@ -86,6 +90,30 @@ class _OwnResults:
         self._path.write_text("".join(json.dumps(row) + "\n" for row in self._rows.values()))
 
 
+def _caveats(session: pytest.Session) -> str:
+    """What the session's passes do not show. The saved run has every role check, whichever tests were selected."""
+    stash = session.config.stash
+    scope = stash[_CLUSTER].scope() if _CLUSTER in stash else Scope()
+    run = stash.get(_CHECK, None) or Run("", "check", 0, scope=scope)
+    said = caveats(run)
+    chosen = sum("role_check" in getattr(item, "fixturenames", ()) for item in session.items)
+    if chosen < len(run.results) or not chosen:
+        checks = f"{chosen} of {len(run.results)} role checks" if chosen else "no role checks"
+        said["Partial run"] = ", ".join(filter(None, (checks, said.get("Partial run"))))
+    return printable("; ".join(f"{label.lower()}: {text}" for label, text in said.items()))
+
+
+class _Summary:
+    """Says the caveats above pytest's last line."""
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        session.config.stash[_CAVEATS] = _caveats(session)
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        if said := config.stash.get(_CAVEATS, ""):
+            terminalreporter.write_line(f"nodeproof: {said}", yellow=True)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
     config.addinivalue_line("markers", "live: sends real traffic between the nodes")
@@ -93,6 +121,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.import_plugin("nodeproof.pytest_guard")
     if path := config.getoption("own_results"):
         config.pluginmanager.register(_OwnResults(path))
+    else:
+        config.pluginmanager.register(_Summary())
 
 
 def _cluster(config: pytest.Config, test_file: Path) -> Cluster:
@@ -127,6 +157,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             pytest.exit(f"nodeproof: {test.nodeid}: {error}", 2)
         names = [name for name in site.targets if all(name in hosts for hosts in chosen)]
         metafunc.parametrize("node", names, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nodeproof_scope(request: pytest.FixtureRequest) -> None:
+    """Puts the caveats into the report of --junitxml."""
+    if (said := request.config.stash.get(_CAVEATS, "")) and request.config.getoption("xmlpath", None):
+        request.getfixturevalue("record_testsuite_property")("nodeproof", said)
 
 
 @pytest.fixture

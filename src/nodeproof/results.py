@@ -12,6 +12,8 @@ SITE = "(site)"
 """The host of a result that is about no node."""
 PLAN_FOOTER = "# For `nodeproof apply --plan`: "
 """Starts the last line of a plan that is saved as text."""
+JUDGING = ("check", "nightly", "plan", "apply")
+"""The commands that judge nodes by their roles."""
 OUT_OF_SERVICE = ("slurm.state", "slurm.drain")
 """A node on which one of these checks fails, warns or is waived takes no jobs, so it is never compliant."""
 
@@ -84,6 +86,32 @@ def _tests_something(result: Result) -> bool:
     return not (result.status is Status.SKIP or result.check == "connection" or is_remark)
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a run was narrowed to."""
+
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    """Globs over check ids."""
+    nodes: int = 0
+    all_nodes: int = 0
+    """How many were chosen, and how many the playbook has."""
+    left_out: str = ""
+    """The others, as a range."""
+    saved_facts: str = ""
+    """The run whose facts were judged in place of the nodes."""
+    recorded: bool = True
+    """False for a run that was saved before scopes were."""
+
+    def has_whole_roles(self, command: str) -> bool:
+        """Whether each chosen node, as it was then, was judged by all of its role."""
+        return command in JUDGING and not (self.only or self.skip or self.saved_facts)
+
+    def is_partial(self, command: str) -> bool:
+        """Whether checks or nodes were left out, so that the run cannot show the cluster to be compliant."""
+        return bool(self.left_out) or not self.has_whole_roles(command)
+
+
 @dataclass
 class Run:
     id: str
@@ -92,6 +120,7 @@ class Run:
     who: str = ""
     commit: str = field(default="", kw_only=True)
     """The site's git commit, with `-dirty` if it has changes."""
+    scope: Scope = field(default=Scope(), kw_only=True)
     results: list[Result] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -102,6 +131,18 @@ class Run:
     """What the results rest on."""
     facts_before: dict[str, Facts] = field(default_factory=dict, repr=False)
     """What an apply's plan rested on."""
+
+    @property
+    def is_live_test(self) -> bool:
+        return self.command.startswith("live ")
+
+    @property
+    def has_whole_roles(self) -> bool:
+        return self.scope.has_whole_roles(self.command)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.scope.is_partial(self.command)
 
     @property
     def exit_status(self) -> int:

@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -16,11 +16,12 @@ from nodeproof.engine.collect import Survey, collect
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.waiving import waived
 from nodeproof.errors import InputError, did_you_mean
+from nodeproof.formats.hostlist import fold
 from nodeproof.history.store import history_of
 from nodeproof.probe import Probe
 from nodeproof.resources import require_check_glob
 from nodeproof.resources.remedy import ALLOWABLE
-from nodeproof.results import Result, Run
+from nodeproof.results import Result, Run, Scope
 from nodeproof.site.loader import Site
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import TransportError
@@ -60,6 +61,10 @@ def _site_commit(directory: Path) -> str:
         return ""
 
 
+def _scope_of(site: Site, hosts: Collection[str]) -> Scope:
+    return Scope(nodes=len(hosts), all_nodes=len(site.everyone), left_out=fold(site.everyone.keys() - hosts))
+
+
 def new_run(command: str, site: Site | None) -> Run:
     started = time.time()
     # The suffix counts up within the second, so that ids sort as their runs started.
@@ -69,7 +74,8 @@ def new_run(command: str, site: Site | None) -> Run:
     except (KeyError, OSError):
         user = str(os.getuid())
     commit = _site_commit(site.directory) if site else ""
-    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=commit)
+    scope = _scope_of(site, site.targets) if site else Scope()
+    return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=commit, scope=scope)
 
 
 class Surveyor:
@@ -119,8 +125,13 @@ class Surveyor:
         self.history.save(hide_secrets(run, self.site.secrets))
         return run
 
-    def new_run(self, command: str) -> Run:
-        return new_run(command, self.site)
+    def scope(self, hosts: Collection[str] | None = None) -> Scope:
+        """Of a run with these options, on these hosts or else on all that were chosen."""
+        only, skip = (tuple(map(self.site.secrets.hide, globs)) for globs in (self.options.only, self.options.skip))
+        return replace(_scope_of(self.site, self.site.targets if hosts is None else hosts), only=only, skip=skip)
+
+    def new_run(self, command: str, hosts: Collection[str] | None = None) -> Run:
+        return replace(new_run(command, self.site), scope=self.scope(hosts))
 
     def waived(self, results: Iterable[Result]) -> list[Result]:
         today = date.today()

@@ -1,12 +1,16 @@
 """`pytest checks` in a fresh site."""
 
 import re
+import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
 from nodeproof.example_site import copy_example
+from support.admin import Admin
+from support.needs import CHECKOUT
 
 OWN_TESTS = """
 import pytest
@@ -51,3 +55,23 @@ def test_faults_and_dead_nodes_fail(lab, suite):
     wanted = ["test_role[head-sysctl.net.ipv4.ip_local_port_range]", "test_role[cn01-connection]", "test_all_reduce"]
     assert [outcomes[name] for name in [*wanted, "test_no_file_stops_logins[cn01]"]] == ["FAILED"] * 4
     assert "found: 4000 5001" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["-k", "good", "--limit=here"], "partial run: 1 of 2 role checks, 1 of 2 nodes"),
+        (["-m", "not live"], None),
+    ],
+)
+def test_a_narrowed_session_says_so_and_a_whole_one_does_not(tmp_path, arguments, said):
+    site = Admin(tmp_path).declare(f"files: {{{tmp_path}/good: {{}}, {tmp_path}/other: {{}}}}")
+    site.write("inventory/hosts", "here ansible_connection=local\nthere ansible_connection=local\n")
+    for name in ("good", "other"):
+        site.write(name, "")
+    shutil.copytree(CHECKOUT / "checks", tmp_path / "checks", ignore=shutil.ignore_patterns("test_site.py"))
+    command = [sys.executable, "-m", "pytest", "checks", "--junitxml=junit.xml", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    in_junit = [each.get("value") for each in ElementTree.parse(tmp_path / "junit.xml").iter("property")]
+    assert re.findall("^nodeproof: (.*)", done.stdout, re.MULTILINE) == in_junit == ([said] if said else [])

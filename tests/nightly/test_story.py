@@ -50,7 +50,7 @@ def test_what_is_news(tmp_path, states, new, still, fixed, news):
 
 def test_trend_and_repeat_offenders(tmp_path):
     story = nights(tmp_path, "fail pass fail down")
-    assert [tally[2:] for tally in story.trend] == [(0, 1, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
+    assert [tally[2:5] for tally in story.trend] == [(0, 1, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
     assert (story.offenders, story.last_seen_failing) == ([("cn07", 2)], {"cn07": ["a.b"]})
 
 

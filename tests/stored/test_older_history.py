@@ -63,3 +63,17 @@ def test_a_new_run_is_compared_with_it(tmp_path, runs, lab):
     assert {"-net.ipv4.tcp_syn_retries = 6", "+net.ipv4.tcp_syn_retries = 3"} <= set(
         differing["kernel parameters"].splitlines()
     )
+
+
+def test_its_runs_say_that_their_scope_is_not_known(tmp_path, runs):
+    assert looked_back(tmp_path, "report").json["scope"]["recorded"] is False
+    for form in FORMATS:
+        assert "not recorded" in nodeproof("report", "--site", tmp_path, "--format", form).stdout
+
+
+def test_its_plans_keep_their_globs(tmp_path, runs):
+    with contextlib.closing(sqlite3.connect(tmp_path / ".nodeproof/history.sqlite")) as database, database:
+        details = '{"plan": {"format": 1, "only": ["sysctl"], "skip": [], "prune": false, "nodes": []}}'
+        database.execute("UPDATE runs SET command = 'plan', details = ? WHERE id = ?", (details, runs[2]))
+    report = looked_back(tmp_path, "report").json
+    assert (report["scope"]["text"], report["summary"]["standings"]["compliant"]) == ("only sysctl", 0)

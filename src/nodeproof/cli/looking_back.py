@@ -106,19 +106,24 @@ def history(
 ) -> None:
     """List saved runs. With -l or --check: since when a node has failed, and what else changed then."""
     from nodeproof.history.store import history_of
+    from nodeproof.reports.as_json import scope_as_json
+    from nodeproof.reports.caveats import scope_in_words
 
     store = history_of(site, state)
     if limit or check:
         _show_streaks(output, store, _hosts(store, limit, site, inventory), words(check))
         return
     runs, row = store.summaries(last), "{:22}{:18}{:17}{:>5}{:>9}{:>6}  {}".format
-    lines = [
-        row(run.id, _when(run.started), run.command, run.nodes, run.changes, run.exit_status, run.who) for run in runs
-    ]
+    lines = []
+    for run in runs:
+        line = row(run.id, _when(run.started), run.command, run.nodes, run.changes, run.exit_status, run.who)
+        if run.scope.only or run.scope.skip or run.scope.left_out:
+            line += f"  (partial: {scope_in_words(run.command, run.scope)})"
+        lines.append(line)
     _show(
         output,
         [row("RUN", "STARTED", "COMMAND", "NODES", "CHANGES", "EXIT", "WHO"), *lines],
-        runs=[run._asdict() for run in runs],
+        runs=[run._asdict() | {"scope": scope_as_json(run.command, run.scope)} for run in runs],
     )
 
 
@@ -135,6 +140,8 @@ def diff(
     """Show what changed on the nodes between two runs, also where no role looks."""
     from nodeproof.history import differences
     from nodeproof.history.store import history_of
+    from nodeproof.reports.as_json import scope_as_json
+    from nodeproof.reports.caveats import scope_label
 
     store = history_of(site, state)
     hosts = set(_hosts(store, limit, site, inventory))
@@ -143,4 +150,6 @@ def diff(
         raise InputError(f"runs {before.id} and {after.id} have no node in common")
     changes = differences.between(before, after)
     lines = list(_folded(changes)) or ["Nothing differs in what both runs recorded."]
-    _show(output, lines, run=after.id, since=before.id, changes=_listed(changes))
+    lines += (f"Run {run.id} is {scope_label(run)}." for run in (before, after) if run.is_partial)
+    scopes = {run.id: scope_as_json(run.command, run.scope) for run in (before, after)}
+    _show(output, lines, run=after.id, since=before.id, changes=_listed(changes), scopes=scopes)

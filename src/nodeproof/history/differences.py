@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nodeproof.facts import Facts
 from nodeproof.formats.lines import split_lines
-from nodeproof.history.story import statuses_by_host
+from nodeproof.history.standing import statuses_by_host
 from nodeproof.resources import snapshot
 from nodeproof.results import SITE, Change, Run
 

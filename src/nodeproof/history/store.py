@@ -11,7 +11,7 @@ import weakref
 import zlib
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +19,16 @@ from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import Facts, probe_to_json
 from nodeproof.history import schema
 from nodeproof.history.blobs import Blobs
+from nodeproof.history.live_record import live_statuses
 from nodeproof.probe import Probe
-from nodeproof.results import SITE, Change, Result, Run, Status
+from nodeproof.results import SITE, Change, Result, Run, Scope, Status
 
 _LOCK_WAIT_SECONDS = 300
 _RUNS_LOOKED_BACK = 100
 _RUNS_REMEMBERED = 1000
+_SCOPE_FIRST = '{"scope": '
 _BEFORE = "{} < coalesce((SELECT number FROM runs WHERE id = ?), 1 << 62)"
+_Fared = tuple[dict[str, Status], frozenset[str], dict[str, Status]]
 
 
 class Summary(NamedTuple):
@@ -36,6 +39,7 @@ class Summary(NamedTuple):
     exit_status: int
     nodes: int
     changes: int
+    scope: Scope
 
 
 class Visit(NamedTuple):
@@ -46,18 +50,38 @@ class Visit(NamedTuple):
     started: float
     statuses: Mapping[str, Status]
     failed: frozenset[str]
+    live: Mapping[str, Status] = {}
+    """Those of its statuses that are of live tests."""
+    whole_role: bool = True
+
+
+class PastRun(NamedTuple):
+    id: str
+    command: str
+    started: float
+    scope: Scope
 
 
 class Past(NamedTuple):
     """Both the newest first."""
 
-    runs: list[tuple[str, str, float]]
-    """Id, command and start."""
+    runs: list[PastRun]
     visits: dict[str, list[Visit]]
 
 
 def _stored(change: Change) -> dict[str, Any]:
     return {each.name: getattr(change, each.name) for each in fields(change) if each.name not in ("host", "action")}
+
+
+def _scope_in(command: str, details: str) -> Scope:
+    """The scope is the first member of the stored details, so that it is read without the rest, which can be large."""
+    if details.startswith(_SCOPE_FIRST):
+        stored, _ = json.JSONDecoder().raw_decode(details, len(_SCOPE_FIRST))
+        known = {each.name: stored[each.name] for each in fields(Scope) if each.name in stored}
+        return replace(Scope(**known), only=tuple(stored["only"]), skip=tuple(stored["skip"]))
+    # Of older runs, only a plan has kept its globs.
+    plan = json.loads(details).get("plan", {}) if command == "plan" else {}
+    return Scope(tuple(plan.get("only", ())), tuple(plan.get("skip", ())), recorded=False)
 
 
 class _Reader:
@@ -136,7 +160,7 @@ class History:
             header = (run.id, run.command, run.started, run.who, run.commit, run.exit_status)
             number = database.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*header, json.dumps(run.refusals), json.dumps(run.details)),
+                (*header, json.dumps(run.refusals), json.dumps({"scope": asdict(run.scope)} | run.details)),
             ).lastrowid
             for position, host in enumerate(dict.fromkeys([*results, *run.facts, *run.facts_before])):
                 after, before = run.facts.get(host), run.facts_before.get(host)
@@ -162,6 +186,8 @@ class History:
             *header, commit, refusals, details = database.execute(query, (number,)).fetchone()
             run = Run(*header, commit=commit)
             run.refusals, run.details = json.loads(refusals), json.loads(details)
+            run.scope = _scope_in(run.command, details)
+            run.details.pop("scope", None)
             query = "SELECT host, results, identity, facts, facts_before FROM nodes WHERE run = ? ORDER BY position"
             for host, results, identity, after, before in database.execute(query, (number,)):
                 if hosts is not None and host not in hosts:
@@ -204,31 +230,38 @@ class History:
                 return said["check"], Status(said["status"])
 
             @functools.cache
-            def shared(outcomes: tuple[tuple[str, Status], ...]) -> tuple[dict[str, Status], frozenset[str]]:
+            def shared(outcomes: tuple[tuple[str, Status], ...]) -> _Fared:
                 failed = frozenset(check for check, status in outcomes if status is Status.FAIL)
-                return dict(outcomes) | dict.fromkeys(failed, Status.FAIL), failed
+                statuses = dict(outcomes) | dict.fromkeys(failed, Status.FAIL)
+                return statuses, failed, live_statuses(statuses)
 
             @functools.cache
-            def summary(number: int) -> tuple[dict[str, Status], frozenset[str]]:
+            def summary(number: int) -> _Fared:
                 """Results differ between nodes and nights far more often than their statuses do."""
                 return shared(tuple(map(outcome, blobs.get_json(number))))
 
-            # A monitor that checks every minute must not push last night out of view.
-            newest = f"""
-                SELECT number, id, command, started FROM runs WHERE {_BEFORE.format("number")} AND command LIKE ?
-                ORDER BY number DESC LIMIT ?"""
-            query = f"SELECT * FROM ({newest}) UNION SELECT * FROM ({newest}) ORDER BY number DESC"
-            runs = database.execute(
-                query, (before, "%", _RUNS_REMEMBERED, before, "nightly", _RUNS_LOOKED_BACK)
-            ).fetchall()
-            for number, *header in runs:
+            # A monitor that checks every minute must not push last night, or a live test, out of view.
+            newest = f"""number IN (
+                SELECT number FROM runs WHERE {_BEFORE.format("number")} AND command LIKE ?
+                ORDER BY number DESC LIMIT ?)"""
+            query = f"""
+                SELECT number, id, command, started, details FROM runs WHERE {newest} OR {newest} OR {newest}
+                ORDER BY number DESC"""
+            limits = {"%": _RUNS_REMEMBERED, "nightly": _RUNS_LOOKED_BACK, "live %": _RUNS_LOOKED_BACK}
+            arguments = [each for commands, most in limits.items() for each in (before, commands, most)]
+            runs = {
+                number: PastRun(name, command, started, _scope_in(command, details))
+                for number, name, command, started, details in database.execute(query, arguments)
+            }
+            for number, run in runs.items():
+                whole_role = run.scope.has_whole_roles(run.command)
                 alike: dict[int, Visit] = {}  # a year of 10,000 nodes is millions of visits, but few that differ
                 for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
                     if host in visits:
                         if id(fared := summary(results)) not in alike:
-                            alike[id(fared)] = Visit._make((*header, *fared))
+                            alike[id(fared)] = Visit(run.id, run.command, run.started, *fared, whole_role)
                         visits[host].append(alike[id(fared)])
-            return Past([tuple(run[1:]) for run in runs], visits)
+            return Past(list(runs.values()), visits)
 
     def details_since(self, started: float) -> list[dict[str, Any]]:
         with self._transaction() as database:
@@ -259,10 +292,12 @@ class History:
         query = """
             SELECT id, command, started, who, exit_status,
                 (SELECT count(*) FROM nodes WHERE run = number AND host != ?),
-                (SELECT count(*) FROM changes WHERE run = number)
+                (SELECT count(*) FROM changes WHERE run = number),
+                details
             FROM runs ORDER BY number DESC LIMIT ?"""
         with self._transaction() as database:
-            return [Summary(*row) for row in database.execute(query, (SITE, most))]
+            rows = database.execute(query, (SITE, most))
+            return [Summary._make((*row, _scope_in(row[1], details))) for *row, details in rows]
 
 
 def history_of(site_directory: Path, state: Path | None) -> History:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from nodeproof.history import differences
 from nodeproof.history.store import History, Visit
-from nodeproof.history.story import JUDGING
 from nodeproof.resources.kind import matches_any
-from nodeproof.results import Change, Status
+from nodeproof.results import JUDGING, Change, Status
 
 
 class Streak(NamedTuple):

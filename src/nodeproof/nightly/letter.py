@@ -8,6 +8,8 @@ from typing import Any
 from nodeproof.formats.hostlist import fold
 from nodeproof.history.story import Story
 from nodeproof.reports.as_text import printable
+from nodeproof.reports.caveats import out_of_service, scope_in_words
+from nodeproof.reports.digest import Digest
 from nodeproof.results import Run
 
 _MOST_LINES = 40
@@ -29,10 +31,13 @@ def subject(site: str, story: Story) -> str:
         "newly failing": len({each.result.host for each in story.newly_failing}),
         "fixed": len({result.host for result in story.fixed}),
         "back": len({host for host, check in story.known_again if check == "connection"}),
+        "out of service": tally.out_of_service,
         "not checked": tally.not_checked,
+        "left out": story.scope.all_nodes - story.scope.nodes,
     }
     news = "".join(f", {count} {what}" for what, count in counts.items() if count)
-    return printable(f"nodeproof {site}: {tally.compliant} of {sum(tally[2:])} nodes compliant{news}")
+    total, partial = sum(tally[2:]) + counts["left out"], " (partial run)" if story.scope.is_partial("nightly") else ""
+    return printable(f"nodeproof {site}: {tally.compliant} of {total} nodes compliant{news}{partial}")
 
 
 def body(run: Run, story: Story, drains: dict[str, Any], link: str | None) -> str:
@@ -59,4 +64,14 @@ def body(run: Run, story: Story, drains: dict[str, Any], link: str | None) -> st
             "Waivers about to expire", ((each["hosts"], f"{each['check']}, on {each['expires']}") for each in expiring)
         ),
     ]
-    return "\n".join([*(lines or ["Nothing has changed.", ""]), link or f"nodeproof report {run.id}", ""])
+    scope = [printable(f"Partial run: {scope_in_words(run.command, run.scope)}."), ""] if run.is_partial else []
+    live_failures = Digest(run, story).earlier_live_failures
+    reminders = [
+        *_section("Out of service", ((r.host, r.message or r.actual) for r in out_of_service(run))),
+        *_section(
+            "Live tests failed, and not passed since",
+            ((host, failure) for failure, hosts in live_failures.items() for host in hosts),
+        ),
+    ]
+    news = lines or ["Nothing has changed.", ""]
+    return "\n".join([*scope, *news, *reminders, link or f"nodeproof report {run.id}", ""])

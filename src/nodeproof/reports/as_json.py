@@ -7,7 +7,10 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nodeproof.results import RESULT_FIELDS, Result, Run, without_host
+from nodeproof.history.standing import STANDINGS
+from nodeproof.reports.caveats import not_tested, scope_in_words
+from nodeproof.reports.digest import Digest
+from nodeproof.results import RESULT_FIELDS, Result, Run, Scope, without_host
 
 if TYPE_CHECKING:
     from nodeproof.history.story import Since, Story
@@ -39,8 +42,26 @@ def _story(story: "Story") -> dict[str, Any]:
         "known_again": [{"host": host, "check": check} for host, check in story.known_again],
         "last_seen_failing": story.last_seen_failing,
         "last_live_pass": {host: timestamp(started) for host, started in story.last_live_pass.items()},
+        "live_failures": [
+            {"host": host, "check": check, "at": timestamp(started)}
+            for host, failures in story.live_failures.items()
+            for check, started in failures.items()
+        ],
         "trend": [tally._asdict() | {"started": timestamp(tally.started)} for tally in story.trend],
         "offenders": [{"host": host, "times": times} for host, times in story.offenders],
+    }
+
+
+def scope_as_json(command: str, scope: Scope) -> dict[str, Any]:
+    return {"partial": scope.is_partial(command), "text": scope_in_words(command, scope)} | asdict(scope)
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    digest = Digest(run, None)
+    return {
+        "standings": {name: digest.nodes[name] for name in STANDINGS},
+        "out_of_service": [host for host, standing in digest.standings.items() if standing == "out_of_service"],
+        "not_tested": not_tested(run),
     }
 
 
@@ -69,6 +90,8 @@ def render(run: Run, story: "Story | None" = None) -> str:
         "who": run.who,
         "commit": run.commit,
         "exit_status": run.exit_status,
+        "scope": scope_as_json(run.command, run.scope),
+        "summary": _summary(run),
         "results": [],
         "changes": [
             {k: v for k, v in asdict(change).items() if k not in ("action", "stage")} for change in run.changes

@@ -50,6 +50,7 @@ def _sections(digest: Digest) -> dict[str, Sequence[Topic | str]]:
         "Newly unknown": [f"{_code(ranges(hosts))} {_code(check)}" for check, hosts in digest.newly_unknown.items()],
         TITLES["fixed"]: groups["fixed"],
         "Checked again": [f"{_code(ranges(hosts))} {_code(check)}" for check, hosts in digest.known_again.items()],
+        "Out of service": [f"{_code(ranges(hosts))}: {_code(why)}" for why, hosts in digest.out_of_service.items()],
         "Drained": [f"{_code(ranges(hosts))}: {_code(reason)}" for reason, hosts in digest.drained.items()],
         "Resumed": [_code(ranges(digest.resumed))] if digest.resumed else [],
         TITLES["still"]: groups["still"],
@@ -60,6 +61,9 @@ def _sections(digest: Digest) -> dict[str, Sequence[Topic | str]]:
                 f"{_code(ranges(hosts))} failed {_code(checks)} when last checked"
                 for checks, hosts in digest.last_seen_failing.items()
             ),
+        ],
+        "Live tests failed, and not passed since": [
+            f"{_code(ranges(hosts))} {_code(failure)}" for failure, hosts in digest.earlier_live_failures.items()
         ],
         "Waivers about to expire": [
             f"{_code(waived_hosts(waiver))} {_code(waiver['check'])} until {waiver['expires']} "
@@ -78,7 +82,11 @@ def _sections(digest: Digest) -> dict[str, Sequence[Topic | str]]:
 
 def render(run: Run, story: Story | None = None) -> str:
     digest = Digest(run, story)
-    lines = [f"# {digest.headline}", *(["", digest.news] if digest.news else [])]
+    lines = [f"# {digest.title}"]
+    for label, text in digest.caveats.items():
+        lines += ["", f"{label}: {_code(text)}"]
+    if digest.news:
+        lines += ["", digest.news]
     for title, items in _sections(digest).items():
         lines += _section(title, items)
     size = f"{counted(len(run.results), 'check')} on {counted(len(digest.standings), 'node')}"

@@ -2,7 +2,7 @@
 
 from nodeproof.history.story import Story
 from nodeproof.reports.as_text import printable
-from nodeproof.reports.digest import STANDINGS, TITLES, Digest, Topic, clipped, ranges
+from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, ranges
 from nodeproof.results import Run
 
 _STATES = {"pass": (0, "OK"), "warn": (1, "WARNING"), "fail": (2, "CRITICAL"), "unknown": (3, "UNKNOWN")}
@@ -26,8 +26,9 @@ def bad_input(cause: str) -> str:
 
 def render(run: Run, story: Story | None = None) -> str:
     digest = Digest(run, story)
-    figures = " ".join(f"{standing}={digest.nodes[standing]};;;0;{len(digest.standings)}" for standing in STANDINGS)
-    text = f"NODEPROOF {_STATES[digest.state][1]} - {digest.headline} | {figures}\n"
+    figures = " ".join(f"{standing}={count};;;0;{len(digest.standings)}" for standing, count in digest.tally.items())
+    caveats = "".join(f"; {label.lower()}: {clipped(_line(said), 120)}" for label, said in digest.caveats.items())
+    text = f"NODEPROOF {_STATES[digest.state][1]} - {digest.headline}{caveats} | {figures}\n"
     topics = [topic for group in ("new", "still", "fail", "unknown", "warn") for topic in digest.groups[group]]
     items: list[str | Topic] = [*run.refusals, *topics]
     for index, item in enumerate(items):

@@ -8,9 +8,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from nodeproof.history.standing import STANDINGS
 from nodeproof.history.story import Story
 from nodeproof.reports.as_text import printable
-from nodeproof.reports.digest import STANDINGS, Digest, waived_hosts
+from nodeproof.reports.caveats import not_tested, scope_label
+from nodeproof.reports.digest import Digest, waived_hosts
 from nodeproof.results import Run, Status
 
 _DAY = 24 * 3600
@@ -24,19 +26,29 @@ def _gauge(name: str, meaning: str, labels: str, values: Mapping[tuple[str, ...]
     return gauge
 
 
+def _counts_as(digest: Digest, host: str, standing: str) -> bool:
+    if standing == "failing":  # an alert on a failing node must not end because the node was drained for it
+        return Status.FAIL in digest.statuses[host].values()
+    return digest.standings[host] == standing
+
+
 def _of_the_run(digest: Digest) -> Iterator[GaugeMetricFamily]:
     run, statuses = digest.run, Counter(result.status for result in digest.run.results)
     yield _gauge("last_run_timestamp_seconds", "When the run started.", "", {(): run.started})
     yield _gauge("exit_status", "0 all is well, 1 failing, 2 refused, 3 unknown.", "", {(): run.exit_status})
-    yield _gauge("nodes", "Nodes by standing.", "standing", {(name,): digest.nodes[name] for name in STANDINGS})
+    yield _gauge("nodes", "Nodes by standing.", "standing", {(name,): count for name, count in digest.tally.items()})
+    yield _gauge("partial_run", "1 if the run left out checks or nodes, else 0.", "", {(): run.is_partial})
+    yield _gauge("run_scope", "What the run covered.", "scope", {(scope_label(run),): 1})
+    yield _gauge("nodes_left_out", "Nodes that were not chosen.", "", {(): run.scope.all_nodes - run.scope.nodes})
     yield _gauge("results", "Results by status.", "status", {(status.value,): statuses[status] for status in Status})
     for standing in STANDINGS:
         yield _gauge(
             f"node_{standing}",
             f"1 if the node is {standing.replace('_', ' ')}, else 0.",
             "host",
-            {(host,): found == standing for host, found in digest.standings.items()},
+            {(host,): _counts_as(digest, host, standing) for host in digest.standings},
         )
+    yield _gauge("node_not_tested", "A node that missed a live test.", "host", {(host,): 1 for host in not_tested(run)})
     findings = (result for result in run.results if result.status not in (Status.PASS, Status.SKIP))
     yield _gauge(
         "finding",
@@ -76,9 +88,15 @@ def _of_the_story(digest: Digest) -> Iterator[GaugeMetricFamily]:
     )
     yield _gauge(
         "last_live_pass_timestamp_seconds",
-        "When the node last passed its live tests.",
+        "When the node last passed its live tests; 0 while it has failed one and not passed it since.",
         "host",
-        {(host,): started for host, started in story.last_live_pass.items()},
+        {(host,): story.last_live_pass.get(host, 0) for host in (*story.last_live_pass, *story.live_failures)},
+    )
+    yield _gauge(
+        "live_failure_timestamp_seconds",
+        "When the node last failed a live test that it has not passed since.",
+        "host check",
+        {(host, check): started for host, own in story.live_failures.items() for check, started in own.items()},
     )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
+from nodeproof.reports.caveats import caveats_in_a_line
 from nodeproof.results import SITE, Change, Result, Run, Status
 
 if TYPE_CHECKING:
@@ -104,7 +105,8 @@ class TextReport:
             yield f"The site is valid{f'; its roles give {tally}' if tally else ''}."
             return
         hosts = counted(len({result.host for result in run.results} - {SITE}), "node")
-        yield f"{counted(len(run.results), 'check')} on {hosts}: {tally or 'nothing was checked'}  (run {run.id})"
+        checks, caveats = counted(len(run.results), "check"), printable(caveats_in_a_line(run))
+        yield f"{checks} on {hosts}: {tally or 'nothing was checked'}{caveats}  (run {run.id})"
 
     def render(self, run: Run, with_diffs: bool = True) -> str:
         """`with_diffs` is off where the reader has just seen them in the plan."""
@@ -114,7 +116,7 @@ class TextReport:
         lines = [
             *self._changes(run.changes, with_diffs),
             *self._effects(planned),
-            *self._findings(left, self.everything or run.command.startswith("live")),
+            *self._findings(left, self.everything or run.is_live_test),
             *(f"{self._paint('REFUSED', _RED)} {printable(refusal)}\n" for refusal in run.refusals),
             *self._summary(run),
         ]

@@ -2,18 +2,20 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
-from nodeproof.history.story import Story, standing, statuses_by_host
+from nodeproof.history.standing import STANDINGS, standing, statuses_by_host
+from nodeproof.history.story import Story
+from nodeproof.reports.caveats import caveats, out_of_service
 from nodeproof.results import SITE, Change, Result, Run, Status
 
 EXPIRING_DAYS = 14
-STANDINGS = ("compliant", "failing", "not_checked")
+_ALWAYS_COUNTED = ("compliant", "failing", "not_checked")
 TITLES = {
     "new": "Newly failing",
     "fixed": "Fixed",
@@ -82,11 +84,21 @@ class Digest:
         # A story that was told of this run ends with it.
         self.compared = bool(self.story.trend or self.story.newly_failing or self.story.still_failing)
         self.statuses = statuses_by_host(run.results)
-        self.standings = {host: standing(statuses) for host, statuses in self.statuses.items() if host != SITE}
+        whole_role = run.has_whole_roles
+        self.standings = {host: standing(own, whole_role) for host, own in self.statuses.items() if host != SITE}
         self.nodes = Counter(self.standings.values())
         self.since = {(r.host, r.check): at for r, _, at in self.story.newly_failing + self.story.still_failing}
         self._still = {(since.result.host, since.result.check) for since in self.story.still_failing}
         self._fixed = {(result.host, result.check) for result in self.story.fixed}
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """Nodes by standing. The rarer standings are there only when a node has them."""
+        return {name: self.nodes[name] for name in STANDINGS if name in _ALWAYS_COUNTED or self.nodes[name]}
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        return caveats(self.run)
 
     def news_of(self, result: Result) -> str:
         """`new`, `still`, `fixed`, or nothing."""
@@ -125,14 +137,29 @@ class Digest:
             return "fail" if status == 1 else "unknown"
         return "warn" if self.groups["warn"] else "pass"
 
+    def _nodes_that_do_not_fail(self) -> Iterator[str]:
+        total, scope = len(self.standings), self.run.scope
+        left_out = scope.all_nodes - scope.nodes
+        if not self.nodes["failing"]:
+            if compliant := self.nodes["compliant"]:
+                share = f"{compliant} of " if compliant < total + left_out else "all " if total > 1 else ""
+                yield f"{share}{counted(total + left_out, 'node')} compliant"
+            if unfailing := self.nodes["partly_checked"]:
+                yield f"no failure on {f'{unfailing} of ' if unfailing < total else ''}{counted(total, 'node')}"
+        unchecked = "not tested" if self.run.is_live_test else "not checked"
+        for words, count in (("out of service", self.nodes["out_of_service"]), (unchecked, self.nodes["not_checked"])):
+            if count:
+                yield f"{count if count < total else counted(total, 'node')} {words}"
+        if left_out:
+            yield f"{left_out} left out"
+
     @cached_property
     def headline(self) -> str:
-        """Holds no text from a node."""
-        failing, unchecked, total = self.nodes["failing"], self.nodes["not_checked"], len(self.standings)
+        """Holds no text from a node or a user."""
         site = list(self.statuses.get(SITE, {}).values())
         parts = [f"{self.run.command} was refused"] if self.run.refusals else []
-        if failing:
-            parts.append(f"{failing} of {counted(total, 'node')} failing")
+        if failing := self.nodes["failing"]:
+            parts.append(f"{failing} of {counted(len(self.standings), 'node')} failing")
         for status, word in ((Status.FAIL, "failing"), (Status.UNKNOWN, "unknown")):
             if status in site:
                 parts.append(f"{counted(site.count(status), 'site-wide check')} {word}")
@@ -140,13 +167,15 @@ class Digest:
             parts.append(f"{counted(len(pending), 'change')} {'planned' if self.run.command == 'plan' else 'not made'}")
         if self.run.command == "lint":
             return ", ".join(parts) or "The site is valid"
-        if not failing and (compliant := self.nodes["compliant"]):
-            share = f"{compliant} of " if unchecked else "all " if total > 1 else ""
-            parts.append(f"{share}{counted(total, 'node')} compliant")
-        if unchecked:
-            parts.append(f"{unchecked} not checked" if total > unchecked else f"{counted(total, 'node')} not checked")
-        sentence = ", ".join(parts) or "no node was checked"
+        sentence = ", ".join([*parts, *self._nodes_that_do_not_fail()]) or "no node was checked"
         return sentence[0].upper() + sentence[1:]
+
+    @property
+    def title(self) -> str:
+        """The headline, for where the caveats do not follow on the same line."""
+        if self.run.is_partial and self.run.command != "lint":
+            return f"{self.headline} (partial run)"
+        return self.headline if self.run.scope.recorded else f"{self.headline} (scope not recorded)"
 
     @cached_property
     def news(self) -> str:
@@ -159,11 +188,11 @@ class Digest:
             "newly unknown": len(self.story.newly_unknown),
             "checked again": len(self.story.known_again),
         }
-        if len(self.story.trend) == 1 and not (self.story.still_failing or self.story.fixed):
+        if len(self.story.trend) == 1 and not self.story.has_past:
             return "There is no earlier run to compare with."
         if changed := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
             return f"Checks: {changed}."
-        return "Nothing has changed."
+        return "Nothing has changed in what this run covers." if self.run.is_partial else "Nothing has changed."
 
     @property
     def waivers(self) -> list[dict[str, Any]]:
@@ -186,8 +215,24 @@ class Digest:
 
     @property
     def last_seen_failing(self) -> dict[str, list[str]]:
-        """Hosts that were not reached, by the checks that they failed before."""
+        """Hosts by the checks that they failed before, and that this run did not judge."""
         return gathered((", ".join(checks), host) for host, checks in self.story.last_seen_failing.items())
+
+    @property
+    def out_of_service(self) -> dict[str, list[str]]:
+        """Hosts by reason."""
+        return gathered((result.message or result.actual, result.host) for result in out_of_service(self.run))
+
+    @property
+    def earlier_live_failures(self) -> dict[str, list[str]]:
+        """Hosts by the live check and the day on which they last failed it, unless this run shows it already."""
+        pairs = []
+        for host, failures in self.story.live_failures.items():
+            for check, started in failures.items():
+                is_shown = self.statuses[host].get(check) in (Status.FAIL, Status.WAIVED)
+                if not is_shown and check not in self.story.last_seen_failing.get(host, ()):
+                    pairs.append((f"{check} on {day(started)}", host))
+        return gathered(pairs)
 
     @property
     def newly_unknown(self) -> dict[str, list[str]]:

@@ -11,7 +11,7 @@ from nodeproof.results import Status, kind_of
 
 _WORST_FIRST = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.PASS, Status.SKIP)
 _RANK = {status: rank for rank, status in enumerate(_WORST_FIRST)}
-_STANDINGS_WORST_FIRST = ("failing", "not_checked", "compliant")
+_STANDINGS_WORST_FIRST = ("failing", "out_of_service", "not_checked", "partly_checked", "compliant")
 _MOST_HEATED = 32
 _SLOW_BELOW = 0.8
 TREND_HEIGHT = 90
@@ -23,6 +23,7 @@ class Row(NamedTuple):
     """The worst status in each subject."""
     connection: Status | None
     last_live_pass: str
+    live_failure: str
 
 
 class NodeMap(NamedTuple):
@@ -42,8 +43,10 @@ def node_map(digest: Digest) -> NodeMap:
             if _RANK[status] <= _RANK[worst.get(kinds[check], status)]:
                 worst[kinds[check]] = status
         live = digest.story.last_live_pass.get(host)
-        cells = tuple(map(worst.get, subjects))
-        rows[Row(standing, cells, worst.get("connection"), "" if live is None else day(live))].append(host)
+        cells, last_pass = tuple(map(worst.get, subjects)), "" if live is None else day(live)
+        failures = digest.story.live_failures.get(host, {})
+        failed = ", ".join(f"{check.removeprefix('live.')} failed {day(at)}" for check, at in failures.items())
+        rows[Row(standing, cells, worst.get("connection"), last_pass, failed)].append(host)
 
     def badness(row: Row) -> tuple[int, ...]:
         return _STANDINGS_WORST_FIRST.index(row.standing), *(-row.cells.count(status) for status in _WORST_FIRST[:4])
@@ -55,16 +58,17 @@ class Bar(NamedTuple):
     tally: Tally
     failing: float
     not_checked: float
+    out_of_service: float
 
 
 def trend_bars(trend: Sequence[Tally]) -> list[Bar]:
     """Heights. Compliant nodes are left out, or one failure among thousands would not show."""
-    scale = TREND_HEIGHT / max([1, *(tally.failing + tally.not_checked for tally in trend)])
+    scale = TREND_HEIGHT / max([1, *(tally.failing + tally.not_checked + tally.out_of_service for tally in trend)])
 
     def height(nodes: int) -> float:
         return round(max(nodes * scale, 2), 1) if nodes else 0
 
-    return [Bar(tally, height(tally.failing), height(tally.not_checked)) for tally in trend]
+    return [Bar(tally, *map(height, (tally.failing, tally.not_checked, tally.out_of_service))) for tally in trend]
 
 
 class Heat(NamedTuple):
