@@ -15,7 +15,7 @@ import threading
 import time
 from typing import Any, Callable, Dict, Iterator, List, Optional
 
-from . import processes
+from . import processes, slurm_programs
 from .text import to_bytes, to_text
 
 Answer = Dict[str, Any]
@@ -139,10 +139,10 @@ def _glob(view: str, pattern: str) -> Answer:
 
 def _processes(name: str) -> Answer:
     """Processes of that name in this PID namespace, containers' aside, oldest first."""
-    found = []
+    found, names = [], slurm_programs.process_names(name)
     for path in _expand(b"/proc/[0-9]*"):
         try:
-            if to_text(read_bytes(path + b"/comm")).strip() != name:
+            if to_text(read_bytes(path + b"/comm")).strip() not in names:
                 continue
             nested = re.search(rb"^NSpid:\s+\d+\s+\d", read_bytes(path + b"/status"), re.MULTILINE)
             fields = read_bytes(path + b"/stat").rpartition(b")")[2].split()

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any, Dict, List
 
-from . import probes, processes  # noqa: F401 - every check calls probes, so it travels with the server
+from . import probes, processes, slurm_programs  # noqa: F401 - every check calls probes, so it travels with the server
 from .text import to_bytes, to_text
 
 
@@ -19,6 +19,7 @@ def hello(path: List[str]) -> Dict[str, Any]:
     # As bytes: in the C locale, Python 3.6 cannot put other text than ASCII in the environment.
     inherited = [entry for entry in to_text(os.environb.get(b"PATH", b"")).split(":") if entry.startswith("/")]
     os.environb[b"PATH"] = to_bytes(":".join(path + inherited + processes.SYSTEM_PATH))
+    os.environb[b"PATH"] += b"".join(b":" + os.fsencode(directory) for directory in slurm_programs.directories())
     system = os.uname()
     return {
         "uid": os.geteuid(),

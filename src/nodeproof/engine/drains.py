@@ -31,9 +31,15 @@ class Drains:
         self._nodes, self._call, self._purpose = nodes, call, purpose
         # Any node of the cluster can speak to slurmctld, but the controller is the one that is not being rebooted.
         ranked = (name for daemon in SLURM_DAEMONS for name, node in nodes.items() if _runs(node, daemon))
-        self._desks = list(dict.fromkeys(ranked))
+        # Where no daemon was recognised, Slurm's commands may work all the same.
+        declared = (name for name, node in nodes.items() if "slurm" in node.role.specs)
+        self._desks = list(dict.fromkeys(ranked)) or list(declared)
         self._states: dict[str, SlurmNode] = {}
         self.everyone: list[SlurmNode] = []
+
+    @property
+    def finds_slurm(self) -> bool:
+        return bool(self._desks)
 
     def may_have_jobs(self, host: str) -> bool:
         return host in self._states or any(_runs(self._nodes[host], daemon, True) for daemon in SLURM_DAEMONS[1:])

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 from nodeproof.engine.drains import Drains, SlurmTrouble
 from nodeproof.formats.hostlist import fold
@@ -17,6 +18,7 @@ PURPOSE = "nodeproof check"
 _FOR_A_PERSON = "hardware:"
 _HARDWARE = (*HARDWARE_FAULTS, "rdma.*.counters", "rdma.*.pcie")
 _DAY = 86400
+_DRAIN_CHECK = "slurm.drain"
 
 
 def _reason(failing: list[Result]) -> str:
@@ -47,12 +49,16 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
     critical: dict[str, list[Result]] = defaultdict(list)
     for result in (result for result in run.results if result.host in run.facts):
         results[result.host].append(result)
+        if result.check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
+            continue
         # A bare kind stands for checks that could not even be listed.
         kinds = [glob.partition(".")[0] for glob in roles[result.host].critical]
         if matches_any(result.check, roles[result.host].critical) or any(
             fnmatchcase(result.check, kind) for kind in kinds
         ):
             critical[result.host].append(result)
+    if not drains.finds_slurm and any(result.status is Status.FAIL for own in critical.values() for result in own):
+        raise SlurmTrouble("no node of this run has a Slurm daemon, so no failing node was drained")
     states = drains.refresh(run.facts)
     ours = {host for host, node in states.items() if drains.is_ours(node)}
     for_a_person = {host for host in ours if states[host].reason.startswith(f"{PURPOSE} {_FOR_A_PERSON}")}
@@ -99,6 +105,16 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
         run.details["drains"]["drained"] |= dict.fromkeys(hosts, reason)
 
 
+def _as_left(result: Result, drains: dict[str, Any]) -> Result:
+    """The nodes were read before this run drained or resumed them."""
+    if result.check == _DRAIN_CHECK and result.host in drains["resumed"]:
+        return Result(result.host, result.check, Status.PASS, result.expected, "in service", "this run resumed it")
+    if result.check == _DRAIN_CHECK and result.status is Status.PASS and result.host in drains["drained"]:
+        message = f"out of service, drained by this run: {drains['drained'][result.host]}"
+        return Result(result.host, result.check, Status.FAIL, result.expected, "out of service", message, manual=True)
+    return result
+
+
 def drain_and_resume(
     run: Run, roles: Mapping[str, Role], drains: Drains, history: History, max_drained: str, whole: bool
 ) -> list[str]:
@@ -108,4 +124,5 @@ def drain_and_resume(
         _act(run, roles, drains, history, max_drained, whole)
     except SlurmTrouble as error:
         run.results.append(Result(SITE, "drain", Status.UNKNOWN, message=f"Slurm does not answer: {error}"))
+    run.results = [_as_left(result, run.details["drains"]) for result in run.results]
     return [f"{what.capitalize()} {fold(hosts)}" for what, hosts in run.details["drains"].items() if hosts]

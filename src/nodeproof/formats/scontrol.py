@@ -19,6 +19,27 @@ class Shape(NamedTuple):
     sockets: int
 
 
+class SlurmdStatus(NamedTuple):
+    """What a running slurmd found when it started."""
+
+    cpus: int
+    memory_mb: int
+    disk_mb: int
+    version: str
+
+
+def slurmd_status(text: str) -> SlurmdStatus:
+    """From `scontrol show slurmd`."""
+
+    def field(label: str, form: str = "[0-9]{1,15}") -> str:
+        if not (match := re.search(rf"^{label} += ({form})", text, re.MULTILINE)):
+            raise FormatError(f"`scontrol show slurmd` gives no '{label}'")
+        return match[1]
+
+    cpus, memory, disk = (int(field(f"Actual {name}")) for name in ("CPUs", "real memory", "temp disk space"))
+    return SlurmdStatus(cpus, memory, disk, field("Version", r"\S+"))
+
+
 def records(text: str, first_key: str) -> dict[str, Settings]:
     """`scontrol show partition` or `show node`, on one line each or not. Values may hold spaces."""
     found = {}
@@ -36,7 +57,8 @@ def running_conf(config: str, partitions: str) -> SlurmConf:
     if not conf.get("SelectType"):
         raise FormatError("no SelectType in the output of `scontrol show config`")
     conf.controllers = [value.partition("(")[0] for key, value in pairs if key.startswith("slurmctldhost[")]
-    conf.partitions = records(partitions, "PartitionName")
+    # A partition with no default of its own shows DefMemPerNode=UNLIMITED instead.
+    conf.partitions = records(partitions.replace("DefMemPerCPU=UNLIMITED", "DefMemPerCPU=0"), "PartitionName")
     if not conf.partitions and partitions.strip() and "No partitions" not in partitions:
         raise FormatError(f"`scontrol show partition` said '{partitions.strip()[:80]}'")
     return conf

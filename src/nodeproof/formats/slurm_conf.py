@@ -156,10 +156,20 @@ def meaning(text: str) -> list[tuple[str | None, list[tuple[str, str]]]]:
     return [(each.include, [(pair.key, pair.value) for pair in each.pairs]) for each in _statements(text)]
 
 
+def gpu_types(gres: str) -> dict[str, int]:
+    """How many GPUs of each type a node's Gres has, like `gpu:a100:4(S:0-1),gpu:t4,nic:2`. No type is ""."""
+    counts: dict[str, int] = {}
+    for item in re.sub(r"\(.*?\)", "", gres).split(","):
+        name, *parts = item.replace(":no_consume", "").split(":")
+        if name.lower() == "gpu":
+            count = int(parts.pop()) if parts and parts[-1].isdecimal() else 1
+            gpu_type = parts[0] if parts else ""
+            counts[gpu_type] = counts.get(gpu_type, 0) + count
+    return counts
+
+
 def gpu_count(gres: str) -> int:
-    """The GPUs in a node's Gres, like `gpu:a100:4(S:0-1),gpu:t4,nic:2`."""
-    items = (item.split(":") for item in re.sub(r"\(.*?\)", "", gres).split(","))
-    return sum(int(parts[-1]) if parts[-1].isdecimal() else 1 for parts in items if parts[0].lower() == "gpu")
+    return sum(gpu_types(gres).values())
 
 
 def _scope(text: str, partition: str | None) -> list[_Statement]:

@@ -167,7 +167,8 @@ def read_running_slurm(inventory: Inventory, endpoint: Endpoint | None, where: W
         raise InputError(f"`scontrol show node` said '{nodes.strip()[:80]}'", where)
     cluster = _Cluster(inventory, where)
     for record in records.values():
-        if "FUTURE" not in record.get("state", Setting("")).value:
+        # DYNAMIC_FUTURE is a node that has since registered.
+        if "FUTURE" not in record.get("state", Setting("")).value.split("+"):
             cluster.add_nodes(record)
     for written in re.findall(r"^SlurmctldHost\[\d+\] *= (\S+)", config, re.MULTILINE):
         cluster.add_controller(written, where)

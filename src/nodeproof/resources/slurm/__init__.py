@@ -1,13 +1,12 @@
-"""Slurm's policy for the whole cluster, judged in the running slurmctld and in slurm.conf."""
+"""Slurm: whether it can use each node, and its policy, judged in the running slurmctld and in slurm.conf."""
 
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 
-from nodeproof.facts import NoEvidence
-from nodeproof.formats import FormatError
 from nodeproof.formats.intervals import Intervals
-from nodeproof.formats.slurm_conf import SlurmConf
+from nodeproof.formats.slurm_conf import Setting, SlurmConf
 from nodeproof.resources.kind import Kind, Node, Rounds
-from nodeproof.resources.slurm import drift, gpus, sharing
+from nodeproof.resources.slurm import drift, each_node, gpus, sharing
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
 from nodeproof.resources.slurm.spec import Policy, SlurmSpec
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
@@ -16,23 +15,32 @@ from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passe
 class Slurm(Kind[SlurmSpec]):
     key = "slurm"
     subjects = (
+        "auth",
         "conf",
         "constrain_devices",
         "default_mem_per_cpu_mb",
+        "drain",
         "gres",
+        "hardware",
         "partitions",
         "running",
         "sharing",
+        "slurmctld",
         "slurmd",
         "srun_port_range",
+        "state",
+        "uids",
+        "version",
     )
     schema = SlurmSpec
     cluster_wide = True
 
     def collect(self, spec: SlurmSpec, node: Node) -> Rounds:
         member = Member(node)
-        yield from member.rounds()
-        yield from gpus.rounds(spec, member)
+        yield from member.conf_rounds(also=each_node.FIRST_PROBES)
+        yield [*member.probes(), *each_node.probes(member)]
+        for batches in zip_longest(gpus.rounds(spec, member), each_node.later_rounds(member), fillvalue=()):
+            yield chain(*batches)
 
     def judge(self, spec: SlurmSpec, node: Node) -> Iterator[Finding]:
         cluster = node.fleet.once(Cluster)
@@ -43,24 +51,14 @@ class Slurm(Kind[SlurmSpec]):
                 verdict = attempt(_judge_sharing, policy.sharing, partition, spec, cluster)
                 yield Finding(f"{prefix}.sharing", policy.sharing, verdict, controller)
             if megabytes := policy.default_mem_per_cpu_mb:
-                verdict = attempt(_judge_default_memory, megabytes, partition, cluster)
+                verdict = attempt(_judge_default_memory, megabytes, partition, spec, cluster)
                 yield Finding(f"{prefix}.default_mem_per_cpu_mb", str(megabytes), verdict, controller)
         if ports := spec.srun_port_range:
             yield Finding("slurm.srun_port_range", str(ports), attempt(_judge_srun_ports, ports, cluster), controller)
         yield Finding("slurm.conf", "the same on every node", attempt(drift.judge_copies, cluster), controller)
         yield Finding("slurm.running", "as in slurm.conf", attempt(drift.judge_running, cluster), controller)
-        yield from _slurmd_findings(cluster)
+        yield from each_node.findings(cluster)
         yield from gpus.findings(spec, cluster)
-
-
-def _slurmd_findings(cluster: Cluster) -> Iterator[Finding]:
-    try:
-        nodes = gpus.Nodes(cluster)
-        listed = [member for member in cluster.members if nodes.find(member)]
-    except (NoEvidence, FormatError):
-        return  # slurm.conf's own check says why
-    for member in listed:
-        yield Finding("slurm.slurmd", "running", attempt(drift.judge_slurmd, member), member.node.name)
 
 
 def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | None:
@@ -72,7 +70,8 @@ def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | Non
 
 def _too_much_memory(megabytes: int, partition: str | None, cluster: Cluster) -> str | None:
     for name, shapes in cluster.shapes.items():
-        applies = name == partition or not (partition or sharing.default_memory(cluster.conf.partitions.get(name, {})))
+        own = sharing.own_default_memory(cluster.conf.partitions.get(name, {}), cluster.version)
+        applies = name == partition or not (partition or own)
         if applies and (smallest := min(shape.memory_mb for shape in shapes)) < megabytes:
             return f"nodes in {name} have RealMemory={smallest} and would refuse every job: correct that or the role"
     return None
@@ -107,7 +106,7 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
             edits += [sharing.set_key(conf, key, value, name) for key, value in obstacle.changes.items()]
             edits += [sharing.set_key(conf, key, value) for key, value in obstacle.cluster_changes.items()]
             own = spec.partitions.get(name, Policy()).default_mem_per_cpu_mb
-            scope = name if own or sharing.default_memory(conf.partitions[name]) else None
+            scope = name if own or sharing.own_default_memory(conf.partitions[name], cluster.version) else None
             megabytes = own or spec.default_mem_per_cpu_mb
             if obstacle.needs_memory and megabytes and not _too_much_memory(megabytes, scope, cluster):
                 edits += sharing.set_default_memory(conf, megabytes, scope)
@@ -119,29 +118,55 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
     return failed(actual, message, fix, cluster.remedy(edits, effect))
 
 
-def _judge_default_memory(megabytes: int, partition: str | None, cluster: Cluster) -> Verdict:
-    def found(conf: SlurmConf) -> str:
-        default = sharing.default_memory(conf.partitions.get(partition or "", {})) or sharing.default_memory(
-            conf.settings
-        )
-        if default is None:
-            return "not set"
-        return default[1].value if default[0] == "DefMemPerCPU" else f"{default[1].value} for each node"
+def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec, cluster: Cluster) -> Verdict:
+    """The cluster's default is also that of each partition for which the role names no other."""
+
+    def differing(conf: SlurmConf) -> dict[str | None, str]:
+        scopes = [partition]
+        if partition is None:
+            excepted = {name for name, policy in spec.partitions.items() if policy.default_mem_per_cpu_mb}
+            scopes += [
+                name
+                for name, record in conf.partitions.items()
+                if name not in excepted and sharing.own_default_memory(record, cluster.version)
+            ]
+        found = {scope: _shown(sharing.jobs_default_memory(conf, scope, cluster.version)) for scope in scopes}
+        return {scope: value for scope, value in found.items() if value != str(megabytes)}
+
+    def told(wrong: dict[str | None, str]) -> str:
+        parts = (value if scope == partition else f"{value} in {scope}" for scope, value in wrong.items())
+        return ", ".join(parts) or str(megabytes)
 
     if missing := _no_such_partition(partition, cluster):
         return missing
-    now, saved, wanted = found(cluster.running), found(cluster.conf), str(megabytes)
-    if now == saved == wanted:
-        return passed(wanted)
-    actual = now if now != wanted else f"{saved} after a reload of slurm.conf"
-    message = f"the default memory is {now}" + (f" in slurmctld, and {saved} in slurm.conf" if now != saved else "")
-    if reason := _too_much_memory(megabytes, partition, cluster):
-        return failed(actual, message, reason)
-    edits = [] if saved == wanted else sharing.set_default_memory(cluster.conf, megabytes, partition)
-    if found(cluster.edited(edits)) != wanted:
+    now, saved = differing(cluster.running), differing(cluster.conf)
+    if not now and not saved:
+        return passed(megabytes)
+    actual = told(now) if now else f"{told(saved)} after a reload of slurm.conf"
+    message = f"the default memory is {told(now)}"
+    if now != saved:
+        message += f" in slurmctld, and {told(saved)} in slurm.conf"
+    for scope in {partition, *saved}:
+        if reason := _too_much_memory(megabytes, scope, cluster):
+            return failed(actual, message, reason)
+    edits: list[ConfEdit] = []
+    for scope in saved:
+        edits += sharing.set_default_memory(cluster.edited(edits), megabytes, scope)
+    if differing(cluster.edited(edits)):
         return failed(actual, message, "remove the DefMemPerNode that overrides it")
     fix = f"set DefMemPerCPU={megabytes} in slurm.conf on every node, then reconfigure"
+    if others := [scope for scope in saved if scope and scope != partition]:
+        fix += f"; if {', '.join(others)} should differ, say so in slurm.partitions"
     return failed(actual, message, fix, cluster.remedy(edits, sharing.memory_effect(megabytes)))
+
+
+def _shown(default: tuple[str, Setting] | None) -> str:
+    if default is None:
+        return "not set"
+    key, setting = default
+    if key == "DefMemPerNode":
+        return f"{setting.value} for each node"
+    return setting.value if int(setting.value) else "0 (no limit)"
 
 
 def _judge_srun_ports(ports: Intervals, cluster: Cluster) -> Verdict:

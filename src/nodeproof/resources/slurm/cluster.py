@@ -75,7 +75,7 @@ def _conf_at(facts: Facts, path: str) -> SlurmConf | None:
     return None if read(path) is None else slurm_conf.parse(path, read)
 
 
-def _state(partition: slurm_conf.Settings) -> str:
+def partition_state(partition: slurm_conf.Settings) -> str:
     return partition["state"].value.upper() if "state" in partition else "UP"
 
 
@@ -86,19 +86,23 @@ class Member:
         self.node = node
         self._paths = (named,) if (named := getattr(node.role.specs.get("slurm"), "conf_path", None)) else _USUAL_PATHS
 
-    def conf_rounds(self) -> Rounds:
+    def conf_rounds(self, also: Sequence[probe.Probe] = ()) -> Rounds:
         """Enough for `conf` and `is_controller`."""
         daemons = map(probe.processes, ("slurmctld", "slurmd"))
-        yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(systemd.RUNNING)]
+        yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(systemd.RUNNING), *also]
         yield from self.node.facts.needs(lambda: self.conf)
 
-    def rounds(self) -> Rounds:
-        yield from self.conf_rounds()
+    def probes(self) -> list[probe.Probe]:
+        """What follows `conf_rounds`."""
         try:
             files = identifying(self.conf.files) if self.conf else []
         except (NoEvidence, FormatError):
             files = []
-        yield [*files, *(self.queries if self._asks_the_controller() else ())]
+        return [*files, *(self.queries if self.asks_the_controller() else ())]
+
+    def rounds(self) -> Rounds:
+        yield from self.conf_rounds()
+        yield self.probes()
 
     def read(self, path: str) -> str | None:
         file = self.node.facts.file(path)
@@ -136,7 +140,7 @@ class Member:
         named = self.conf is not None and bool(self.names & set(map(short, self.conf.controllers)))
         return named or bool(self.node.facts.pids("slurmctld"))
 
-    def _asks_the_controller(self) -> bool:
+    def asks_the_controller(self) -> bool:
         """Not every node: slurmctld has better things to do than answer 10,000 times."""
         try:
             selected = self.node.fleet.selected
@@ -181,10 +185,10 @@ class Cluster:
             except (NoEvidence, FormatError) as error:
                 self.unreadable[member.node.name] = error
         # The primary controller leads: it is first in the list, or else the only one running.
-        self.members.sort(key=lambda member: (not member.is_controller, not self._is_primary(member)))
+        self.members.sort(key=lambda member: (not member.is_controller, not self.is_primary(member)))
 
     @staticmethod
-    def _is_primary(member: Member) -> bool:
+    def is_primary(member: Member) -> bool:
         return member.conf is not None and bool(member.names & set(map(short, member.conf.controllers[:1])))
 
     @property
@@ -214,14 +218,23 @@ class Cluster:
     @cached_property
     def spokesman(self) -> Member:
         """The node that put the questions to slurmctld."""
-        for member in self.members:
-            if member.queries[0] in member.node.facts.answers:
-                return member
+        asked = [member for member in self.members if member.queries[0] in member.node.facts.answers]
+        answered = [member for member in asked if member.node.facts.answers[member.queries[0]].get("status") == 0]
+        if asked:
+            return (answered or asked)[0]
         raise NoEvidence(f"the Slurm controller {', '.join(self.conf.controllers[:1])} was not reached")
 
     @cached_property
     def _answers(self) -> list[str]:
         return [self.spokesman.node.facts.stdout(query) for query in self.spokesman.queries]
+
+    @property
+    def answers(self) -> bool:
+        """Whether slurmctld answered any node."""
+        try:
+            return bool(self.running)
+        except (NoEvidence, FormatError):
+            return False
 
     @property
     def file_is_loaded(self) -> bool:
@@ -299,8 +312,8 @@ class Cluster:
         states = [
             word
             for name, running in self.running.partitions.items()
-            if name in new.partitions and _state(running) != _state(new.partitions[name])
-            for word in (f"PartitionName={name}", f"State={_state(running)}")
+            if name in new.partitions and partition_state(running) != partition_state(new.partitions[name])
+            for word in (f"PartitionName={name}", f"State={partition_state(running)}")
         ]
         argv = ("sh", "-c", _RECONFIGURE_AND_SET_STATES, "sh", *states) if states else ("scontrol", "reconfigure")
         # A file that has killed slurmctld leaves nothing to reconfigure when it is put back.

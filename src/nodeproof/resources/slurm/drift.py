@@ -59,14 +59,6 @@ def judge_copies(cluster: Cluster) -> Verdict:
     return worst(*verdicts)
 
 
-def judge_slurmd(member: Member) -> Verdict:
-    """Without it, the limits and the port that are read from slurmd go unjudged, and the node would look sound."""
-    if member.node.facts.pids("slurmd"):
-        return passed("running")
-    message = "slurm.conf lists this node, but no slurmd runs here, so it gets no jobs"
-    return warned("not running", message, "start slurmd; if it does not stay up, see its log")
-
-
 def _memory(settings: Settings) -> str:
     default = sharing.default_memory(settings)
     return f"{default[0]}={default[1].value}" if default else "not set"

@@ -3,21 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
-from nodeproof.formats import hostlist, scontrol
-from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, gpu_count
+from nodeproof.formats import hostlist, nvidia
+from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, gpu_count, gpu_types
 from nodeproof.formats.wording import counted
 from nodeproof.resources.kind import Fleet, Rounds
 from nodeproof.resources.slurm.cluster import Cluster, Member, flags
+from nodeproof.resources.slurm.nodes import Nodes, gres_query
 from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, warned, worst
 from nodeproof.results import Status
 
 # Unlike nvidia-smi, these show every GPU to a login that Slurm has confined.
 _DRIVERS_GPUS = "/proc/driver/nvidia/gpus/*"
+_INFORMATION = f"{_DRIVERS_GPUS}/information"
 _MIG_INSTANCES = "/proc/driver/nvidia/capabilities/gpu*/mig/gi*"
 _DEVICES = "/dev/nvidia[0-9]*"
 _VENDORS, _CLASSES = "/sys/bus/pci/devices/*/vendor", "/sys/bus/pci/devices/*/class"
@@ -30,17 +31,12 @@ def _judges_gres(spec: SlurmSpec, conf: SlurmConf) -> bool:
     return "gpu" in flags(conf, "GresTypes") if spec.gres is None else spec.gres
 
 
-def _gres_query(member: Member) -> probe.Probe:
-    argv = ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.GRES_FORMAT}")
-    return probe.run(*argv, env=member.env, timeout=20)
-
-
 def rounds(spec: SlurmSpec, member: Member) -> Rounds:
     facts = member.node.facts
     if member.conf is None or not (_judges_gres(spec, member.conf) or spec.constrain_devices is not None):
         return
-    asks = [_gres_query(member)] if member.queries[0] in facts.answers else []
-    yield [*asks, *map(probe.stat_all, (_DRIVERS_GPUS, _MIG_INSTANCES, _DEVICES))]
+    asks = [gres_query(member)] if member.queries[0] in facts.answers else []
+    yield [*asks, probe.values(_INFORMATION), *map(probe.stat_all, (_DRIVERS_GPUS, _MIG_INSTANCES, _DEVICES))]
     yield from facts.needs(lambda: _real_gpus(facts))
     yield from facts.needs(lambda: member.beside("gres.conf"))
     if spec.constrain_devices is not None:
@@ -89,46 +85,45 @@ def _own_lines(conf: SlurmConf, name: str, fleet: Fleet) -> list[Settings]:
     return known[id(conf)][1].get(name, []) if conf.nodes else []
 
 
-class Nodes:
-    """Slurm's view of its nodes, worked out once."""
+def _gres_lines(name: str, member: Member) -> tuple[list[Settings], str]:
+    """The node's lines for GPUs in gres.conf, and how slurmd finds GPUs by itself: `off`, `nvml` and so on."""
+    conf = member.beside("gres.conf") or SlurmConf()
+    lines = [conf.settings, *conf.others, *_own_lines(conf, name, member.node.fleet)]
+    detection = next((line["autodetect"].value for line in reversed(lines) if "autodetect" in line), "off")
+    return [line for line in lines if line.get("name", Setting("")).value.lower() == "gpu"], detection.lower()
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self._by_host: dict[str, tuple[str, Settings]] = {}
-        for record in cluster.conf.nodes:
-            names = hostlist.expand(record["nodename"].value)
-            hosts = hostlist.expand(record["nodehostname"].value) if "nodehostname" in record else names
-            for host, name in zip(hosts, names, strict=False):
-                self._by_host.setdefault(host, (name, record))
 
-    def find(self, member: Member) -> tuple[str, Settings] | None:
-        """A compute node's name in Slurm, and its record, which a dynamic node lacks."""
-        hostname = str(member.node.facts.identity["hostname"])
-        for host in (hostname, *sorted(member.names), member.node.name):
-            if host in self._by_host:
-                return self._by_host[host]
-        return (hostname.partition(".")[0], {}) if member.node.facts.pids("slurmd") else None
-
-    @cached_property
-    def running_gres(self) -> dict[str, str]:
-        spokesman = self.cluster.spokesman
-        return scontrol.gres_by_node(spokesman.node.facts.stdout(_gres_query(spokesman)))
+def _files_of(line: Settings) -> list[str]:
+    if several := line.get("multiplefiles"):
+        return [several.value.partition(",")[0]]
+    return hostlist.expand(line["file"].value) if "file" in line else []
 
 
 def _device_files(name: str, member: Member) -> list[str] | None:
     """One for each GPU that gres.conf gives the node. None if slurmd finds them by itself."""
-    conf = member.beside("gres.conf") or SlurmConf()
-    lines = [conf.settings, *conf.others, *_own_lines(conf, name, member.node.fleet)]
-    detection = next((line["autodetect"].value for line in reversed(lines) if "autodetect" in line), "off")
-    if detection.lower() != "off":
-        return None
-    files = []
-    for line in (line for line in lines if line.get("name", Setting("")).value.lower() == "gpu"):
-        if several := line.get("multiplefiles"):
-            files.append(several.value.partition(",")[0])
-        elif "file" in line:
-            files += hostlist.expand(line["file"].value)
-    return files
+    lines, detection = _gres_lines(name, member)
+    return [file for line in lines for file in _files_of(line)] if detection == "off" else None
+
+
+def _judge_types(name: str, gres: Setting, member: Member) -> Verdict:
+    """Slurm takes a node whose types do not add up for invalid. It tells h100 from H100 unless it detects them."""
+    lines, detection = _gres_lines(name, member)
+    if detection == "off":
+        source = "gres.conf"
+        offered = [line.get("type", Setting("")).value for line in lines for _ in _files_of(line)]
+    elif detection in ("nvml", "nvidia"):
+        source = "the driver"
+        models = (nvidia.information(text).get("Model", "") for text in member.node.facts.values(_INFORMATION).values())
+        offered = [model.lower().replace(" ", "_") for model in models if model]
+    else:
+        return passed("")
+    for wanted, count in gpu_types(gres.value).items():
+        found = offered.count(wanted) if detection == "off" else sum(wanted.lower() in model for model in offered)
+        if wanted and offered and found < count:
+            types = ", ".join(sorted({each or "no type" for each in offered}))
+            message = f"{gres.where} gives the node {count} of type {wanted}, and {source} {found}: it has {types}"
+            return failed(f"{found} of {count} {wanted}", message, "make the types agree, and restart slurmd")
+    return passed("")
 
 
 def _suggestion(count: int) -> str:
@@ -171,7 +166,10 @@ def _judge_gres(name: str, record: Settings, member: Member, nodes: Nodes, deman
         break
     if gpu_count(gres.value) and "gpu" not in flags(nodes.cluster.conf, "GresTypes"):
         verdicts.append(failed("no GresTypes=gpu", "GresTypes does not name gpu", "add it, and restart the daemons"))
-    return worst(*verdicts, _judge_files(name, max(map(gpu_count, views.values())), member))
+    verdicts.append(_judge_files(name, max(map(gpu_count, views.values())), member))
+    if all(verdict.status is not Status.FAIL for verdict in verdicts):
+        verdicts.append(_judge_types(name, gres, member))
+    return worst(*verdicts)
 
 
 def _judge_confinement(wanted: bool, name: str, record: Settings, member: Member, nodes: Nodes) -> Verdict:
@@ -201,7 +199,7 @@ def findings(spec: SlurmSpec, cluster: Cluster) -> Iterator[Finding]:
     """Reported on each compute node, and never mended: a changed GRES or task plugin can end running jobs."""
     if not cluster.members or not ((gres := _judges_gres(spec, cluster.conf)) or spec.constrain_devices is not None):
         return
-    nodes = Nodes(cluster)
+    nodes = cluster.fleet.once(Nodes)
     for member in cluster.members:
         if (found := nodes.find(member)) is None:
             continue

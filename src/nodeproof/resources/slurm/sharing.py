@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from nodeproof.formats import slurm_conf
 from nodeproof.formats.scontrol import Shape
 from nodeproof.formats.slurm_conf import Setting, SlurmConf
-from nodeproof.resources.slurm.cluster import ConfEdit, select_type
+from nodeproof.resources.slurm.cluster import ConfEdit, flags, select_type
 
 _NEW_SPELLING = (26, 5)
+_ZERO_FALLS_THROUGH = (25, 5)
 EFFECTS = {
     "shared": "Jobs that start from now on get only the CPUs and GPUs they ask for, and may share a node.",
     "per-user": "Jobs that start from now on share a node only with jobs of the same user.",
@@ -48,6 +49,23 @@ def default_memory(settings: slurm_conf.Settings) -> tuple[str, Setting] | None:
     key = "DefMemPerNode" if "defmempernode" in settings else "DefMemPerCPU"
     setting = settings.get(key.lower())
     return (key, setting) if setting and setting.value.isdigit() and int(setting.value) else None
+
+
+def own_default_memory(partition: slurm_conf.Settings, version: tuple[int, ...]) -> tuple[str, Setting] | None:
+    """What a partition puts in place of the cluster's default. Through 24.11, DefMemPerCPU=0 puts no limit there."""
+    return default_memory(partition) or (_no_limit(partition) if version < _ZERO_FALLS_THROUGH else None)
+
+
+def _no_limit(settings: slurm_conf.Settings) -> tuple[str, Setting] | None:
+    setting = settings.get("defmempercpu")
+    is_zero = setting is not None and setting.value.isdigit() and not int(setting.value)
+    return ("DefMemPerCPU", setting) if setting and is_zero and "defmempernode" not in settings else None
+
+
+def jobs_default_memory(conf: SlurmConf, name: str | None, version: tuple[int, ...]) -> tuple[str, Setting] | None:
+    """The default that jobs in a partition get; with no name, in one that has none of its own."""
+    own = own_default_memory(conf.partitions.get(name or "", {}), version)
+    return own or default_memory(conf.settings) or _no_limit(conf.settings)
 
 
 @dataclass(frozen=True)
@@ -93,6 +111,12 @@ def declared_policy(record: slurm_conf.Settings) -> str:
     return next((policy for policy, _, _ in _exclusivity(record)), "shared")
 
 
+def _kept_apart_by(conf: SlurmConf) -> str | None:
+    """What jobs must have in common to share a node, under MCS: user, group, account or label."""
+    parameters = set(conf.get("MCSParameters").partition(":")[0].lower().split(","))
+    return next(iter(flags(conf, "MCSPlugin")), None) if {"enforced", "select"} <= parameters else None
+
+
 def obstacles(
     conf: SlurmConf, name: str, wanted: str, shapes: Sequence[Shape], version: tuple[int, ...]
 ) -> Iterator[Obstacle]:
@@ -117,14 +141,20 @@ def obstacles(
         if policy != wanted:
             cause = f"{_said(key, setting)} makes {name} {policy}"
             yield Obstacle(policy, cause, f"set {key}=NO on {name}", {key: "NO"})
-    if wanted == "per-user" and not any(policy == wanted for policy, _, _ in limits):
+    label = _kept_apart_by(conf)
+    if label and wanted == "shared":
+        cause = f"{_said('MCSPlugin', conf.settings['mcsplugin'])} with enforced,select keeps each {label}'s jobs apart"
+        yield Obstacle(f"per-{label}", cause, "take select out of MCSParameters, or correct the role")
+    if wanted == "per-user" and label != "user" and not any(policy == wanted for policy, _, _ in limits):
         changes = {"Exclusive": "USER"} if new_spelling else {"ExclusiveUser": "YES"}
         yield Obstacle(actual, f"different users' jobs in {name} share nodes", f"make {name} per-user", changes)
     if not linear:
-        yield from _whole_node_by_default(conf, name, shapes)
+        yield from _whole_node_by_default(conf, name, shapes, version)
 
 
-def _whole_node_by_default(conf: SlurmConf, name: str, shapes: Sequence[Shape]) -> Iterator[Obstacle]:
+def _whole_node_by_default(
+    conf: SlurmConf, name: str, shapes: Sequence[Shape], version: tuple[int, ...]
+) -> Iterator[Obstacle]:
     record = conf.partitions[name]
     setting = record.get("selecttypeparameters") or conf.settings.get("selecttypeparameters")
     unit = setting.value.upper() if setting else "CR_CORE_MEMORY"
@@ -133,7 +163,7 @@ def _whole_node_by_default(conf: SlurmConf, name: str, shapes: Sequence[Shape]) 
         yield Obstacle("whole nodes", cause, "use CR_Core or CR_Core_Memory")
     if "MEMORY" not in unit:
         return
-    default = default_memory(record) or default_memory(conf.settings)
+    default = jobs_default_memory(conf, name, version)
     fair = min((shape.memory_mb // shape.cpus for shape in shapes), default=0)
     fix = "set slurm.default_mem_per_cpu_mb" + (f" ({fair} would divide the memory evenly)" if fair else "")
     if default is None:

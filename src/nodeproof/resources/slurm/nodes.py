@@ -1,0 +1,70 @@
+"""Which of Slurm's nodes each host is, in slurm.conf and in the running controller."""
+
+from functools import cached_property
+
+from nodeproof import probe
+from nodeproof.formats import hostlist, scontrol
+from nodeproof.formats.slurm_conf import Settings
+from nodeproof.formats.slurm_nodes import SHOW_NODES, SlurmNode, SlurmNodes
+from nodeproof.resources.kind import Fleet, Rounds
+from nodeproof.resources.slurm import retries
+from nodeproof.resources.slurm.cluster import Cluster, Member
+
+
+def gres_query(member: Member) -> probe.Probe:
+    argv = ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.GRES_FORMAT}")
+    return probe.run(*argv, env=member.env, timeout=20)
+
+
+def states_query(member: Member) -> probe.Probe:
+    return probe.run(*SHOW_NODES, env=member.env | {"SLURM_TIME_FORMAT": "standard"}, timeout=20)
+
+
+def settling_rounds(member: Member) -> Rounds:
+    """A node that has just been resumed, or whose controller has just started, looks silent until it registers."""
+    facts = member.node.facts
+
+    def is_settled(asked: probe.Probe) -> bool:
+        return not any(node.may_be_registering for node in SlurmNodes(facts.stdout(asked), "").all)
+
+    return retries.until_settled(states_query(member), is_settled)
+
+
+class Nodes:
+    """Slurm's view of its nodes, worked out once."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.cluster = fleet.once(Cluster)
+        self._by_host: dict[str, tuple[str, Settings]] = {}
+        for record in self.cluster.conf.nodes:
+            names = hostlist.expand(record["nodename"].value)
+            for key in ("nodehostname", "nodename", "nodeaddr"):
+                hosts = hostlist.expand(record[key].value) if key in record else []
+                for host, name in zip(hosts, names, strict=False):
+                    self._by_host.setdefault(host, (name, record))
+
+    def listed(self, *names: str) -> tuple[str, Settings] | None:
+        """The name and record that slurm.conf has for the first of a host's names that it knows."""
+        return next((self._by_host[name] for name in names if name in self._by_host), None)
+
+    def find(self, member: Member) -> tuple[str, Settings] | None:
+        """A compute node's name in Slurm, and its record, which a dynamic node lacks."""
+        hostname = str(member.node.facts.identity["hostname"])
+        if found := self.listed(hostname, *sorted(member.names), member.node.name):
+            return found
+        return (hostname.partition(".")[0], {}) if member.node.facts.pids("slurmd") else None
+
+    @cached_property
+    def running_gres(self) -> dict[str, str]:
+        spokesman = self.cluster.spokesman
+        return scontrol.gres_by_node(spokesman.node.facts.stdout(gres_query(spokesman)))
+
+    @cached_property
+    def _states(self) -> SlurmNodes:
+        spokesman = self.cluster.spokesman
+        facts = spokesman.node.facts
+        return SlurmNodes(facts.stdout(retries.latest(states_query(spokesman), facts)), "")
+
+    def state(self, name: str) -> SlurmNode | None:
+        """The controller's word on a node, by Slurm's name for it."""
+        return self._states.find([name])
