@@ -19,6 +19,7 @@ from nodeproof.reports import ticket_markdown, ticket_text
 from nodeproof.results import Change, Result, Run, Status
 from nodeproof.site import loader
 from nodeproof.site.endpoints import Login
+from nodeproof.site.playbook import LIVE_TESTS
 from nodeproof.tickets.knowledge import load_knowledge
 from nodeproof.tickets.ticket import read_ticket
 from nodeproof.triage.investigation import Brief, Investigation
@@ -26,7 +27,6 @@ from nodeproof.triage.job import require_job_id
 
 __all__ = ["Change", "InputError", "Result", "Run", "Site", "Status"]
 AnyPath = str | os.PathLike[str]
-_LIVE_TESTS = ("ports", "rdma", "collective")
 
 
 def _several(given: object) -> tuple[Any, ...]:
@@ -124,12 +124,15 @@ class Site:
     def live(
         self, test: str, *, backend: str | None = None, all_pairs: bool = False, launcher: str | None = None
     ) -> Run:
-        for name, given, known in (("test", test, _LIVE_TESTS), ("launcher", launcher or "ssh", ("ssh", "slurm"))):
-            if given not in known:
-                raise InputError(f"the {name} cannot be '{given}'{did_you_mean(given, known)}")
+        for name, value, known in (("test", test, LIVE_TESTS), ("launcher", launcher or "ssh", ("ssh", "slurm"))):
+            if value not in known:
+                raise InputError(f"the {name} cannot be '{value}'{did_you_mean(value, known)}")
         if backend and test != "collective":
             raise InputError("only the collective has a backend")
-        settings = proving.default_settings(test, all_pairs=all_pairs, **({"backend": backend} if backend else {}))
+        if test == "job" and (all_pairs or launcher == "ssh"):
+            raise InputError("a job runs on one node, through Slurm, so it takes neither all_pairs nor ssh")
+        given = {"all_pairs": all_pairs, "backend": backend}
+        settings = proving.default_settings(test, **{name: value for name, value in given.items() if value})
         with self._cluster() as cluster:
             return cluster.live(test, settings, Launch(launcher))
 

@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,13 @@ def ticket_run(ticket: "Ticket", site: Site | None = None) -> Run:
     return replace(new_run("ticket", site), details=ticket.details())
 
 
+def _with_drains_as_warnings(judged: Judged) -> Judged:
+    """Admins drain nodes in order to change them, so that is no failure of a plan or an apply."""
+    if judged.result.check == "slurm.drain" and judged.result.status is Status.FAIL:
+        return judged._replace(result=replace(judged.result, status=Status.WARN))
+    return judged
+
+
 class Cluster(Surveyor):
     """A site's nodes."""
 
@@ -58,6 +66,7 @@ class Cluster(Surveyor):
             Judged(r) if r.status is Status.WAIVED else j._replace(result=r) for r, j in zip(shown, judged, strict=True)
         ]
         if planning:
+            judged = list(map(_with_drains_as_warnings, judged))
             checks: dict[str, set[str]] = defaultdict(set)
             for each in judged:
                 checks[each.result.host].add(each.result.check)
@@ -157,7 +166,7 @@ class Cluster(Surveyor):
         run = self._planned("apply", survey)
         if saved_plan:
             saved_plan.hold_back(run.changes)
-        verifier = Verifier(self._discreet(run.results), self._check_batch, self._verify)
+        verifier = Verifier(self._discreet(run.results), self._check_batch, partial(self._verify, list(run.results)))
         if (notes := self._roll_out(run, survey, verifier, confirm)) is None:
             return self.saved(run)
         with self._saved_if_cut_short(run):
@@ -181,8 +190,8 @@ class Cluster(Surveyor):
         judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster, "uniform")))  # that one only warns
         return self._discreet([each.result for each in judged])
 
-    def _verify(self, test: str, hosts: Sequence[str]) -> list[Result]:
-        return proving.verification(self, test, hosts)
+    def _verify(self, before: Sequence[Result], test: str, hosts: Sequence[str]) -> list[Result]:
+        return proving.verification(self, test, hosts, before)
 
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
         run = self.new_run("rollback")

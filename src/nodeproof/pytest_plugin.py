@@ -27,6 +27,7 @@ __all__ = [
     "cluster",
     "collective",
     "host",
+    "live_job",
     "node",
     "nodeproof_scope",
     "pytest_addoption",
@@ -116,7 +117,7 @@ class _Summary:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
-    config.addinivalue_line("markers", "live: sends real traffic between the nodes")
+    config.addinivalue_line("markers", "live: runs real jobs, or sends real traffic between the nodes")
     # For the tests that this conftest.py does not reach, also where pytest loads no plugin by itself.
     config.pluginmanager.import_plugin("nodeproof.pytest_guard")
     if path := config.getoption("own_results"):
@@ -190,6 +191,12 @@ def host(request: pytest.FixtureRequest, node: Target, cluster: Cluster) -> Any:
 def collective(request: pytest.FixtureRequest, cluster: Cluster) -> list[Result]:
     """The results of an all-reduce over the chosen nodes."""
     return cluster.live("collective", Settings(request.config.getoption("backend"))).results
+
+
+@pytest.fixture
+def live_job(cluster: Cluster) -> list[Result]:
+    """The results of a batch job on each of the chosen nodes that is idle."""
+    return cluster.live("job").results
 
 
 def _told(result: Result) -> str:

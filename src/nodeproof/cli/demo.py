@@ -23,6 +23,7 @@ _STORY = (
     ("A second apply has nothing to do.", "apply --yes", 0),
     ("Prove the network with real traffic, head node included.", "live collective --backend tcp", 0),
     ("The GPU collective; here its GPUs and NCCL are stand-ins.", "live collective -l compute --size 4M", 0),
+    ("A real batch job on every compute node, as an ordinary user.", "live job --all", 0),
 )
 
 

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from nodeproof.live.launch import Launch
 
 _LAUNCHERS = ("ssh", "slurm")
-_OfTheJob = Annotated[str | None, typer.Option(metavar="NAME", help="For the Slurm job.")]
+OfTheJob = Annotated[str | None, typer.Option(metavar="NAME", help="For the Slurm job.")]
+QueueDeadline = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The longest wait in the queue.")]
+SubmitFrom = Annotated[str | None, typer.Option(metavar="HOST", help="Where to run sbatch and srun.")]
 
 
 def require_seconds(flag: str, seconds: float) -> None:
@@ -35,13 +37,13 @@ class Launching:
     launcher: Annotated[
         str | None, typer.Option(metavar="ssh|slurm", help="[default: slurm, if a role has it and it answers]")
     ] = None
-    account: _OfTheJob = None
-    partition: _OfTheJob = None
-    qos: _OfTheJob = None
-    reservation: _OfTheJob = None
-    queue_deadline: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The longest wait in the queue.")] = 60
+    account: OfTheJob = None
+    partition: OfTheJob = None
+    qos: OfTheJob = None
+    reservation: OfTheJob = None
+    queue_deadline: QueueDeadline = 60
     job_minutes: Annotated[int, typer.Option(min=1, metavar="N", help="The Slurm job's time limit.")] = 30
-    submit_from: Annotated[str | None, typer.Option(metavar="HOST", help="Where to run sbatch and srun.")] = None
+    submit_from: SubmitFrom = None
     force: Annotated[bool, typer.Option("--force", help="Over SSH, test nodes with jobs or busy GPUs too.")] = False
 
     def launch(self) -> "Launch":

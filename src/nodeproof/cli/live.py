@@ -5,14 +5,15 @@ from typing import Annotated
 import typer
 
 from nodeproof.agent.patterns import COLLECTIVES, DTYPES
-from nodeproof.cli import live_ports, live_rdma
+from nodeproof.cli import live_job, live_ports, live_rdma
 from nodeproof.cli.launching import Launching, environment, require_seconds
 from nodeproof.cli.options import ClusterOptions, with_option_groups
 from nodeproof.cli.output import Output
 from nodeproof.errors import InputError
 from nodeproof.formats.sizes import parse_size
 
-app = typer.Typer(help="Test with real traffic between the nodes.", no_args_is_help=True)
+app = typer.Typer(help="Test with real jobs, and real traffic between the nodes.", no_args_is_help=True)
+app.command()(live_job.job)
 app.command()(live_ports.ports)
 app.command()(live_rdma.rdma)
 

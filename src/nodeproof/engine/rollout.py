@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from nodeproof.engine.drains import Drains, SlurmTrouble
 from nodeproof.engine.hands import Hands
 from nodeproof.engine.stages import make_stages, stopped
-from nodeproof.engine.verification import Verifier
+from nodeproof.engine.verification import Verifier, between_nodes
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_nodes import SlurmNode
@@ -177,9 +177,10 @@ class Rollout:
 
     def _companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
         """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
-        if self.verifier and pace.verify and (partner := self._partner(host)) in queue:
+        tests = between_nodes(pace.verify)
+        if self.verifier and tests and (partner := self._partner(host)) in queue:
             assert partner
-            if self.verifier.test(pace.verify, [host, partner]).failed:
+            if self.verifier.test(tests, [host, partner]).failed:
                 self.say(f"{host} and {partner} fail their tests as they are, so they are changed together")
                 return partner
         return None
@@ -277,8 +278,9 @@ class Rollout:
         """Adds to `failed`, and returns why the tests could not run, if so."""
         if not self.verifier or not pace.verify or not hosts:
             return ""
-        partners = list(filter(None, [self._partner(hosts[0])])) if len(hosts) == 1 else []
-        if len(hosts) == 1 and not partners and any(name != hosts[0] for name in self._slurm_view(self.site.everyone)):
+        needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
+        partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
+        if needs_partner and not partners and any(name != hosts[0] for name in self._slurm_view(self.site.everyone)):
             return f"no idle node can partner {hosts[0]} in its tests"
         self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
         borrowed = list(self._slurm_view(partners)) if partners else []

@@ -8,6 +8,12 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.results import Result, Status
 
 _WELL = (Status.PASS, Status.WARN)
+_ON_ONE_NODE = ("job",)
+
+
+def between_nodes(tests: Sequence[str]) -> list[str]:
+    """Those in which a node needs a partner."""
+    return [test for test in tests if test not in _ON_ONE_NODE]
 
 
 @dataclass
@@ -70,7 +76,8 @@ class Verifier:
     def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> Soundness:
         outcome, batch = Soundness(), set(hosts)
         for test in tests if hosts else ():
-            results = self._live(test, [*hosts, *partners])
+            is_alone = test in _ON_ONE_NODE
+            results = self._live(test, hosts if is_alone else [*hosts, *partners])
             own = [result for result in results if result.host in batch]
             outcome.results += own
             outcome.failed = {r.host: f"{r.check} fails: {r.message}" for r in own if r.status is Status.FAIL}
@@ -79,7 +86,9 @@ class Verifier:
             # Busy nodes may sit a test out, but some of the batch, and a partner if it has one, must have passed it.
             passed = {result.host for result in results if result.status in _WELL}
             unsure = [result for result in results if result.status in (Status.UNKNOWN, Status.FAIL)]
-            if unsure or not passed & batch or (partners and len(passed) < 2):
+            too_few = not passed & batch or (partners and len(passed) < 2)
+            # A node that sits a job out has other jobs, somebody's drain or no slurmd, and no drain of ours to lift.
+            if unsure or (too_few and not is_alone):
                 excuse = next((r for r in [*unsure, *results] if r.status not in _WELL), None)
                 why = f" ({excuse.host}: {excuse.message})" if excuse else ""
                 outcome.not_run = f"the {test} test could not run on {fold(hosts)}{why}"

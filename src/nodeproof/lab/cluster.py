@@ -31,6 +31,7 @@ ansible_ssh_common_args: {ssh_arguments}
 cluster_net: {eth0}
 ib_net: {ib0}
 gpu_count: {gpus}
+job_user: alice
 # A namespace node cannot raise a hard limit above the host's.
 memlock: 64
 nofile: 1024

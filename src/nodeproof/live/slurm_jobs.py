@@ -49,6 +49,9 @@ class SubmitHost:
 
     def __init__(self, session: Session, env: dict[str, str], user: str | None) -> None:
         self.session, self.env, self.user = session, env, user
+        self.refresh()
+
+    def refresh(self) -> None:
         try:
             self.nodes = SlurmNodes(self.ask(*SHOW_NODES), self.ask(*JOBS_NODES))
         except FormatError as error:
@@ -56,7 +59,8 @@ class SubmitHost:
 
     def ask(self, *argv: str) -> str:
         try:
-            arguments = {"argv": argv, "timeout": _QUERY_SECONDS, "env": self.env}
+            env = self.env | {"SLURM_TIME_FORMAT": "standard"}
+            arguments = {"argv": argv, "timeout": _QUERY_SECONDS, "env": env}
             output = Output(**self.session.call("processes", "run", time.monotonic() + 2 * _QUERY_SECONDS, **arguments))
         except (TransportError, AgentError) as error:
             raise NoSlurm(f"{argv[0]} on {self.session.endpoint.name}: {error}") from None

@@ -15,7 +15,7 @@ from nodeproof.site.slips import refuse_pasted
 from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
 from nodeproof.site.validation import convert
 
-LIVE_TESTS = ("ports", "rdma", "collective")
+LIVE_TESTS = ("ports", "rdma", "collective", "job")
 _AMOUNT = r"[0-9]{1,7}(?:\.[0-9]+)?"
 _UNITS = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?"
 

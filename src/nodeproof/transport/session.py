@@ -17,7 +17,7 @@ from nodeproof.transport.stream import ProcessStream, Stream
 
 MAX_BANNER = 1 << 20
 _log = logging.getLogger(__name__)
-_PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "python")
+PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "python")
 # The marker is printed in upper case, so that an error message quoting the command cannot be taken for it.
 _BOOTSTRAP = (
     "import sys;"
@@ -39,7 +39,7 @@ _SUDO_FAILURES = [
 
 def _launcher(endpoint: Endpoint, marker: str) -> str:
     """A command that any login shell can run: one line, with no character that csh or fish treats specially."""
-    default = (sys.executable,) if endpoint.local else _PYTHONS
+    default = (sys.executable,) if endpoint.local else PYTHONS
     candidates = shlex.join([endpoint.python] if endpoint.python else default)
     sudo = ""
     if endpoint.become:

@@ -21,7 +21,7 @@ SEVERAL_HOSTS = "several-hosts"
 Patterns = Annotated[list[Annotated[Any, PlainValidator(lambda value: spellings(scalar(value)))]], one_or_many]
 Names = Annotated[list[Annotated[str, PlainValidator(scalar)]], one_or_many]
 Sentences = Annotated[str, PlainValidator(scalar)]
-Tests = Annotated[list[Literal["ports", "rdma", "collective"]], one_or_many]
+Tests = Annotated[list[Literal["ports", "rdma", "collective", "job"]], one_or_many]
 
 
 def _fragment(written: Any) -> Any:

@@ -2,7 +2,7 @@
 # --exec-prefix. A cause without `cleared_by` can have happened on nodes that are well now.
 causes:
   application:
-    live: [collective]
+    live: [job, collective]
 
   driver-missing:
     checks: [gpu.count, gpu.driver, gpu.libcuda]
@@ -66,6 +66,7 @@ causes:
     job_states: [OUT_OF_MEMORY]
   storage:
     checks: [mounts.*]
+    live: [job]
 
   memlock-limit:
     checks: [limits.memlock]
@@ -95,12 +96,15 @@ causes:
     cleared_by: [rdma.gpu_direct, live.collective.nccl]
 
   slurm-auth:
-    checks: [network.max_clock_skew_s, services.munge]
-    needs: {network: {max_clock_skew_s: 300}} # how long munge's credentials last
+    checks: [slurm.auth, slurm.uids, network.max_clock_skew_s, services.munge]
+    needs: {slurm: {}, network: {max_clock_skew_s: 300}} # how long munge's credentials last
+    live: [job]
+    cleared_by: [slurm.auth, slurm.uids, live.job]
     between_nodes: true
   slurm-gres:
     checks: [slurm.gres, gpu.count]
     needs: {slurm: {gres: true}}
+    live: [job]
     cleared_by: [slurm.gres]
   slurm-sharing:
     checks: [slurm.sharing]
@@ -109,5 +113,6 @@ causes:
   time-limit:
     job_states: [TIMEOUT]
   node-failure:
-    checks: [gpu.bus, gpu.ecc, gpu.recovery, gpu.xid]
+    checks: [slurm.state, slurm.slurmd, gpu.bus, gpu.ecc, gpu.recovery, gpu.xid]
+    live: [job]
     job_states: [NODE_FAIL, BOOT_FAIL]

@@ -1,0 +1,176 @@
+"""A real batch job on each idle node, as an ordinary user, through prolog and epilog."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from nodeproof.formats.hostlist import fold
+from nodeproof.formats.slurm_nodes import SlurmNode
+from nodeproof.live.job import verdicts
+from nodeproof.live.job.queue import Job, Queue, Refused
+from nodeproof.live.job.request import JobRequest, Settings, spec_of
+from nodeproof.live.job.verdicts import Ending
+from nodeproof.live.outcome import Outcome
+from nodeproof.live.readiness import NotReady, Participant
+from nodeproof.live.slurm_jobs import NoSlurm, Request, SubmitHost
+from nodeproof.results import Status
+from nodeproof.transport.connector import Connector
+from nodeproof.transport.endpoint import TransportError
+
+__all__ = ["Settings", "not_run", "run", "user_of"]
+
+_COMPLETING_SECONDS = 10
+_NAME_A_USER = "name an ordinary account with --as-user, or in the role as live_job.user"
+
+
+def user_of(node: Participant) -> str | None:
+    return node.user or spec_of(node).user
+
+
+def _outcome(endings: dict[str, Ending], ids: dict[str, str]) -> Outcome:
+    failed = sorted(host for host, ending in endings.items() if ending.status is Status.FAIL)
+    jobs = [{"host": host, "id": ids.get(host), "stage": ending.stage or None} for host, ending in endings.items()]
+    details = {"blamed": {"nodes": failed, "links": []}, "launcher": "slurm", "jobs": jobs}
+    return Outcome([ending.result(host) for host, ending in endings.items()], details)
+
+
+def not_run(nodes: Sequence[Participant], status: Status, why: str, fix: str = "") -> Outcome:
+    return _outcome({node.name: Ending(status, "submit", why, fix) for node in nodes}, {})
+
+
+class _Test:
+    def __init__(self, settings: Settings, request: Request, submit_host: SubmitHost, connector: Connector) -> None:
+        self.settings, self.request, self.host, self.connector = settings, request, submit_host, connector
+        self.endings: dict[str, Ending] = {}
+        self.ids: dict[str, str] = {}
+
+    def slurm_name(self, node: Participant) -> str | None:
+        """A host that the inventory calls something else is asked for its own name."""
+        state = self.host.nodes.find([node.name])
+        if state is None and node.name == self.host.session.endpoint.name:
+            state = self.host.nodes.find([str(self.host.session.identity["hostname"])])
+        elif state is None:
+            with (
+                contextlib.suppress(TransportError),
+                self.connector.session(node.endpoint, self.connector.deadline()) as session,
+            ):
+                state = self.host.nodes.find([str(session.identity["hostname"])])
+        return state.name if state else None
+
+    def _state(self, name: str) -> SlurmNode:
+        if (state := self.host.nodes.find([name])) is None:
+            raise NoSlurm(f"Slurm no longer has a node {name}")
+        return state
+
+    def _user(self, node: Participant) -> str:
+        user, own_uid = user_of(node), self.host.session.identity["uid"]
+        try:
+            user = user or self.host.ask("id", "-un").strip()
+            uid = self.host.ask("id", "-u", "--", user).strip()
+        except NoSlurm as error:
+            raise NotReady(Status.UNKNOWN, str(error), _NAME_A_USER) from None
+        if uid == "0":
+            raise NotReady(Status.UNKNOWN, "a job of root's would prove nothing for users", _NAME_A_USER)
+        if own_uid != 0 and uid != str(own_uid):
+            raise NotReady(Status.UNKNOWN, f"only root can submit a job as {user}", "run with -b, or as root")
+        return user
+
+    def _may_borrow(self, state: SlurmNode) -> bool:
+        return bool(self.settings.may_borrow) and state.is_out and state.reason.startswith(self.settings.may_borrow)
+
+    def _partitions(self, node: Participant, state: SlurmNode, open_ones: dict[str, bool]) -> tuple[str, ...]:
+        """`open_ones` says of each partition that is up whether it is the default."""
+        if named := self.request.partition or spec_of(node).partition:
+            if not any(named in each.partitions for each in self.host.nodes.all):
+                raise NotReady(Status.UNKNOWN, f"no node is in a partition called {named}", "see sinfo")
+            if named not in state.partitions:
+                raise NotReady(Status.SKIP, f"it is not in the partition {named}")
+        usable = [name for name in ([named] if named else state.partitions) if name in open_ones]
+        if not usable:
+            raise NotReady(Status.SKIP, "it is in no partition that is up", "see slurm.drain in `nodeproof check`")
+        return tuple([name for name in usable if open_ones[name]] or usable)
+
+    def _require_free(self, state: SlurmNode) -> None:
+        if state.is_out and not self._may_borrow(state):
+            raise NotReady(Status.SKIP, f"Slurm has it out of service: {state.reason}")
+        if state.busy:
+            raise NotReady(Status.SKIP, "busy: Slurm has jobs on it")
+        if state.is_powered_off:
+            raise NotReady(Status.SKIP, "Slurm has it powered down")
+        is_reserved = state.in_maintenance or "RESERVED" in state.flags
+        if is_reserved and not (self.request.reservation or self._may_borrow(state)):
+            raise NotReady(Status.SKIP, "it is in a reservation", "name that with --reservation")
+
+    def _requests(self, group: Sequence[tuple[Participant, str]]) -> list[JobRequest]:
+        # A job that has just ended, such as another live test's, leaves its nodes completing for a moment.
+        ends = time.monotonic() + _COMPLETING_SECONDS
+        self.host.refresh()
+        while any("COMPLETING" in self._state(name).flags for _, name in group) and time.monotonic() < ends:
+            time.sleep(0.3)
+            self.host.refresh()
+        rows = map(str.split, self.host.ask("sinfo", "--all", "--noheader", "--format=%P %a").splitlines())
+        open_ones = {row[0].rstrip("*"): row[0].endswith("*") for row in rows if row[1:] == ["up"]}
+        requests, users = [], dict[str | None, str]()
+        for node, name in group:
+            try:
+                self._require_free(state := self._state(name))
+                partitions = self._partitions(node, state, open_ones)
+                if (named := user_of(node)) not in users:
+                    users[named] = self._user(node)
+                requests.append(JobRequest(node, state, users[named], partitions, self.settings))
+            except NotReady as why:
+                self.endings[node.name] = Ending(why.status, "submit", str(why), why.fix)
+        return requests
+
+    def _submit(self, request: JobRequest, queue: Queue) -> Job | None:
+        reservation = self.request.reservation
+        try:
+            if self._may_borrow(request.state):
+                reservation = queue.borrow(request.state, request.user)
+            job = queue.submit(request, request.options(self.request, reservation))
+        except Refused as error:
+            self.endings[request.node.name] = verdicts.of_refusal(str(error))
+            return None
+        self.ids[request.node.name] = job.id
+        return job
+
+    def run_group(self, group: Sequence[tuple[Participant, str]], say: Callable[[str], None]) -> None:
+        if not (requests := self._requests(group)):
+            return
+        with contextlib.closing(Queue(self.host, self.connector.timeout)) as queue:
+            jobs = [job for request in requests if (job := self._submit(request, queue))]
+            if jobs:
+                say(f"Waiting for a job on {fold(job.request.node.name for job in jobs)}")
+            queue.wait(jobs, self.request.queue_deadline, self.settings.deadline)
+            self.host.refresh()
+            for job in jobs:
+                ending = verdicts.of_job(job, self._state(job.request.state.name))
+                if ending.status is Status.SKIP and self._may_borrow(job.request.state):
+                    ending = replace(ending, status=Status.UNKNOWN)  # or its drain would be lifted with no test
+                self.endings[job.request.node.name] = ending
+
+
+def run(
+    nodes: Sequence[Participant],
+    settings: Settings,
+    request: Request,
+    submit_host: SubmitHost,
+    connector: Connector,
+    say: Callable[[str], None],
+) -> Outcome:
+    """As many jobs at a time as the connector has forks. A head or login node gets no result, unless all are such."""
+    test = _Test(settings, request, submit_host, connector)
+    names = dict(zip((node.name for node in nodes), connector.each(test.slurm_name, nodes), strict=True))
+    known = [(node, name) for node in nodes if (name := names[node.name])]
+    for node in (node for node in nodes if not names[node.name]):
+        if node.has_gpus or not known:
+            status = Status.UNKNOWN if node.has_gpus else Status.SKIP
+            test.endings[node.name] = Ending(status, "submit", "Slurm has no node of this name", "see slurm.conf")
+    try:
+        for start in range(0, len(known), connector.forks):
+            test.run_group(known[start : start + connector.forks], say)
+    except NoSlurm as error:
+        for node, _ in known:
+            test.endings.setdefault(node.name, Ending(Status.UNKNOWN, "submit", f"Slurm does not answer: {error}"))
+    return _outcome({node.name: test.endings[node.name] for node in nodes if node.name in test.endings}, test.ids)

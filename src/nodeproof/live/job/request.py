@@ -1,0 +1,102 @@
+"""What a node's test job asks Slurm for, and what it is told to try."""
+
+import json
+import math
+import shlex
+from dataclasses import dataclass
+
+from nodeproof.formats.limits_conf import RESOURCES, UNLIMITED
+from nodeproof.formats.slurm_nodes import SlurmNode
+from nodeproof.live.readiness import Participant
+from nodeproof.live.slurm_jobs import Request
+from nodeproof.resources.kind import matches_any
+from nodeproof.resources.live_job import LiveJobSpec
+from nodeproof.transport import bundle
+from nodeproof.transport.session import PYTHONS
+
+JOB_NAME = "nodeproof-job"
+
+
+@dataclass(frozen=True)
+class Settings:
+    deadline: float = 120
+    """Seconds from a job's start to its end, prolog and epilog included."""
+    excused_limits: frozenset[str] = frozenset()
+    """Limits that are known to be wrong for a reason that the test is not about."""
+    may_borrow: str = ""
+    """A node whose drain has a reason that starts so is undrained for its job, inside a reservation."""
+
+    @property
+    def minutes(self) -> int:
+        return math.ceil(self.deadline / 60) + 1
+
+
+def spec_of(node: Participant) -> LiveJobSpec:
+    spec: LiveJobSpec = node.role.specs.get("live_job") or LiveJobSpec()
+    return spec
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    node: Participant
+    state: SlurmNode
+    user: str
+    partitions: tuple[str, ...]
+    settings: Settings
+
+    @property
+    def gres(self) -> int:
+        wanted = spec_of(self.node).gpus
+        if wanted is None and getattr(self.node.role.specs.get("gpu"), "mig", None):
+            wanted = 1  # CUDA shows a process one MIG instance, however many its job has
+        return self.state.gpus if wanted is None else min(wanted, self.state.gpus)
+
+    @property
+    def cuda_devices(self) -> int:
+        """How many the job must be able to use. Where Slurm has no GRES, every job gets all of the node's."""
+        if not self.node.has_gpus or spec_of(self.node).gpus == 0:
+            return 0
+        return self.gres or self.node.gpu_count or 1
+
+    def options(self, request: Request, reservation: str | None) -> list[str]:
+        spec = spec_of(self.node)
+        values = {
+            "job-name": JOB_NAME,
+            "nodelist": self.state.name,
+            "nodes": "1",
+            "ntasks": "1",
+            "gres": f"gpu:{self.gres}" if self.gres else None,
+            "time": str(self.settings.minutes),
+            "partition": ",".join(self.partitions),
+            "account": request.account or spec.account,
+            "qos": request.qos or spec.qos,
+            "reservation": reservation,
+            "chdir": "/",
+            "output": "/dev/null",
+            "error": "/dev/null",
+        }
+        return [*(f"--{name}={value}" for name, value in values.items() if value), "--no-requeue"]
+
+    def _promised_limits(self) -> dict[str, tuple[int | None, int]]:
+        role, promised = self.node.role, {}
+        for item, least in role.specs.get("limits", {}).items():
+            if item not in self.settings.excused_limits and not matches_any(f"limits.{item}", role.warn_only):
+                promised[item] = (None if least == UNLIMITED else int(least), RESOURCES[item].unit)
+        return promised
+
+    @property
+    def script(self) -> str:
+        order = {
+            "user": self.user,
+            "gres": self.gres,
+            "cuda": self.cuda_devices,
+            "limits": self._promised_limits(),
+            "scratch": [directory.replace("%u", self.user) for directory in spec_of(self.node).scratch],
+            "seconds": self.settings.deadline / 4,
+        }
+        pythons = [self.node.endpoint.python] if self.node.endpoint.python else PYTHONS
+        return (
+            "#!/bin/sh\n"
+            f'for python in {shlex.join(pythons)}; do command -v "$python" >/dev/null && break; done\n'
+            f'exec "$python" -I -B -c {shlex.join([bundle.program("job"), json.dumps(order)])}\n'
+        )
