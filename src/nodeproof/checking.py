@@ -73,7 +73,7 @@ def replay(cluster: Surveyor, name: str) -> Run:
     saved, options = cluster.history.load(name, True, cluster.site.targets), cluster.options
     if not saved.facts:
         raise InputError(f"run {saved.id} has no facts of these hosts")
-    earlier = functools.partial(cluster.history.earlier, before=saved.id)
+    earlier = functools.partial(cluster.history.newest_reading, before=saved.id)
     fleet = replace(
         fleet_of(cluster.site), as_user=options.as_user, only=options.only, skip=options.skip, earlier=earlier
     )

@@ -118,7 +118,7 @@ class Surveyor:
             "skip": self.options.skip,
             "selected": tuple(self.site.targets if hosts is None else hosts),
         }
-        fleet = replace(fleets.fleet_of(self.site), earlier=self.history.earlier, **settings | of_the_fleet)
+        fleet = replace(fleets.fleet_of(self.site), earlier=self.history.newest_reading, **settings | of_the_fleet)
         return collect(fleet, self.site.everyone, self.connector, known_dead, also)
 
     def saved(self, run: Run) -> Run:

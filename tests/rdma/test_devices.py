@@ -1,6 +1,8 @@
 """Stand-in cards on a lab node, through the command line."""
 
 import base64
+import contextlib
+import sqlite3
 import struct
 
 import pytest
@@ -96,8 +98,21 @@ def test_counters_are_judged_by_growth(node):
     assert after(symbol_error=500, link_downed=3) == ("pass", "first reading")
     assert after(symbol_error=510, port_xmit_wait=9999) == ("pass", "within limits")
     assert after(link_downed=4) == ("warn", "link_downed +1")
-    assert after(symbol_error=521) == ("fail", "symbol_error +11")
-    assert after(symbol_error=0, link_downed=0) == ("pass", "no growth")
+    assert after(symbol_error=511) == ("fail", "symbol_error +11")
+    assert after(symbol_error=0, link_downed=0) == ("fail", "symbol_error +11")
+
+
+def test_no_run_uses_up_the_growth_of_a_counter(node):
+    node.plug(infiniband(0))
+    node.declare("rdma: {devices: {mlx5_0: {}}, max_counter_growth: {link_downed: 5}}")
+    assert node.run("nightly").status == 0
+    node.sh(f"echo 40 > {PORT}/counters/link_downed")
+    for command in ("plan", "check", "apply --yes", "check --only rdma", "check --from last", "nightly"):
+        result = node.run(command).result("rdma.mlx5_0.counters")
+        assert (result.status, result.actual) == ("fail", "link_downed +40"), command
+    with contextlib.closing(sqlite3.connect(node.site / ".nodeproof/history.sqlite")) as database, database:
+        database.execute("UPDATE runs SET started = started - 27 * 3600")
+    assert node.run("nightly").result("rdma.mlx5_0.counters").actual == "no growth"
 
 
 def test_roce_version_and_traffic_class(node):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nodeproof.facts import Answer, Facts, answer_to_json, probe_from_json, probe_to_json
@@ -87,6 +87,17 @@ class Blobs:
             fields = self.get_json(new)
             self._results[new] = without_host(Result(host, **fields | {"status": Status(fields["status"])}))
         return [Result(host, *self._results[each]) for each in numbers]
+
+    def get_answers(self, number: int, wanted: Mapping[Probe, int | None]) -> dict[Probe, Answer]:
+        """A few of the answers in a node's facts. `wanted` gives each probe's own blob."""
+        stored = dict(self.get_json(number))
+        answers = {}
+        for asked, question in wanted.items():
+            if (answer := stored.get(question)) is not None:
+                if answer not in self._answers:
+                    self._answers[answer] = self.get_json(answer)
+                answers[asked] = self._answers[answer]
+        return answers
 
     def get_facts(self, identity: str, number: int) -> Facts:
         answers = {}

@@ -7,6 +7,7 @@ import os
 import re
 import sqlite3
 import threading
+import time
 import weakref
 import zlib
 from collections import defaultdict
@@ -15,17 +16,21 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nodeproof import probe
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import Facts, probe_to_json
 from nodeproof.history import schema
 from nodeproof.history.blobs import Blobs
 from nodeproof.history.live_record import live_statuses
 from nodeproof.probe import Probe
+from nodeproof.readings import BOOT_ID, Reading
 from nodeproof.results import SITE, Change, Result, Run, Scope, Status
 
 _LOCK_WAIT_SECONDS = 300
 _RUNS_LOOKED_BACK = 100
 _RUNS_REMEMBERED = 1000
+_MOST_RUNS_WITHOUT_A_READING = 2000
+"""More than a day of a monitor that checks something else every minute."""
 _SCOPE_FIRST = '{"scope": '
 _BEFORE = "{} < coalesce((SELECT number FROM runs WHERE id = ?), 1 << 62)"
 _Fared = tuple[dict[str, Status], frozenset[str], dict[str, Status]]
@@ -202,19 +207,42 @@ class History:
 
     def earlier(self, host: str, asked: Probe, before: str | None = None) -> Facts | None:
         """The newest saved answer of a host to one probe, with its identity at the time."""
-        query = f"""
-            SELECT identity, facts FROM nodes WHERE host = ? AND facts IS NOT NULL AND {_BEFORE.format("run")}
-            ORDER BY run DESC LIMIT ?"""
+        return self.newest_reading(host, asked, before)
+
+    def newest_reading(self, host: str, asked: Probe, before: str | None = None) -> Reading | None:
+        """Leads to the older ones. With `before`, they are those that this run had, and are as old as they were."""
+        readings = self._readings(host, asked, before)
+        if newest := next(readings, None):
+            newest.older = readings
+        return newest
+
+    def _readings(self, host: str, asked: Probe, before: str | None) -> Iterator[Reading]:
+        """Loaded a page at a time, and no lock is held between pages."""
+        query = """
+            SELECT run, started, identity, facts, facts_before FROM nodes JOIN runs ON run = number
+            WHERE host = ? AND run < ? AND identity IS NOT NULL ORDER BY run DESC LIMIT ?"""
         with self._transaction(lasting=True) as database:
+            row = database.execute("SELECT number, started FROM runs WHERE id = ?", (before,)).fetchone()
             blobs = Blobs(database)
-            if (number := blobs.find(probe_to_json(asked))) is None:
-                return None
-            # A cursor that is left half read would keep writers out.
-            with contextlib.closing(database.execute(query, (host, before, _RUNS_LOOKED_BACK))) as rows:
-                for identity, stored in rows:
-                    if answer := dict(blobs.get_json(stored)).get(number):
-                        return Facts(json.loads(identity), {asked: blobs.get_json(answer)})
-        return None
+            wanted = {each: blobs.find(probe_to_json(each)) for each in (asked, probe.value(BOOT_ID))}
+        if wanted[asked] is None:
+            return
+        (below, now), size, misses = row or (1 << 62, time.time()), 2, 0
+        while misses < _MOST_RUNS_WITHOUT_A_READING:
+            page = []
+            with self._transaction(lasting=True) as database:
+                blobs, rows = Blobs(database), database.execute(query, (host, below, size)).fetchall()
+                for _, started, identity, *after_and_before in rows:
+                    misses += 1
+                    for stored in filter(None, after_and_before):
+                        answers = blobs.get_answers(stored, wanted)
+                        if asked in answers:
+                            page.append(Reading(json.loads(identity), answers, now - started))
+                            misses = 0
+            yield from page
+            if len(rows) < size:
+                return
+            below, size = rows[-1][0], min(size * 4, 256)
 
     def past(self, hosts: Iterable[str], before: str | None = None) -> Past:
         """How each host fared in the runs before one, or in all if that one is not saved."""

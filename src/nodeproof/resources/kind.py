@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from nodeproof.agent.ledger import Item
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
+from nodeproof.readings import Reading
 from nodeproof.resources.verdict import Finding
 
 Spec = TypeVar("Spec")
@@ -61,8 +62,8 @@ class Fleet:
     """The run is one that later runs are compared with, so facts are wanted beyond the checks'."""
     exporting: bool = False
     """The files are wanted for a stateless node's image, so they are judged as if they lasted."""
-    earlier: Callable[[str, Probe], Facts | None] = lambda host, asked: None
-    """A host's newest saved facts that answer a probe: its identity then, and that one answer."""
+    earlier: Callable[[str, Probe], Reading | None] = lambda host, asked: None
+    """A host's newest saved answer to a probe, which leads to the older ones."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
     """Those that answered. Empty while facts are collected."""
     _shared: dict[object, Any] = field(default_factory=dict)

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.formats.wording import counted
 from nodeproof.probe import Probe
+from nodeproof.readings import BOOT_ID
 from nodeproof.resources import modules
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.rdma import access, counters, gpu_direct, links, pcie, ports
@@ -28,6 +30,7 @@ def _speaking(layer: str, among: list[Port]) -> list[Port]:
 def _further_probes(selection: Selection, wanted: DeviceSpec, spec: RdmaSpec) -> Iterator[Probe]:
     if in_use := _in_use(selection, wanted):
         yield counters.counters_probe(selection.matching)
+        yield probe.value(BOOT_ID)
         if spec.acs:
             yield pcie.acs_probe(in_use)
         if spec.ask_subnet_manager:
@@ -66,7 +69,7 @@ def _aspects(
         yield "pcie", expected, over(on_bus, partial(pcie.judge_link, least=wanted.min_pcie_width))
     if spec.acs:
         yield "acs", spec.acs, attempt(pcie.judge_acs, in_use, node.facts)
-    verdict = attempt(counters.judge_counters, in_use, selection.matching, spec.max_counter_growth, node)
+    verdict = attempt(counters.judge_counters, in_use, selection.matching, spec, node)
     yield "counters", "no new errors", verdict
 
 

@@ -95,4 +95,6 @@ class RdmaSpec(Schema):
     """Run `sminfo` (from infiniband-diags, as root) on InfiniBand ports. They stay active when the subnet manager
     dies, so sysfs cannot tell."""
     max_counter_growth: dict[Annotated[str, AfterValidator(_counter_name)], Count] = {}
-    """By counter, since the last run; more fails. For a counter left out, any growth is a warning."""
+    """By counter, within `counter_window_hours`; more fails. For a counter left out, any growth is a warning."""
+    counter_window_hours: Annotated[float, Field(gt=0, le=8760)] = 24
+    """How long growth counts, whichever runs see it meanwhile. Keep it at least the time between nightly runs."""

@@ -1,0 +1,71 @@
+"""How far a node's error counters have grown within a time window, whichever runs read them meanwhile."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.probe import Probe
+from nodeproof.readings import BOOT_ID
+from nodeproof.resources.kind import Node
+from nodeproof.resources.rdma.spec import ERROR_COUNTERS
+
+_SLACK = 1 / 12
+"""Of the window, either way. Last night's run is never just 24 hours ago: timers drift, and clocks change."""
+
+
+class Sample(NamedTuple):
+    age: float
+    read_at: float
+    """Runs overlap, so neither their starts nor the order of their saving is the order of their readings."""
+    boot: str | None
+    ports: Mapping[str, Mapping[str, int]]
+
+
+def _sample(facts: Facts, asked: Probe, age: float) -> Sample:
+    boot = None
+    with suppress(NoEvidence):
+        boot = facts.value(BOOT_ID)
+    read_at = facts.identity.get("time", 0) - facts.identity.get("clock_offset", 0)
+    return Sample(age, read_at, boot, facts.json(asked))
+
+
+def samples(asked: Probe, window: float, node: Node) -> list[Sample]:
+    """The oldest first, ending with this run's. The first is about a window old, or else the newest that is older."""
+    now = _sample(node.facts, asked, 0)
+    newest = node.fleet.earlier(node.name, asked)
+    if newest is None:
+        return [now]
+    found: list[Sample] = []
+    for reading in chain([newest], newest.older):
+        is_too_old = reading.age > window * (1 + _SLACK)
+        if is_too_old and any(sample.age >= window * (1 - _SLACK) for sample in found):
+            break
+        try:
+            sample = _sample(reading, asked, reading.age)
+        except NoEvidence:
+            continue
+        if sample.read_at > now.read_at and reading.age < window * _SLACK:
+            continue  # another run read the node after this one, and was saved first
+        found.append(sample)
+        if is_too_old:
+            break
+    return [*sorted(found, key=lambda sample: (sample.read_at, -sample.age)), now]
+
+
+def growth(label: str, series: Sequence[Sample]) -> Counter[str]:
+    """Of one port's error counters. One that was read only once is left out."""
+    grown: Counter[str] = Counter()
+    last = dict(series[0].ports.get(label, {}))
+    for before, sample in pairwise(series):
+        values = {name: value for name, value in sample.ports.get(label, {}).items() if name in ERROR_COUNTERS}
+        fallen = {name for name, value in values.items() if value < last.get(name, 0)}
+        rebooted = bool(before.boot and sample.boot and before.boot != sample.boot)
+        for name in values.keys() & last.keys():
+            # Counters may outlast a reboot. If one has not, the others began again too, even those that are higher.
+            was_reset = name in fallen or (rebooted and bool(fallen))
+            grown[name] += values[name] if was_reset else values[name] - last[name]
+        last |= values
+    return grown
