@@ -240,3 +240,12 @@ def test_a_busy_monitor_pushes_no_live_failure_out_of_view(tmp_path, monkeypatch
     monkeypatch.setattr("nodeproof.history.store._RUNS_REMEMBERED", 2)
     runs = [("nightly", "cn1 live.ports pass"), ("live job", "cn1 live.job fail"), *[("check", "cn1 a.b pass")] * 4]
     assert saved(tmp_path, *runs)[1].live_failures == {"cn1": {"live.job": 2 * DAY}}
+
+
+def test_a_drained_node_that_was_asked_for_is_in_the_last_line(start_lab, tmp_path):
+    lab = start_lab(3, slurm=True)
+    admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")
+    lab.run("head", "scontrol update nodename=cn03 state=drain reason=fan")
+    outcome = admin.text("live collective -l cn03,cn01,cn02")
+    assert outcome.status == 0, outcome.stdout
+    assert "; partial run: live collective alone, 3 of 4 nodes; not tested: cn03  (" in outcome.stdout.splitlines()[-1]

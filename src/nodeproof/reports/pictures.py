@@ -49,7 +49,8 @@ def node_map(digest: Digest) -> NodeMap:
         rows[Row(standing, cells, worst.get("connection"), last_pass, failed)].append(host)
 
     def badness(row: Row) -> tuple[int, ...]:
-        return _STANDINGS_WORST_FIRST.index(row.standing), *(-row.cells.count(status) for status in _WORST_FIRST[:4])
+        counts = (-row.cells.count(status) for status in _WORST_FIRST[:4])
+        return _STANDINGS_WORST_FIRST.index(row.standing), not row.live_failure, *counts
 
     return NodeMap(subjects, [(row, rows[row]) for row in sorted(rows, key=badness)])
 
