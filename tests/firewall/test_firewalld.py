@@ -1,11 +1,14 @@
+import ipaddress
 import random
 import re
 
 import pytest
 
 from nodeproof.formats.firewall import firewalld
+from nodeproof.formats.firewall.packet import Packet
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Packet, evaluate
+from nodeproof.formats.firewall.ruleset import evaluate
+from nodeproof.formats.intervals import Intervals
 from support.firewalls import NETS
 from support.proofs import eventually
 
@@ -59,7 +62,7 @@ def test_a_ban_of_one_address_and_a_policy_are_manual(firewall, admin):
 
 def test_the_iptables_backend_is_mended_through_firewalld_too(firewall, admin):
     firewall.run("sed -i s/Backend=nftables/Backend=iptables/ /etc/firewalld/firewalld.conf; firewall-cmd --reload")
-    assert "INPUT_ZONES" in firewall.run("iptables-save")
+    assert "IN_public" in firewall.run("iptables-save")
     changes = (
         admin.declare(
             f"firewall: {{allow: {{ports: 5000, from: {NETS}}}, deny: {{ports: 22, from: 10.20.0.0/16}}}}", "head"
@@ -92,6 +95,14 @@ def test_a_stopped_firewalld_that_starts_at_boot_is_mended_in_its_files(firewall
     firewall.run("firewalld </dev/null")
     eventually(lambda: "running" in firewall.run("firewall-cmd --state || true"))
     assert firewall.is_open(5000, [4]) and firewall.is_shut(5011, [4])
+
+
+def test_rules_that_a_killed_firewalld_left_behind_are_not_changed_through_it(firewall, admin):
+    firewall.run("kill -9 $(cat /run/firewalld.pid); rm /etc/systemd/system/*/firewalld.service")
+    planned = admin.declare(ALLOW, "head").plan()
+    found = planned.result("firewall.allow")
+    assert (found.status, found.manual, planned.changes) == ("fail", True, [])
+    assert "does not answer" in found.fix
 
 
 def _rules(rng):
@@ -130,6 +141,8 @@ def _configuration(rng):
 
 def test_the_permanent_configuration_is_judged_as_what_a_reload_makes_of_it(firewall):
     nfs = firewalld.parse(firewall.run("cat /usr/lib/firewalld/services/nfs.xml"), "nfs")
+    for_ipv6 = firewalld.parse(firewall.run("cat /usr/lib/firewalld/policies/allow-host-ipv6.xml"), "")
+    on_link = Intervals.network(ipaddress.ip_network("fd00:10::/64"))
     for seed in range(12):
         files = _configuration(random.Random(seed))
         writes = (
@@ -138,7 +151,10 @@ def test_the_permanent_configuration_is_judged_as_what_a_reload_makes_of_it(fire
         firewall.run("\n".join([*writes, "firewall-cmd --reload"]))
         parsed = {kind: {name: firewalld.parse(text, name) for name, text in files[kind].items()} for kind in files}
         services = parsed.pop("services") | {"nfs": nfs}
+        parsed["policies"]["allow-host-ipv6"] = for_ipv6
         model, running = firewalld.Configuration(service=services.get, **parsed).chains(), firewall.view().running
-        for packet in (Packet(version, "tcp", link, 1) for version in (4, 6) for link in ("eth0", "ib0")):
+        for packet in (
+            Packet(version, "tcp", link, 1, on_link=on_link) for version in (4, 6) for link in ("eth0", "ib0")
+        ):
             real, modelled = (evaluate(chains, packet, Region.box()) for chains in (running, model))
             assert (modelled.accepted, modelled.blocked) == (real.accepted, real.blocked), (seed, packet, files)

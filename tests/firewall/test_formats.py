@@ -5,8 +5,9 @@ from pydantic import ValidationError
 
 from nodeproof.formats import FormatError
 from nodeproof.formats.firewall import firewalld, iptables, nft
+from nodeproof.formats.firewall.packet import Packet
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Packet, evaluate
+from nodeproof.formats.firewall.ruleset import evaluate
 from nodeproof.formats.intervals import Intervals
 from nodeproof.resources.firewall.spec import FirewallSpec
 from support import needs
@@ -42,6 +43,18 @@ def with_policy(policy, *rules):
 )
 def test_what_is_not_modelled_is_undecided_only_where_it_could_change_the_answer(policy, rules, expected):
     assert verdict(with_policy(policy, *rules)) == expected
+
+
+def test_a_block_that_changes_what_the_retry_meets_is_not_taken_for_certain():
+    rules = ["-m set --match-set seen src -j ACCEPT", "--dport 22 -j SET --add-set seen src"]
+    text = "\n".join(["*filter", ":INPUT DROP", *(f"-A INPUT -p tcp {rule}" for rule in rules)])
+    assert verdict(iptables.parse(text, 4, ipsets={"seen": Intervals()})) == ("", "22")
+
+
+def test_too_many_combinations_of_marks_are_refused():
+    rules = (f"-m time --weekdays Mon -j MARK --set-xmark {1 << bit}/{1 << bit}" for bit in range(30))
+    with pytest.raises(FormatError, match="too many ways"):
+        verdict(with_policy("ACCEPT", *rules))
 
 
 def test_every_nftables_sample_gives_a_verdict():

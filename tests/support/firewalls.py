@@ -1,6 +1,7 @@
 """Real firewalls on a lab's head node. Each starts with SSH open and everything else shut, over IPv4 and IPv6."""
 
 import shlex
+import subprocess
 from dataclasses import dataclass
 
 from nodeproof.facts import Facts
@@ -50,6 +51,24 @@ nft --stateless list ruleset
 for save in iptables-nft-save ip6tables-nft-save iptables-legacy-save ip6tables-legacy-save; do
   $save | sed -e '/^#/d' -e 's/\\[[0-9:]*\\]//'
 done 2>/dev/null
+"""
+_ECHO = """
+import socket, sys, threading
+listener = socket.create_server(("", int(sys.argv[1])), family=socket.AF_INET6, dualstack_ipv6=True)
+def echo():
+    client = listener.accept()[0]
+    client.send(client.recv(1))
+threading.Thread(target=echo, daemon=True).start()
+print(flush=True)
+sys.stdin.read()
+"""
+# A reset frees the source port at once.
+_ASK = """
+import socket, struct, sys
+client = socket.create_connection((sys.argv[1], int(sys.argv[2])), 1.2, ("", int(sys.argv[3])))
+client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+client.send(b"?")
+print(client.recv(1).decode())
 """
 
 
@@ -137,6 +156,14 @@ class Firewall:
 
     def admits(self, port, version=4, address=None):
         return connects(self.lab, "cn01", "head", port, address or HEAD[version])
+
+    def talks(self, port, version=4, source_port=0):
+        """Whether a real connection from cn01 carries data both ways, with time for one retry."""
+        command = self.lab.enter("head", ["python3", "-c", _ECHO, str(port)])
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+            assert server.stdout.readline(), f"cannot listen on {port}"
+            ask = shlex.join(["python3", "-c", _ASK, HEAD[version], str(port), str(source_port)])
+            return self.lab.run("cn01", ask, check=False).stdout == "?\n"
 
     def is_open(self, port, versions=(4, 6)):
         return all(eventually(lambda v=version: self.admits(port, v), 20) for version in versions)

@@ -3,24 +3,27 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from nodeproof.formats import FormatError
 from nodeproof.formats.firewall import iptables
-from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Action, Branch, Chain, Match, Packet
+from nodeproof.formats.firewall.chains import Action, Branch, Chain
+from nodeproof.formats.firewall.match import Match
+from nodeproof.formats.firewall.packet import Packet, Tracking
 from nodeproof.formats.intervals import Intervals, parse_ports
 
 Test = Callable[[Packet], Match]
 _ACTIONS = {"accept": Action.ACCEPT, "drop": Action.BLOCK, "reject": Action.BLOCK}
 _TARGETS = {"ACCEPT": Action.ACCEPT, "DROP": Action.BLOCK, "REJECT": Action.BLOCK, "%%REJECT%%": Action.BLOCK}
 _OPENINGS = ("service", "port", "protocol", "source-port")
-_ABOUT_NO_CONNECTION = ("icmp-block", "icmp-type", "masquerade", "tcp-mss-clamp")
+_ICMP = ("icmp-block", "icmp-type")
+_DISCOVERY_TYPES = {"neighbour-solicitation": 135, "neighbour-advertisement": 136}
+_ABOUT_NO_CONNECTION = ("masquerade", "tcp-mss-clamp")
+_BUILT_IN = ("PREROUTING", "INPUT", "OUTPUT", "POSTROUTING")
 _PARTS = ("pre", "deny", "allow", "post")
-_PROTOCOL_NUMBERS = {"6": "tcp", "17": "udp"}
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}", re.IGNORECASE)
 
 
@@ -67,7 +70,24 @@ class _Rule:
     test: Test = lambda packet: Match.exactly(True)
 
     def branches(self, packet: Packet) -> Iterator[Branch]:
-        yield Branch(self.test(packet), self.action, self.target)
+        yield Branch(self.test(packet), self.action, packet, self.target)
+
+
+def _is_established(packet: Packet) -> Match:
+    return Match.exactly(packet.state.tracking is Tracking.ESTABLISHED)
+
+
+def _is_icmp(packet: Packet) -> Match:
+    return Match.exactly(packet.protocol == "icmpv6")
+
+
+def _other_icmp(zone: Element) -> list[_Rule]:
+    """What a zone with the default target does with the ICMP that none of its rules decides."""
+    if zone.get("target", "") in _TARGETS:
+        return []
+    if zone.find("icmp-block-inversion") is None:
+        return [_Rule("icmp accept", Action.ACCEPT, test=_is_icmp)]
+    return [_Rule("icmp-block-inversion", Action.BLOCK, test=_is_icmp)]
 
 
 def _addresses(text: str, version: int) -> Intervals:
@@ -109,19 +129,27 @@ class Configuration:
                 addresses = _addresses("" if _MAC.fullmatch(address) else address, packet.version)
         except ValueError:
             return Match.unmodelled(_worded(element))
-        found = Match.exactly(Region.box(addresses) if element.tag == "source" else packet.destination in addresses)
+        found = packet.address_in(addresses, element.tag == "source")
         return found.negated() if element.get("invert", "").lower() in ("yes", "true") else found
 
     def _opening(self, element: Element, within: tuple[str, ...] = ()) -> Test:
         if element.tag in ("service", "include"):
             return self._service(element.get("name") or element.get("service", ""), within)
+        if element.tag in _ICMP:
+            wanted = _DISCOVERY_TYPES.get(element.get("name", ""))
+            return lambda packet: _is_icmp(packet).both(Match.exactly(packet.icmpv6_type == wanted))
         protocol = element.get("protocol") or element.get("value", "")
-        try:
-            ports = parse_ports(element.get("port") or "0-65535", lowest=0)
-            found = Match.client_port(ports) if element.tag == "source-port" else Match.exactly(Region.box(ports=ports))
-        except FormatError:
-            found = Match.unmodelled(_worded(element))  # a name from /etc/services
-        return lambda packet: found.both(Match.exactly(_PROTOCOL_NUMBERS.get(protocol, protocol) == packet.protocol))
+
+        def test(packet: Packet) -> Match:
+            if protocol not in packet.protocol_names:
+                return Match.exactly(False)
+            try:
+                ports = parse_ports(element.get("port") or "0-65535", lowest=0)
+            except FormatError:
+                return Match.unmodelled(_worded(element))  # a name from /etc/services
+            return packet.port_in(ports, element.tag == "source-port")
+
+        return test
 
     def _service(self, name: str, within: tuple[str, ...]) -> Test:
         if name in within:
@@ -143,13 +171,14 @@ class Configuration:
         return test
 
     def _rich(self, rule: Element) -> Test:
-        openings = [self._opening(part) for part in rule if part.tag in (*_OPENINGS, "forward-port")]
+        openings = [self._opening(part) for part in rule if part.tag in (*_OPENINGS, *_ICMP, "forward-port")]
 
         def test(packet: Packet) -> Match:
             matches = [Match.exactly(rule.get("family") in (None, f"ipv{packet.version}"))]
             matches += [self._end(part, packet) for part in rule if part.tag in ("source", "destination")]
             matches += [opening(packet) for opening in openings]
-            matches += [Match.unmodelled("a rate limit") for name in _ACTIONS if rule.findall(f"{name}/limit")]
+            if not packet.leg.is_discovery and any(rule.findall(f"{name}/limit") for name in _ACTIONS):
+                matches.append(Match.unmodelled("a rate limit"))
             return reduce(Match.both, matches)
 
         return test
@@ -157,15 +186,18 @@ class Configuration:
     def _parts(self, holder: Element) -> dict[str, list[_Rule]]:
         """The rules of a zone or a policy, by the chain that they go in."""
         parts: dict[str, list[_Rule]] = {part: [] for part in _PARTS}
-        for element in sorted((e for e in holder if e.tag in ("rule", "forward-port", *_OPENINGS)), key=priority):
+        known = ("rule", "forward-port", "icmp-block", *_OPENINGS)
+        for element in sorted((element for element in holder if element.tag in known), key=priority):
             tags, text = {part.tag for part in element}, _worded(element)
             test = self._rich(element) if element.tag == "rule" else self._opening(element)
             if "forward-port" in (element.tag, *tags):
-                parts["pre"].insert(0, _Rule(text, Action.DIVERT, "a forwarded port", test))
+                parts["pre"].insert(0, _Rule(text, Action.FORWARD, "a forwarded port", test))
+            elif element.tag == "icmp-block" and holder.find("icmp-block-inversion") is None:
+                parts["deny"].append(_Rule(text, Action.BLOCK, test=test))
             elif element.tag != "rule":
                 parts["allow"].append(_Rule(text, Action.ACCEPT, test=test))
-            elif (verdicts := tags & set(_ACTIONS)) and tags.isdisjoint(_ABOUT_NO_CONNECTION):
-                action, rank = _ACTIONS[min(verdicts)], priority(element)
+            elif (verdicts := tags & {*_ACTIONS, "icmp-block"}) and tags.isdisjoint(_ABOUT_NO_CONNECTION):
+                action, rank = _ACTIONS.get(min(verdicts), Action.BLOCK), priority(element)
                 part = "pre" if rank < 0 else "post" if rank > 0 else "allow" if action is Action.ACCEPT else "deny"
                 parts[part].append(_Rule(text, action, test=test))
         return parts
@@ -189,6 +221,16 @@ class Configuration:
             return Match.unmodelled("firewalld's version") if {zone, bound} & ingress else Match.exactly(False)
 
         return test
+
+    def _leaves_by(self, policy: Element, packet: Packet) -> Match:
+        """Whether a policy for the host's own packets applies."""
+        egress = {each.get("name", "") for each in policy.findall("egress-zone")}
+        if "ANY" in egress or (bound := self._zone_of(packet.interface)) in egress:
+            return Match.exactly(True)
+        if bound is None and self.default_zone in egress:
+            return Match.unmodelled("firewalld's version")
+        sources = (source for name in egress & set(self.zones) for source in self.zones[name].findall("source"))
+        return Match.any_of(self._end(Element("destination", source.attrib), packet) for source in sources)
 
     def _dispatch(self) -> Iterator[tuple[str, str, Test]]:
         """How packets find their zone, in order: the binding's wording, the zone and the test."""
@@ -223,30 +265,39 @@ class Configuration:
             action = _TARGETS.get(holder.get("target", ""), otherwise)
             return [_Rule(f"target {holder.get('target', 'default').strip('%')}", action)] if action else []
 
-        policies = []
+        policies, outbound = [], []
         for name, policy in sorted(self.policies.items(), key=lambda item: (priority(item[1], default=-1), item[0])):
-            if policy.findall("egress-zone[@name='HOST']") and policy.find("disable") is None:
+            if policy.find("disable") is not None:
+                continue
+            if policy.findall("egress-zone[@name='HOST']"):
                 chain = f"filter_IN_policy_{name}"
                 add(chain, body(chain, policy) + target(policy))
                 policies.append((chain, policy))
+            elif policy.findall("ingress-zone[@name='HOST']"):
+                chain = f"filter_OUT_policy_{name}"
+                jump = add(chain, body(chain, policy) + target(policy))
+                outbound.append(replace(jump, test=partial(self._leaves_by, policy)))
         dispatch = []
         for text, name, test in self._dispatch():
             if (chain := f"filter_IN_{name}") not in chains:
                 jumps = [_Rule(each, Action.JUMP, each, self._applies(policy, name)) for each, policy in policies]
                 early = sum(priority(policy, default=-1) < 0 for _, policy in policies)
-                last = target(self.zones[name], None if self.drifting else Action.BLOCK)
-                add(chain, jumps[:early] + body(chain, self.zones[name]) + jumps[early:] + last)
+                zone = self.zones[name]
+                last = target(zone, None if self.drifting else Action.BLOCK)
+                add(chain, jumps[:early] + body(chain, zone) + _other_icmp(zone) + jumps[early:] + last)
             dispatch.append(_Rule(text, Action.JUMP, chain, test))
-        add("filter_INPUT", [add("filter_INPUT_ZONES", dispatch), _Rule("reject", Action.BLOCK)], "input")
+        established = _Rule("ct state established accept", Action.ACCEPT, test=_is_established)
+        add("filter_INPUT", [established, add("filter_INPUT_ZONES", dispatch), _Rule("reject", Action.BLOCK)], "input")
+        add("filter_OUTPUT", [established, *outbound], "output")
         return list(chains.values())
 
 
-def direct_chains(direct: Element, version: int) -> list[Chain]:
-    """direct.xml, which firewalld loads through iptables."""
+def direct_chains(direct: Element, version: int, shared: bool = False) -> list[Chain]:
+    """direct.xml, which firewalld loads through iptables. In `shared` chains, its own accept of replies is first."""
     tables: dict[str, dict[str, list[str]]] = {}
     for entry in sorted((entry for entry in direct if entry.get("ipv") == f"ipv{version}"), key=priority):
         arguments = " ".join((entry.text or "").split())
-        if entry.tag == "passthrough" and re.search(r"\b(INPUT|PREROUTING)", arguments):
+        if entry.tag == "passthrough" and re.search(rf"\b({'|'.join(_BUILT_IN)})", arguments):
             raise FormatError(f"the passthrough `{arguments}` in direct.xml, which nodeproof does not model")
         if entry.tag in ("chain", "rule"):
             chain = entry.get("chain", "").removesuffix("_direct")
@@ -254,6 +305,8 @@ def direct_chains(direct: Element, version: int) -> list[Chain]:
             rules += [f"-A {chain} {arguments}"] if entry.tag == "rule" else []
     lines = []
     for table, chains in tables.items():
-        lines += [f"*{table}", *(f":{name} {'ACCEPT' if name in ('INPUT', 'PREROUTING') else '-'}" for name in chains)]
+        lines += [f"*{table}", *(f":{name} {'ACCEPT' if name in _BUILT_IN else '-'}" for name in chains)]
+        if shared and table == "filter":
+            lines += [f"-A {name} -m state --state ESTABLISHED -j ACCEPT" for name in chains if name in _BUILT_IN]
         lines += [rule for rules in chains.values() for rule in rules]
     return iptables.parse("\n".join(lines), version)

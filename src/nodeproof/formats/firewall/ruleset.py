@@ -1,149 +1,25 @@
-"""Netfilter's verdict on the first packet of an inbound connection.
+"""Netfilter's verdict on a whole inbound connection: request, reply, later traffic and the search for neighbours.
 
-A match that cannot be modelled sends its packets both ways. What can then be both accepted and blocked is undecided;
-so such a match matters only where it could change the answer.
+What can be both accepted and blocked is undecided; so a match that is not modelled matters only where it could change
+the answer.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from enum import Enum
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from nodeproof.formats import FormatError
-from nodeproof.formats.firewall.region import EVERYTHING, NOTHING, Region
-from nodeproof.formats.intervals import Intervals
+from nodeproof.formats.firewall.chains import Action, Chain, Hit, narrowed
+from nodeproof.formats.firewall.hooks import Hooks
+from nodeproof.formats.firewall.packet import Leg, Packet, State, Tracking
+from nodeproof.formats.firewall.region import NOTHING, Region
 
-_HOOKS = ("ingress", "prerouting", "input")
-_CLIENT_PORTS = Intervals.span(1024, 65535)
-
-
-@dataclass(frozen=True)
-class Packet:
-    """What all the connections of a region have in common."""
-
-    version: int
-    protocol: str
-    interface: str
-    destination: int
-    link_type: str = "ether"
-    untracked: "Match | None" = None
-
-
-class Match(NamedTuple):
-    """The connections that certainly match, and those that may."""
-
-    surely: Region
-    possibly: Region
-    doubt: str = ""
-
-    @classmethod
-    def exactly(cls, region: Region | bool) -> "Match":
-        region = region if isinstance(region, Region) else EVERYTHING if region else NOTHING
-        return cls(region, region)
-
-    @classmethod
-    def unmodelled(cls, what: str) -> "Match":
-        return cls(NOTHING, EVERYTHING, what)
-
-    @classmethod
-    def client_port(cls, ports: Intervals) -> "Match":
-        """A client picks its own port, but never a privileged one."""
-        if ports & _CLIENT_PORTS and _CLIENT_PORTS - ports:
-            return cls.unmodelled("the source port")
-        return cls.exactly(bool(ports & _CLIENT_PORTS))
-
-    @classmethod
-    def any_of(cls, matches: Iterable["Match"]) -> "Match":
-        listed = [match for match in matches if match.possibly]
-        doubt = next((match.doubt for match in listed if match.doubt), "")
-        possibly = Region.union(match.possibly for match in listed)
-        return cls(Region.union(match.surely for match in listed) if doubt else possibly, possibly, doubt)
-
-    def both(self, other: "Match") -> "Match":
-        possibly = self.possibly & other.possibly
-        doubt = self.doubt or other.doubt
-        return Match(self.surely & other.surely if doubt else possibly, possibly, doubt)
-
-    def negated(self) -> "Match":
-        return Match(EVERYTHING - self.possibly, EVERYTHING - self.surely, self.doubt)
-
-
-def connection_state(packet: Packet, new: bool, untracked: bool) -> Match:
-    """A test that holds for new connections, untracked packets, both or neither."""
-    if new == untracked or packet.untracked is None:
-        return Match.exactly(new)
-    return packet.untracked if untracked else packet.untracked.negated()
-
-
-class Action(Enum):
-    ACCEPT = "accept"
-    BLOCK = "block"
-    RETURN = "return"
-    JUMP = "jump"
-    GOTO = "goto"
-    UNTRACK = "notrack"
-    DIVERT = "divert"
-    """Address translation, a queue to user space and the like: the packet's fate is decided elsewhere."""
-
-
-class Branch(NamedTuple):
-    match: Match
-    action: Action
-    target: str = ""
-    """The chain for a jump or goto; what does it, for a diversion."""
-
-
-class Rule(Protocol):
-    @property
-    def text(self) -> str: ...
-
-    def branches(self, packet: Packet) -> Iterable[Branch]: ...
-
-
-@dataclass
-class Chain:
-    family: str
-    table: str
-    name: str
-    tool: str = "nft"
-    """nft, iptables-nft or iptables-legacy; firewalld for a model of its permanent configuration."""
-    hook: str | None = None
-    priority: int = 0
-    accepts_by_default: bool = True
-    kind: str = "filter"
-    devices: tuple[str, ...] = ()
-    rules: list[Rule] = field(default_factory=list)
-    siblings: Mapping[str, "Chain"] = field(default_factory=dict, repr=False, compare=False)
-
-    def __str__(self) -> str:
-        return f"{self.family} {self.table} {self.name}"
-
-    def sees(self, packet: Packet) -> bool:
-        families = ("inet", "netdev", "ip" if packet.version == 4 else "ip6")
-        on_device = not self.devices or packet.interface in self.devices
-        return self.hook in _HOOKS and self.family in families and on_device
-
-
-@dataclass(frozen=True)
-class Hit:
-    """Connections that a rule, or with no rule the base chain's policy, may decide."""
-
-    base: Chain
-    chain: Chain
-    rule: Rule | None
-    action: Action
-    region: Region
-    doubt: str = ""
-    path: tuple[int, ...] = ()
-    """The index of each rule that led here, from the base chain down. Paths sort in the order that packets travel."""
-    via: tuple[str, ...] = ()
-    """The chains that those rules are in."""
-    target: str = ""
-
-    def __str__(self) -> str:
-        if self.rule is None:
-            return f"the {'accept' if self.action is Action.ACCEPT else 'drop'} policy of {self.base}"
-        return f"rule `{self.rule.text}` in {self.chain}"
+_CONNECTION = (Leg.REQUEST, Leg.REPLY, Leg.LATER_IN, Leg.LATER_OUT)
+_DISCOVERY = (Leg.SOLICITATION_IN, Leg.ADVERTISEMENT_OUT, Leg.SOLICITATION_OUT, Leg.ADVERTISEMENT_IN)
+_UNTIL_DATA_IS_IN = {"tcp": _CONNECTION[:3], "udp": _CONNECTION[:1]}
+_LINKS_WITH_NEIGHBOURS = ("ether", "infiniband")
+_ELSEWHERE = (Action.FORWARD, Action.DIVERT)
+_MOST_PACKETS = 2000
+_MOST_CLIENT_PORT_RANGES = 64
 
 
 @dataclass(frozen=True)
@@ -156,93 +32,126 @@ class Outcome:
     hits: list[Hit]
 
     def deciding(self, action: Action, region: Region) -> list[Hit]:
-        narrowed = (replace(hit, region=hit.region & region) for hit in self.hits if hit.action is action)
-        return [hit for hit in narrowed if hit.region]
+        """Blocks of any packet; the other actions, of the request."""
+        hits = (hit for hit in self.hits if hit.action is action)
+        return narrowed((hit for hit in hits if action is Action.BLOCK or hit.packet.leg is Leg.REQUEST), region)
 
     def jumps(self, region: Region) -> list[Hit]:
         return self.deciding(Action.JUMP, region) + self.deciding(Action.GOTO, region)
 
     @property
     def doubts(self) -> list[Hit]:
-        return [hit for hit in self.hits if hit.doubt and hit.region & self.undecided]
-
-
-class _Walk:
-    """One base chain. Each chain is walked once, for the whole region, and its hits narrowed at each jump to it."""
-
-    def __init__(self, base: Chain, packet: Packet, region: Region) -> None:
-        self._base, self._packet, self._region = base, packet, region
-        self._walked: dict[str, tuple[list[Hit], Region] | None] = {}
-
-    def hits(self) -> list[Hit]:
-        hits, left = self._chain(self._base)
-        policy = Action.ACCEPT if self._base.accepts_by_default else Action.BLOCK
-        last = [Hit(self._base, self._base, None, policy, left, path=(len(self._base.rules),), via=(self._base.name,))]
-        return hits + last if left else hits
-
-    def _chain(self, chain: Chain) -> tuple[list[Hit], Region]:
-        """A chain's hits, and what may return from it."""
-        if chain.name not in self._walked:
-            self._walked[chain.name] = None
-            self._walked[chain.name] = self._rules(chain)
-        if (walked := self._walked[chain.name]) is None:
-            raise FormatError(f"the chain {chain} jumps to itself")
-        return walked
-
-    def _rules(self, chain: Chain) -> tuple[list[Hit], Region]:
-        hits: list[Hit] = []
-        flowing, returned = self._region, NOTHING
-        for index, rule in enumerate(chain.rules):
-            if not flowing:
-                break
-            entering, coming_back = flowing, NOTHING
-            for match, action, target in rule.branches(self._packet):
-                if not (taken := entering & match.possibly):
-                    continue
-                doubt = target if action is Action.DIVERT else match.doubt if taken - match.surely else ""
-                hits.append(Hit(self._base, chain, rule, action, taken, doubt, (index,), (chain.name,), target))
-                if action is not Action.UNTRACK:
-                    flowing -= match.surely
-                if action is Action.RETURN:
-                    returned |= taken
-                elif action in (Action.JUMP, Action.GOTO):
-                    if target not in chain.siblings:
-                        raise FormatError(f"{chain} jumps to {target}, which is not listed")
-                    inner, back = self._chain(chain.siblings[target])
-                    hits += (
-                        replace(hit, region=narrowed, path=(index, *hit.path), via=(chain.name, *hit.via))
-                        for hit in inner
-                        if (narrowed := hit.region & taken)
-                    )
-                    if action is Action.JUMP:
-                        coming_back |= back & taken
-                    else:
-                        returned |= back & taken
-            flowing |= coming_back
-        return hits, returned | flowing
+        """Why connections are undecided."""
+        hits = narrowed(self.hits, self.undecided)
+        stops = [hit for hit in hits if hit.action in (Action.BLOCK, *_ELSEWHERE)]
+        legs = {hit.packet.leg for hit in stops}
+        doubts = [hit for hit in hits if hit.doubt and (hit.packet.leg in legs or hit.action is Action.NOTE)]
+        unexplained = self.undecided - Region.union(hit.region for hit in doubts)
+        why = "earlier packets, or the order of chains with one priority"
+        return doubts + [replace(hit, doubt=why) for hit in narrowed(stops, unexplained)]
 
 
 def _within(hits: Iterable[Hit], *actions: Action) -> Region:
     return Region.union(hit.region for hit in hits if hit.action in actions)
 
 
-def evaluate(chains: Sequence[Chain], packet: Packet, region: Region) -> Outcome:
-    """An accept ends only its own base chain, so a connection gets through only if every one of them lets it."""
-    bases = sorted((chain for chain in chains if chain.sees(packet)), key=lambda c: (_HOOKS.index(c.hook), c.priority))
-    every_hit: list[Hit] = []
-    blocked = maybe_blocked = diverted = NOTHING
-    for base in bases:
-        # Each is shown the whole region, so that a second block behind the first is found too.
-        hits = _Walk(base, packet, region).hits()
-        every_hit += hits
-        diverted |= _within(hits, Action.DIVERT) - blocked
-        blocked |= region - _within(hits, Action.ACCEPT) - diverted
-        maybe_blocked |= _within(hits, Action.BLOCK)
-        if untracked := _within(hits, Action.UNTRACK):
-            # Only a doubt that comes first can change what is untracked.
-            last = max(hit.path for hit in hits if hit.action is Action.UNTRACK)
-            doubt = next((hit.doubt for hit in hits if hit.doubt and hit.path <= last), "")
-            found = Match(NOTHING if doubt else untracked, untracked, doubt)
-            packet = replace(packet, untracked=Match.any_of([found, packet.untracked or found]))
-    accepted = region - maybe_blocked - diverted
-    return Outcome(accepted, blocked, region - accepted - blocked, every_hit)
+class _Exchange:
+    """Follows each packet that connections send, with retries and further connections, until no state is new."""
+
+    def __init__(self, hooks: Hooks, request: Packet, region: Region, one_way: bool) -> None:
+        self._legs = _UNTIL_DATA_IS_IN[request.protocol] if one_way else _CONNECTION
+        self._firsts = [(request, region)]
+        self.hits: list[Hit] = []
+        self.connected, self.discovered = NOTHING, region
+        if not one_way and request.link_type in _LINKS_WITH_NEIGHBOURS:
+            self.discovered = NOTHING
+            search = replace(request, protocol="arp" if request.version == 4 else "icmpv6", leg=_DISCOVERY[0])
+            near = region & Region.box(request.on_link)
+            self._firsts += [(search, near), (replace(search, with_router=True), region - near)]
+        self._follow(hooks)
+
+    def _follow(self, hooks: Hooks) -> None:
+        sent: dict[Packet, Region] = {}
+        pending = list(self._firsts)
+        while pending:
+            packet, region = pending.pop(0)
+            if not (region := region - sent.get(packet, NOTHING)):
+                continue
+            sent[packet] = sent.get(packet, NOTHING) | region
+            if len(sent) > _MOST_PACKETS:
+                raise FormatError("rules that combine marks and dynamic sets in too many ways to follow")
+            passed, hits = hooks.send(packet, region)
+            self.hits += hits
+            for state, part in passed.items():
+                pending += self._after_passing(packet, state, part)
+                pending += self._anew(packet, state, part)
+            for hit in hits:
+                if hit.action is Action.BLOCK and hit.packet.state != packet.state:
+                    pending += self._retries(packet, hit.packet.state, hit.region)
+                    pending += self._anew(packet, hit.packet.state, hit.region)
+
+    def _after_passing(self, packet: Packet, state: State, region: Region) -> list[tuple[Packet, Region]]:
+        legs = _DISCOVERY if packet.leg.is_discovery else self._legs
+        following = legs[legs.index(packet.leg) + 1 :][:1]
+        if not following and packet.leg.is_discovery:
+            self.discovered |= region
+        elif not following:
+            self.connected |= region
+        if packet.leg.is_discovery:
+            return [(replace(packet, leg=leg, state=State(members=state.members)), region) for leg in following]
+        if packet.leg in (Leg.LATER_IN, Leg.LATER_OUT):
+            following = legs[legs.index(Leg.LATER_IN) :]
+        all_tracked = state.all_tracked and state.tracking in (Tracking.NEW, Tracking.ESTABLISHED)
+        kept = State(connection_mark=state.connection_mark, all_tracked=all_tracked, members=state.members)
+        return [(replace(packet, leg=leg, state=kept), region) for leg in following]
+
+    def _retries(self, packet: Packet, state: State, region: Region) -> list[tuple[Packet, Region]]:
+        """A blocked packet is sent again, and meets what it left behind. A request leaves no conntrack entry."""
+        if packet.leg is Leg.REQUEST or packet.leg.is_discovery:
+            return []
+        again = packet.noting(connection_mark=state.connection_mark, members=state.members)
+        legs = (Leg.LATER_IN, Leg.LATER_OUT) if packet.leg is Leg.LATER_OUT else (packet.leg,)
+        return [(replace(again, leg=leg), region) for leg in legs]
+
+    def _anew(self, packet: Packet, state: State, region: Region) -> Iterator[tuple[Packet, Region]]:
+        """Dynamic sets outlast a connection, so the next one meets what this one added."""
+        if state.members != packet.state.members:
+            yield from ((first.noting(members=state.members), area & region) for first, area in self._firsts)
+
+
+def evaluate(chains: Sequence[Chain], request: Packet, region: Region, one_way: bool = False) -> Outcome:
+    """Whether connections carry data both ways.
+
+    With `one_way`, whether they bring any in: an accepted request is taken to, unless the rest is surely blocked.
+    """
+    exchange = _Exchange(Hooks(chains), request, region, one_way)
+    hits = exchange.hits
+    connected = exchange.connected | _within((hit for hit in hits if not hit.packet.leg.is_discovery), *_ELSEWHERE)
+    discovered = exchange.discovered | _within((hit for hit in hits if hit.packet.leg.is_discovery), *_ELSEWHERE)
+    blocked = region - (connected & discovered)
+    counted = (hit for hit in hits if hit.packet.leg is Leg.REQUEST or not one_way)
+    accepted = region - blocked - _within(counted, Action.BLOCK, *_ELSEWHERE)
+    if blocked and not one_way:
+        # So that a second block behind the first is found too.
+        further = _Exchange(Hooks(chains, past_blocks=True), request, blocked, one_way)
+        hits = narrowed(hits, region - blocked) + further.hits
+    return Outcome(accepted, blocked, region - accepted - blocked, hits)
+
+
+def by_client_port(
+    chains: Sequence[Chain], request: Packet, region: Region, one_way: bool = False
+) -> dict[Packet, Outcome]:
+    """As `evaluate`. What hangs on the source port is asked again, for each range of them that the rules tell apart."""
+    outcomes: dict[Packet, Outcome] = {}
+    pending = [(request, region)]
+    while pending:
+        packet, region = pending.pop(0)
+        outcome = evaluate(chains, packet, region, one_way)
+        tested = next((hit.client_ports for hit in outcome.doubts if hit.client_ports), None)
+        if tested and len(outcomes) < _MOST_CLIENT_PORT_RANGES:
+            for ports in (tested, packet.client_ports - tested):
+                pending.append((replace(packet, client_ports=ports), outcome.undecided))
+            decided = region - outcome.undecided
+            outcome = replace(outcome, undecided=NOTHING, hits=narrowed(outcome.hits, decided))
+        outcomes[packet] = outcome
+    return outcomes

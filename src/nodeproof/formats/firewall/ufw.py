@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from nodeproof.formats import FormatError
 from nodeproof.formats.firewall.region import Region
@@ -25,23 +25,27 @@ def prefix(version: int) -> str:
     return "ufw" if version == 4 else "ufw6"
 
 
-def skeleton(version: int, policy: str) -> str:
-    """What ufw loads ahead of its files, as far as inbound connections go."""
+def skeleton(version: int, settings: Mapping[str, str]) -> str:
+    """What ufw loads ahead of its files, as far as the node's own connections go."""
     own = prefix(version)
     chains = [f"{name}-{way}" for name in _PER_DIRECTION for way in ("input", "output", "forward")]
-    lines = ["*filter", f":INPUT {'ACCEPT' if policy == 'ACCEPT' else 'DROP'} [0:0]"]
-    lines += [f":{own}-{name} - [0:0]" for name in (*chains, *_SHARED)]
-    lines += [f"-A INPUT -j {own}-{name}-input" for name in _ENTERED]
-    lines.append(f"-A {own}-skip-to-policy-input -j {policy}")
-    if policy == "REJECT":
-        lines.append(f"-A {own}-reject-input -j REJECT")
-    if policy == "ACCEPT":
-        lines += [f"-A {own}-track-input -p {name} -m conntrack --ctstate NEW -j ACCEPT" for name in ("tcp", "udp")]
+    lines = ["*filter", *(f":{own}-{name} - [0:0]" for name in (*chains, *_SHARED))]
+    for way, default in (("input", "DROP"), ("output", "ACCEPT")):
+        policy = settings.get(f"DEFAULT_{way.upper()}_POLICY", default)
+        lines.insert(1, f":{way.upper()} {'ACCEPT' if policy == 'ACCEPT' else 'DROP'} [0:0]")
+        lines += [f"-A {way.upper()} -j {own}-{name}-{way}" for name in _ENTERED]
+        lines.append(f"-A {own}-skip-to-policy-{way} -j {policy}")
+        if policy == "REJECT":
+            lines.append(f"-A {own}-reject-{way} -j REJECT")
+        if policy == "ACCEPT":
+            lines += [f"-A {own}-track-{way} -p {name} -m conntrack --ctstate NEW -j ACCEPT" for name in ("tcp", "udp")]
     return "\n".join([*lines, "COMMIT", ""])
 
 
 def last_step(version: int) -> str:
-    return f"*filter\n-A {prefix(version)}-before-input -j {prefix(version)}-user-input\nCOMMIT\n"
+    own = prefix(version)
+    jumps = "".join(f"-A {own}-before-{way} -j {own}-user-{way}\n" for way in ("input", "output"))
+    return f"*filter\n{jumps}COMMIT\n"
 
 
 def rules(region: Region, version: int, protocol: str, allow: bool) -> Iterator[tuple[str, str]]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
+from nodeproof.formats.firewall.chains import Action
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Action, Outcome
+from nodeproof.formats.firewall.ruleset import Outcome
 from nodeproof.formats.intervals import Intervals, Network
 from nodeproof.live.readiness import NotReady, reading_facts
 from nodeproof.resources.firewall import kernel
@@ -74,7 +75,7 @@ def _outcomes(view: FirewallView | None, sources: Network, ports: Intervals, to:
         if view:
             found = view.outcomes(view.running, sources.version, "tcp", Region.box(Intervals.network(sources), ports))
             wanted = int(ipaddress.ip_address(to)) if to else None
-            return [outcome for packet, outcome in found.items() if wanted in (None, packet.destination)]
+            return [outcome for packet, outcome in found.items() if wanted in (None, packet.address)]
     return []
 
 

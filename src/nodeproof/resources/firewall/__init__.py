@@ -1,4 +1,4 @@
-"""The verdict of the whole firewall on new inbound connections."""
+"""The verdict of the whole firewall on inbound connections."""
 
 from collections.abc import Collection, Iterator, Sequence
 

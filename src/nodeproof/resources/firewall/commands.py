@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats.firewall import nft
-from nodeproof.formats.firewall.ruleset import Chain
+from nodeproof.formats.firewall.chains import Chain
 from nodeproof.resources.firewall import kernel
 from nodeproof.resources.remedy import Command
 

@@ -11,11 +11,12 @@ from functools import cached_property
 from xml.etree.ElementTree import Element
 
 from nodeproof import probe
-from nodeproof.facts import File, NoEvidence
+from nodeproof.facts import File, NoEvidence, NotCollected
 from nodeproof.formats.firewall import firewalld
+from nodeproof.formats.firewall.chains import Action, Chain, Hit
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Action, Chain, Hit
 from nodeproof.formats.intervals import Intervals
+from nodeproof.resources.firewall.iptables import is_input
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.remedy import Command, Edit, Step, other_tools_mark
@@ -23,6 +24,7 @@ from nodeproof.resources.remedy import Command, Edit, Step, other_tools_mark
 _OWN, _SHIPPED = "/etc/firewalld", "/usr/lib/firewalld"
 _SETTINGS, _DIRECT = f"{_OWN}/firewalld.conf", f"{_OWN}/direct.xml"
 _ZONE_PARTS = f"{_OWN}/zones/*/*.xml"
+_STATE = probe.run("firewall-cmd", "--state")
 _VERSION = probe.run("firewall-offline-cmd", "--version")
 # Only these lines are read, because connection profiles hold passwords.
 _PROFILES = probe.run(
@@ -39,9 +41,8 @@ def _bare(chain: str) -> str:
     return chain.removeprefix("filter_")
 
 
-def _is_its_input(chain: Chain) -> bool:
-    dispatches = any(_bare(name) in ("INPUT_ZONES", "INPUT_POLICIES") for name in chain.siblings)
-    return dispatches and chain.hook == "input" and chain.kind == "filter"
+def _in_its_table(chain: Chain) -> bool:
+    return (chain.family, chain.table, chain.hook, chain.kind) == ("inet", "firewalld", "input", "filter")
 
 
 def _rich_rules(zone: str) -> probe.Probe:
@@ -72,14 +73,42 @@ class Firewalld(Owner):
     first_round = (probe.read(_SETTINGS),)
 
     @cached_property
+    def _settings(self) -> dict[str, str]:
+        file = self.facts.file(_SETTINGS)
+        return dict(re.findall(r"^\s*(\w+)\s*=\s*(\S+)", file.text if file else "", re.MULTILINE))
+
+    @cached_property
+    def _candidates(self) -> list[Chain]:
+        """The input chains that are firewalld's if it runs. With none, it is not asked, which is slow."""
+        if own := list(filter(_in_its_table, self.running)):
+            return own
+        shared = [chain for chain in self.running if is_input(chain) and chain.rules]
+        if shared and self._settings and self._settings.get("FirewallBackend") != "nftables":
+            return shared
+        # Its settings may have been edited since it started.
+        return [chain for chain in shared if "INPUT_direct" in chain.siblings]
+
+    @cached_property
     def _inputs(self) -> list[Chain]:
-        return list(filter(_is_its_input, self.running))
+        """Empty unless it says that it runs."""
+        if not self._candidates:
+            return []
+        try:
+            state = self.facts.output(_STATE)
+        except NotCollected:  # a saved run of an older version
+            return [chain for chain in self._candidates if _in_its_table(chain) or "INPUT_direct" in chain.siblings]
+        return self._candidates if state and not state.status else []
+
+    def _is_its_input(self, chain: Chain) -> bool:
+        return _in_its_table(chain) or any(chain is own for own in self._inputs)
 
     @cached_property
     def _in_use(self) -> bool:
         return bool(self._inputs) or is_enabled("firewalld", self.facts)
 
     def rounds(self) -> Rounds:
+        if self._candidates:
+            yield [_STATE]
         if not self._in_use:
             return
         globs = (f"{top}/{kind}/*.xml" for top in (_SHIPPED, _OWN) for kind in ("zones", "policies", "ipsets"))
@@ -122,8 +151,7 @@ class Firewalld(Owner):
             return None
         if parts := self.facts.files(_ZONE_PARTS, probe.stat_all):
             raise NoEvidence(f"{parts[0].path}: zones in several files are not modelled", "merge them into one")
-        file = self.facts.file(_SETTINGS)
-        settings = dict(re.findall(r"^\s*(\w+)\s*=\s*(\S+)", file.text if file else "", re.MULTILINE))
+        settings = self._settings
         default_zone = settings.get("DefaultZone", "public")
         drifting = settings.get("AllowZoneDrifting") in ("yes", "true") and self.facts.stdout(_VERSION).startswith("0.")
         zones, policies, ipsets = map(self._parsed, ("zones", "policies", "ipsets"))
@@ -133,9 +161,10 @@ class Firewalld(Owner):
         ).chains()
         if direct := self.facts.file(_DIRECT):
             parsed = firewalld.parse(direct.text, _DIRECT)
-            added = [chain for version in VERSIONS for chain in firewalld.direct_chains(parsed, version)]
-            accepts = any("-j ACCEPT" in rule.text for chain in added if chain.hook == "input" for rule in chain.rules)
-            if accepts and settings.get("FirewallBackend") == "iptables":
+            shared = settings.get("FirewallBackend") == "iptables"
+            added = [chain for version in VERSIONS for chain in firewalld.direct_chains(parsed, version, shared)]
+            inputs = (rule.text or "" for rule in parsed.findall("rule") if rule.get("chain", "").startswith("INPUT"))
+            if shared and any(re.search(r"-j\s+ACCEPT", text) for text in inputs):
                 fix = "turn them into rich rules"
                 raise NoEvidence(
                     f"accepts in {_DIRECT} skip the zones on the iptables backend; that is not modelled", fix
@@ -147,7 +176,7 @@ class Firewalld(Owner):
         return self._saved
 
     def owns(self, hit: Hit) -> bool:
-        if not _is_its_input(hit.base):
+        if not self._is_its_input(hit.base):
             return False
         # With the iptables backend, others add to the same chain.
         is_its_own = (
@@ -162,8 +191,10 @@ class Firewalld(Owner):
         return any(map(self.may_change, [base, *self._inputs] if base.tool == "firewalld" else [base]))
 
     def refusal(self, hit: Hit) -> str:
-        if not _is_its_input(hit.base) or not hit.rule:
+        if not self._is_its_input(hit.base) or not hit.rule:
             return ""
+        if hit.base.tool != "firewalld" and not self._inputs:
+            return "firewalld has left its rules behind, and does not answer: start it, or delete its table"
         names = list(map(_bare, hit.via))
         if policy := next((name for name in names if name.startswith("IN_policy_")), None):
             return f"change firewalld's policy {policy.removeprefix('IN_policy_')}"
@@ -192,7 +223,7 @@ class Firewalld(Owner):
 
     def steps(self, wish: Wish) -> Iterator[Step]:
         for zone, file in self._files("zones").items():
-            jumps = [hit for hit in wish.jumps if _is_its_input(hit.base) and _bare(hit.target) == f"IN_{zone}"]
+            jumps = [hit for hit in wish.jumps if self._is_its_input(hit.base) and _bare(hit.target) == f"IN_{zone}"]
             if not jumps or (rank := self._rank(zone, wish)) < _FIRST_PRIORITY:
                 continue
             region = wish.sparing(jumps[0].base) if rank else wish.region

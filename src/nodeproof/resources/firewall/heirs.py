@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from nodeproof.agent.ledger import Item
+from nodeproof.formats.firewall.chains import Action, Chain
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Action, Chain
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Wish
 from nodeproof.resources.firewall.spec import Connections, FirewallSpec
 from nodeproof.resources.firewall.view import FirewallView
@@ -21,7 +21,7 @@ def _named(name: str) -> Connections:
 
 
 def _steps(wish: Wish, chains: Sequence[Chain], owners: Sequence[Owner], view: FirewallView) -> Iterator[Step]:
-    outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region).values()
+    outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region, intruder=not wish.allow).values()
     action = Action.ACCEPT if wish.allow else Action.BLOCK
     deciding = [hit for outcome in outcomes for hit in outcome.deciding(action, wish.region) if hit.rule]
     for owner in owners:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from nodeproof import probe
-from nodeproof.facts import Facts, File, NoEvidence
+from nodeproof.facts import Facts, File, NoEvidence, Output
 from nodeproof.formats.firewall import iptables
+from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Chain, Hit
 from nodeproof.formats.intervals import Intervals
 from nodeproof.remembering import by_answers
-from nodeproof.resources.firewall import commands, kernel
+from nodeproof.resources.firewall import commands, host_names, kernel
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.remedy import Edit, Step
 
@@ -40,7 +40,11 @@ def tried_out(facts: Facts, version: int, files: Sequence[str], first: str = "",
 @by_answers
 def _tried_out(facts: Facts, version: int, files: tuple[str, ...], first: str, last: str) -> list[Chain]:
     name = f"{kernel.FAMILIES[version]}tables"
-    output = facts.output(probe.run("sh", "-c", _TRY_OUT, _LOAD, name, first, last, *files))
+
+    def names_in(_: Output) -> list[str]:
+        return host_names.in_iptables_rules("\n".join(file.text for file in map(facts.file, files) if file))
+
+    output = host_names.tried(("sh", "-c", _TRY_OUT, _LOAD, name, first, last, *files), names_in, facts)
     if not output or output.status:
         why = output.complaint if output else "there is no sh"
         raise NoEvidence(f"{' or '.join(files)} does not load: {why}", f"see `{name}-restore --test`")

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
 from nodeproof.formats.firewall import iptables, nft
-from nodeproof.formats.firewall.ruleset import Chain
+from nodeproof.formats.firewall.chains import Chain
+from nodeproof.formats.firewall.iptables_rule import IpSets
+from nodeproof.formats.firewall.nft_rule import NftRule
 from nodeproof.remembering import by_answers
 
 NFT_JSON = probe.run("nft", "--stateless", "--json", "list", "ruleset")
@@ -17,7 +19,7 @@ _TABLE_NAMES = probe.script("netfilter")
 _IPSETS = probe.run("ipset", "save")
 _LEGACY_TABLES = {4: "/proc/net/ip_tables_names", 6: "/proc/net/ip6_tables_names"}
 _IPTABLES_TABLES = ("filter", "nat", "mangle", "raw", "security")
-_IPTABLES_CHAINS = ("INPUT", "PREROUTING")
+_IPTABLES_CHAINS = ("INPUT", "PREROUTING", "OUTPUT", "POSTROUTING")
 FAMILIES = {4: "ip", 6: "ip6"}
 
 
@@ -43,7 +45,7 @@ def _saved_by(tool: str, version: int, facts: Facts) -> str | None:
     return name and facts.stdout(probe.run("sh", "-c", _SAVE, "sh", f"{name}-save"))
 
 
-def ipsets_for(texts: list[str], facts: Facts) -> iptables.IpSets:
+def ipsets_for(texts: list[str], facts: Facts) -> IpSets:
     if any("--match-set" in text for text in texts) and (listing := facts.output(_IPSETS)) and not listing.status:
         return iptables.parse_ipsets(listing.stdout)
     return {}
@@ -68,8 +70,8 @@ def _table(chain: Chain) -> str:
     return f"{chain.family} {chain.table}"
 
 
-def _nft_rules(chain: Chain) -> list[nft.NftRule]:
-    return [rule for rule in chain.rules if isinstance(rule, nft.NftRule)]
+def _nft_rules(chain: Chain) -> list[NftRule]:
+    return [rule for rule in chain.rules if isinstance(rule, NftRule)]
 
 
 def _made_by_iptables(chains: list[Chain]) -> set[str]:
@@ -103,14 +105,11 @@ def _iptables_texts(tables: set[str], facts: Facts) -> Iterator[tuple[str, int, 
 def running_chains(facts: Facts) -> list[Chain]:
     if not facts.is_root:
         raise NoEvidence("only root may list the firewall's rules", USE_SUDO)
-    listings = _nft_listings(facts)
-    native = nft.parse(*listings)
+    native = nft.parse(*_nft_listings(facts))
     tables = _made_by_iptables(native) if has_nft(facts) else set(facts.json(_TABLE_NAMES))
     texts = list(_iptables_texts(tables, facts))
-    marks = nft.sets_marks(listings[0]) or any(iptables.sets_marks(text) for _, _, text in texts)
-    native = nft.parse(*listings, marks_are_set=True) if marks else native
     ipsets = ipsets_for([text for _, _, text in texts], facts)
-    chains = [chain for tool, version, text in texts for chain in iptables.parse(text, version, tool, ipsets, marks)]
+    chains = [chain for tool, version, text in texts for chain in iptables.parse(text, version, tool, ipsets)]
     chains = [chain for chain in chains if chain.tool == "iptables-legacy" or _table(chain) in tables]
     read = {str(chain): chain for chain in chains if chain.tool == "iptables-nft"}
     read_tables = set(map(_table, read.values()))

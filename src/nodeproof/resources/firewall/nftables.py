@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from nodeproof import probe
 from nodeproof.facts import File, NoEvidence
 from nodeproof.formats.firewall import nft
-from nodeproof.formats.firewall.ruleset import Chain, Hit
+from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.lines import append_line
-from nodeproof.resources.firewall import commands, kernel
+from nodeproof.resources.firewall import commands, host_names, kernel
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.interfaces import interfaces_of
 from nodeproof.resources.remedy import Edit, Step
@@ -85,8 +85,8 @@ class Nftables(Owner):
             return None
         names = (interface.name for interface in interfaces_of(self.facts) if not interface.is_loopback)
         lasting = sorted(name for name in names if not re.match("veth|cali|lxc", name))[:200]
-        try_out = probe.run("unshare", "--net", "sh", "-c", _TRY_OUT, "sh", self._file.path, *lasting)
-        output = self.facts.output(try_out)
+        try_out = ("unshare", "--net", "sh", "-c", _TRY_OUT, "sh", self._file.path, *lasting)
+        output = host_names.tried(try_out, lambda failure: host_names.in_nft_errors(failure.stderr), self.facts)
         if not output or output.status:
             why = output.complaint if output else "unshare is not installed"
             raise NoEvidence(f"{self._file.path} does not load: {why}", f"see `nft --check -f {self._file.path}`")
@@ -123,7 +123,8 @@ class Nftables(Owner):
     def to_replace(self, hit: Hit) -> Hit | None:
         ours = [' comment "nodeproof ' in rule.text for rule in hit.base.rules[hit.path[0] :]]
         # One that was behind all of the admin's rules stands for the policy, and its heir goes there too.
-        return (replace(hit, rule=None) if all(ours) else hit) if ours[0] else None
+        policy = replace(hit, rule=None, path=(len(hit.base.rules),))
+        return (policy if all(ours) else hit) if ours[0] else None
 
     def leads(self, version: int) -> bool:
         return kernel.has_nft(self.facts)
@@ -137,7 +138,8 @@ class Nftables(Owner):
             return
         for base in {str(hit.base): hit.base for hit in wish.obstacles}.values():
             # Where only the policy blocks, the rule goes last, so that every drop written by hand still counts.
-            first = any(hit.rule for hit in wish.obstacles if hit.base is base)
+            # A `return` or a `goto` reaches the policy without passing the last rule.
+            first = any(hit.rule or hit.path[0] < len(base.rules) for hit in wish.obstacles if hit.base is base)
             region = wish.sparing(base) if first else wish.region
             yield from (("insert" if first else "add", str(base), _rule(wish, *box)) for box in region.boxes)
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from nodeproof import probe
 from nodeproof.facts import Facts
+from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Chain, Hit
 from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.remedy import Step

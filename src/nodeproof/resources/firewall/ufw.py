@@ -10,7 +10,7 @@ from functools import cached_property
 from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.formats.firewall import iptables, ufw
-from nodeproof.formats.firewall.ruleset import Chain, Hit
+from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.remembering import by_answers
 from nodeproof.resources.firewall import commands
 from nodeproof.resources.firewall.iptables import is_input, saved_edit, tried_out
@@ -84,7 +84,7 @@ class Ufw(Owner):
             if version == 6 and not self._is_on("IPV6"):
                 saved[6] = Saved(_DEFAULTS, iptables.parse(_NO_IPV6, 6), "ufw", at_boot)
             else:
-                skeleton = ufw.skeleton(version, self._settings.get("DEFAULT_INPUT_POLICY", "DROP"))
+                skeleton = ufw.skeleton(version, self._settings)
                 chains = tried_out(self.facts, version, files, skeleton, ufw.last_step(version))
                 saved[version] = Saved(files[-1], chains, "ufw", at_boot)
         return saved
@@ -94,7 +94,8 @@ class Ufw(Owner):
 
     def _shuts_out_ipv6(self, hit: Hit) -> bool:
         in_use = self._is_on("ENABLED") and not self._is_on("IPV6") and (self._is_running or bool(self._saved))
-        return in_use and is_input(hit.base) and hit.base.family == "ip6" and not hit.rule
+        is_its_chain = hit.base.tool.startswith("iptables") and hit.base.table == "filter"
+        return in_use and is_its_chain and hit.base.family == "ip6" and not hit.rule
 
     def owns(self, hit: Hit) -> bool:
         if not is_input(hit.base) or not (found := _user_chain(hit.base)):

@@ -1,38 +1,32 @@
 """Whether connections get in, now and after a reload or a boot, and what would put it right."""
 
 import ipaddress
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from nodeproof.facts import NoEvidence
+from nodeproof.formats.firewall.chains import Action, Chain, Hit
+from nodeproof.formats.firewall.packet import Leg, Packet, Tracking
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Action, Chain, Hit, Outcome, Packet
+from nodeproof.formats.firewall.ruleset import Outcome
+from nodeproof.formats.intervals import Intervals
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Wish
 from nodeproof.resources.firewall.spec import Connections, FirewallSpec
 from nodeproof.resources.firewall.view import FirewallView
+from nodeproof.resources.firewall.wording import asked_about, describe, listed, said
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.remedy import Guard, Remedy
 from nodeproof.resources.verdict import Verdict, attempt, failed, only_later, passed, warned, worst
 from nodeproof.results import Status
 
 _BAN_LISTS = ("f2b-", "sshguard", "crowdsec")
-_SHOWN = 3
-
-
-def _describe(region: Region, asked: Region, version: int) -> str:
-    """The ports, and the sources too if they are only some of those asked about."""
-    ports = f"port{'s' * (not str(region.ports).isdigit())} {region.ports}"
-    if region.sources == asked.sources:
-        return ports
-    networks = [str(network) for network in itertools.islice(region.sources.networks(version), _SHOWN + 1)]
-    return f"{ports} from {', '.join(networks[:_SHOWN])}{' and more' * (len(networks) > _SHOWN)}"
-
-
-def _listed(sentences: Iterable[str]) -> str:
-    unique = list(dict.fromkeys(sentences))
-    return "; ".join(unique[:_SHOWN]) + (f"; and {len(unique) - _SHOWN} more" if len(unique) > _SHOWN else "")
+_USUAL_CLIENT_PORTS = Intervals.span(32768, 60999)
+_ACCEPT_ESTABLISHED = "accept established connections ahead of the block"
+_ACCEPT_DISCOVERY = {
+    4: "accept ARP ahead of the block",
+    6: "accept the ICMPv6 types 135 and 136, neighbour solicitation and advertisement, ahead of the block",
+}
 
 
 def _once(sentences: str) -> str:
@@ -40,29 +34,37 @@ def _once(sentences: str) -> str:
     return "; ".join(dict.fromkeys(sentences.split("; ")))
 
 
-def _asked(outcomes: dict[Packet, Outcome]) -> Region:
-    return Region.union(outcome.accepted | outcome.blocked | outcome.undecided for outcome in outcomes.values())
-
-
-def _said(hits: Iterable[Hit], verb: str, outcomes: dict[Packet, Outcome], version: int) -> list[str]:
-    """One sentence for a rule, however many interfaces and jumps lead to it."""
-    regions: dict[str, list[Region]] = {}
-    for hit in hits:
-        regions.setdefault(str(hit), []).append(hit.region)
-    asked = _asked(outcomes)
-    return [f"{rule} {verb} {_describe(Region.union(parts), asked, version)}" for rule, parts in regions.items()]
-
-
 def _undecided(outcomes: dict[Packet, Outcome], when: str) -> Verdict | None:
+    if not any(outcome.undecided for outcome in outcomes.values()):
+        return None
+    asked = asked_about(outcomes)
     doubts = [
-        f"{_describe(hit.region & outcome.undecided, _asked(outcomes), packet.version)}: {hit} depends on {hit.doubt}"
+        f"{describe(hit.region, asked, packet.version)}: {hit} depends on {hit.doubt}"
         for packet, outcome in outcomes.items()
         for hit in outcome.doubts
     ]
-    if not any(outcome.undecided for outcome in outcomes.values()):
-        return None
     fix = "try a real connection, or decide these ports in a plain rule ahead of that one"
-    return Verdict(Status.UNKNOWN, "undecided", when + _listed(doubts), fix)
+    return Verdict(Status.UNKNOWN, "undecided", when + listed(doubts), fix)
+
+
+def _not_blocked(outcomes: dict[Packet, Outcome], version: int, when: str) -> Verdict:
+    """The verdict on all else. Single ports of an open range that lead elsewhere, as to a container, only warn."""
+    is_open = Region.union(outcome.accepted for outcome in outcomes.values()).ports
+    forwards: list[Hit] = []
+    rest = {}
+    for packet, outcome in outcomes.items():
+        hits = outcome.deciding(Action.FORWARD, outcome.undecided)
+        single = [hit for hit in hits if is_open and all(low == high for low, high in hit.region.ports.spans)]
+        forwards += single
+        region = Region.union(hit.region for hit in single)
+        rest[packet] = replace(outcome, accepted=outcome.accepted | region, undecided=outcome.undecided - region)
+    verdict = _undecided(rest, when) or passed("open")
+    if not forwards:
+        return verdict
+    ports = Region.union(hit.region for hit in forwards).ports
+    fix = f"have no other program listen on {ports}, and keep it out of the ephemeral range"
+    message = when + listed(said(forwards, "forwards", outcomes, version))
+    return worst(verdict, warned(f"open, but {ports} forwarded", message, fix))
 
 
 class _Handling(NamedTuple):
@@ -70,14 +72,27 @@ class _Handling(NamedTuple):
 
     owner: Owner | None = None
     by_hand: str = ""
+    is_rare: bool = False
+    """It hits only clients with a source port outside Linux's default range."""
 
 
 def _handling(hit: Hit, owners: Sequence[Owner]) -> _Handling:
     names = (hit.chain.table, *hit.via, *(word.lstrip("@") for word in (hit.rule.text.split() if hit.rule else ())))
     if any(name.startswith(_BAN_LISTS) for name in names) or any(owner.is_ban(hit) for owner in owners):
         return _Handling()
-    if owner := next((owner for owner in owners if owner.owns(hit)), None):
-        return _Handling(by_hand=refusal) if (refusal := owner.refusal(hit)) else _Handling(owner)
+    if not hit.packet.client_ports & _USUAL_CLIENT_PORTS:
+        return _Handling(by_hand="see that no client's ip_local_port_range has those source ports", is_rare=True)
+    owner = next((owner for owner in owners if owner.owns(hit)), None)
+    if owner and (refusal := owner.refusal(hit)):
+        return _Handling(by_hand=refusal)
+    # A rule for the role's ports in an input chain would lift neither of these.
+    if hit.packet.leg.is_discovery:
+        return _Handling(by_hand=f"change {hit.base} by hand: {_ACCEPT_DISCOVERY[hit.packet.version]}")
+    if not hit.packet.leg.is_inbound:
+        advice = _ACCEPT_ESTABLISHED if hit.packet.is_tracked else "accept the replies, which are not tracked there"
+        return _Handling(by_hand=f"change {hit.base} by hand: {advice}")
+    if owner:
+        return _Handling(owner)
     advice = f"{hit.base} is not a chain that apply may add to: change it by hand"
     return _Handling(by_hand=advice + ", or name it in firewall.manage" * (hit.base.hook == "input"))
 
@@ -99,27 +114,53 @@ def _allowed_by(
     outcomes = view.outcomes(chains, version, entry.proto, region)
     if not outcomes:
         return Verdict(Status.SKIP)
-    verdicts = [_undecided(outcomes, when) or passed("open")]
+    wish = Wish(True, entry.proto, version, region, bool(file))
+    return worst(_not_blocked(outcomes, version, when), *_blocks(outcomes, wish, owners, view, when))
+
+
+def _blocks(
+    outcomes: dict[Packet, Outcome], wish: Wish, owners: Sequence[Owner], view: FirewallView, when: str
+) -> Iterator[Verdict]:
+    """A verdict for each way of lifting what blocks."""
     groups: dict[_Handling, list[tuple[Hit, Outcome]]] = {}
     for outcome in outcomes.values():
         for hit in outcome.deciding(Action.BLOCK, outcome.blocked):
             groups.setdefault(_handling(hit, owners), []).append((hit, outcome))
-    kept = tuple(hit for handling, group in groups.items() if not handling.owner for hit, _ in group)
-    for (owner, by_hand), group in groups.items():
-        message = when + _listed(_said((hit for hit, _ in group), "blocks", outcomes, version))
-        actual = f"{Region.union(hit.region for hit, _ in group).ports} blocked" + (" after a reload" if file else "")
-        if owner:
-            hits = tuple(hit for hit, _ in group)
-            jumps = tuple(jump for hit, outcome in group for jump in outcome.jumps(hit.region))
-            wish = Wish(True, entry.proto, version, entry.region(version), bool(file), hits, jumps, kept)
-            overruled = _listed(str(hit) for hit in hits if hit.rule)
-            remedy = _remedy(owner, wish, f"The new rule goes ahead of {overruled}." if overruled else "", view)
-            verdicts.append(failed(actual, message, f"accept them through {owner.name}", remedy))
+    kept: list[Hit] = []
+    manual: list[tuple[Hit, Outcome]] = []
+    for handling, group in groups.items():
+        if handling.owner or handling.is_rare:
+            continue
+        kept += (hit for hit, _ in group if hit.packet.leg in (Leg.REQUEST, Leg.LATER_IN))
+        if handling.by_hand:
+            manual += ((hit, outcome) for hit, outcome in group if not hit.doubt)
+    for (owner, by_hand, is_rare), group in groups.items():
+        hits = tuple(hit for hit, _ in group)
+        message = when + listed(said(hits, "blocks", outcomes, wish.version))
+        actual = f"{Region.union(hit.region for hit in hits).ports} blocked" + " after a reload" * wish.saved
+        if is_rare:
+            yield warned("open but for some source ports", message, by_hand)
         elif by_hand:
-            verdicts.append(failed(actual, message, by_hand))
+            yield failed(actual, message, by_hand)
+        elif not owner:
+            yield warned("open but for banned addresses", message, "lift the ban, if it is a mistake")
+        elif not _would_connect(group, manual):
+            yield failed(actual, message, f"once the other blocks are lifted, accept them through {owner.name}")
         else:
-            verdicts.append(warned("open but for banned addresses", message, "lift the ban, if it is a mistake"))
-    return worst(*verdicts)
+            jumps = tuple(jump for hit, outcome in group for jump in outcome.jumps(hit.region))
+            overruled = listed(str(hit) for hit in hits if hit.rule)
+            effect = f"The new rule goes ahead of {overruled}." if overruled else ""
+            remedy = _remedy(owner, replace(wish, obstacles=hits, jumps=jumps, kept=tuple(kept)), effect, view)
+            yield failed(actual, message, f"accept them through {owner.name}", remedy)
+
+
+def _would_connect(lifted: Sequence[tuple[Hit, Outcome]], staying: Sequence[tuple[Hit, Outcome]]) -> bool:
+    """Whether lifting some blocks would let any connection through, while others stay."""
+    for outcome in {id(outcome): outcome for _, outcome in lifted}.values():
+        freed, held = (Region.union(hit.region for hit, its in pairs if its is outcome) for pairs in (lifted, staying))
+        if freed - held:
+            return True
+    return False
 
 
 def _allowed_when_saved(entry: Connections, version: int, view: FirewallView) -> Verdict:
@@ -164,7 +205,7 @@ def _lock_out(wish: Wish, view: FirewallView) -> tuple[Guard, ...]:
 def _denied_by(
     chains: Sequence[Chain], wish: Wish, owner: Owner | None, view: FirewallView, when: str, no_owner: str
 ) -> Verdict:
-    outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region)
+    outcomes = view.outcomes(chains, wish.version, wish.protocol, wish.region, intruder=True)
     named, reasons = [], []
     for outcome in outcomes.values():
         hits = outcome.deciding(Action.ACCEPT, outcome.accepted)
@@ -172,18 +213,21 @@ def _denied_by(
         # An explicit accept says more than the policy of a chain that blocks nothing.
         named += [hit for hit in hits if hit.rule] or hits[-1:]
         if outcome.accepted and not hits:
-            reasons.append(f"no rule blocks {_describe(outcome.accepted, _asked(outcomes), wish.version)}")
-    reasons += _said(named, "admits", outcomes, wish.version)
+            reasons.append(f"no rule blocks {describe(outcome.accepted, asked_about(outcomes), wish.version)}")
+    reasons += said(named, "admits", outcomes, wish.version)
     if not reasons:
         return _undecided(outcomes, when) or passed("blocked")
     actual = f"{Region.union(outcome.accepted for outcome in outcomes.values()).ports} open"
     actual += " after a reload or boot" if wish.saved else ""
     if owner is None:
-        return failed(actual, when + _listed(reasons), no_owner)
-    if refusal := _listed(filter(None, map(owner.refusal, wish.obstacles))):
-        return failed(actual, when + _listed(reasons), refusal)
+        return failed(actual, when + listed(reasons), no_owner)
+    if refusal := listed(filter(None, map(owner.refusal, wish.obstacles))):
+        return failed(actual, when + listed(reasons), refusal)
+    if wish.protocol == "udp" and any(hit.packet.state.tracking is Tracking.UNTRACKED for hit in wish.obstacles):
+        # Without conntrack, no rule can tell a new datagram from the reply to one of the node's own.
+        return failed(actual, when + listed(reasons), "they are not tracked: drop them by hand, or track them")
     remedy = _remedy(owner, wish, "Open connections go on; new ones are dropped.", view)
-    return failed(actual, when + _listed(reasons), f"drop them through {owner.name}", remedy)
+    return failed(actual, when + listed(reasons), f"drop them through {owner.name}", remedy)
 
 
 def _denied_when_saved(wish: Wish, leader: Owner | None, view: FirewallView) -> Verdict:

@@ -5,14 +5,16 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn, cast
 
 from nodeproof.formats import FormatError
+from nodeproof.formats.firewall.chains import Chain
+from nodeproof.formats.firewall.packet import Packet
 from nodeproof.formats.firewall.region import Region
-from nodeproof.formats.firewall.ruleset import Chain, Packet, evaluate
+from nodeproof.formats.firewall.ruleset import evaluate
 from nodeproof.formats.intervals import Intervals
 
 
 class Arrivals(NamedTuple):
-    links: tuple[tuple[str, str], ...]
-    """Each interface's name and type."""
+    links: tuple[tuple[str, str, Intervals], ...]
+    """Each interface's name, type and own networks."""
     routed: tuple[tuple[str, Intervals], ...]
     """The sources that each leads to."""
     never: Intervals
@@ -24,12 +26,12 @@ class _AddressMatters(Exception):
 
 
 class _AnyAddress:
-    """Stands for the node's own address until a rule looks at it."""
+    """Stands for the node's own address until a rule looks at it, which is always to compare it with a range."""
 
     def _looked_at(self, *_: object) -> NoReturn:
         raise _AddressMatters
 
-    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __index__ = __hash__ = _looked_at
+    __lt__ = __le__ = __gt__ = __ge__ = __index__ = _looked_at
 
 
 class Ruleset:
@@ -51,12 +53,11 @@ def admitted(rules: Ruleset, version: int, protocol: str, region: Region, arriva
     counts, routed = {}, dict(arrivals.routed)
     region -= Region.box(arrivals.never)
     unrouted = region.sources - Intervals.of(span for sources in routed.values() for span in sources.spans)
-    for name, link_type in arrivals.links:
+    for name, link_type, on_link in arrivals.links:
         if arriving := region & Region.box(routed.get(name, Intervals()) | unrouted):
+            request = Packet(version, protocol, name, cast(int, _AnyAddress()), link_type, on_link)
             try:
-                outcome = evaluate(
-                    rules.chains, Packet(version, protocol, name, cast(int, _AnyAddress()), link_type), arriving
-                )
+                outcome = evaluate(rules.chains, request, arriving)
             except (_AddressMatters, FormatError):
                 return {}
             if outcome.blocked or outcome.undecided:
