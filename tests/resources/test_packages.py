@@ -1,4 +1,7 @@
-"""Real apt, dpkg, dnf and rpm. The tests of one manager share a node, and each has packages of its own."""
+"""Real apt, dpkg, dnf and rpm. The tests of one manager share a node, and each has packages of its own.
+
+dnf is version 5 with NODEPROOF_LAB_RELEASE=sid.
+"""
 
 import pytest
 
@@ -7,12 +10,19 @@ from support.repositories import AptRepository, DnfRepository, Made
 
 VERSIONS = ("1.9-1", "1.10-1", "2.0-1")
 PACKAGES = [
-    *(Made(name, version) for name in ("libnccl2", "base", "pinned", "edited") for version in VERSIONS),
+    *(
+        Made(name, version)
+        for name in ("libnccl2", "base", "pinned", "edited", "returned", "ranged")
+        for version in VERSIONS
+    ),
     *(Made("libnccl-dev", version, f"libnccl2 = {version}") for version in VERSIONS),
     Made("app", "1-1", "base >= 2.0"),
     Made("plugin", "1-1", "core >= 1"),
     Made("rival", "1-1", conflicts="incumbent"),
-    *(Made(name, "1-1") for name in ("core", "incumbent", "nvidia-driver-550", "left", "taken", "torn")),
+    *(
+        Made(name, "1-1")
+        for name in ("core", "incumbent", "nvidia-driver-550", "left", "taken", "torn", "hidden", "extra")
+    ),
 ]
 
 
@@ -92,11 +102,62 @@ def test_what_cannot_or_may_not_be_installed_does_not_hold_up_the_rest(repositor
 
 def test_stale_lists_are_refreshed_by_apply_and_not_by_plan(repository, wanting):
     repository.publish([Made("newcomer", "1-1")])
-    state = "find /var/lib/apt /var/cache/apt /var/cache/dnf /tmp -type f -printf '%p %s\\n' 2>&1 | sort"
+    state = (
+        "find /var/lib/apt /var/cache/apt /var/cache/dnf /var/cache/libdnf5 /tmp -type f -printf '%p %s\\n' 2>&1 | sort"
+    )
     before = repository.run(state).stdout
     assert wanting("newcomer: present").plan().changes
     assert repository.run(state).stdout == before
     wanting("newcomer: present").mend()
+
+
+def test_a_version_that_the_node_hides_is_not_blamed_on_the_repositories(repository, wanting):
+    if isinstance(repository, DnfRepository):
+        hide, settings, advice = "excludepkgs=hidden", "/etc/yum.repos.d/local.repo", "an `exclude`"
+    else:
+        hide, settings, advice = "Package: hidden\nPin: version *\nPin-Priority: -1", "/etc/apt/preferences", "a pin"
+    repository.run(f"echo '{hide}' >>{settings}")
+    assert wanting("hidden: present").check().result("packages.hidden").fix.startswith(advice)
+
+
+def test_the_module_stream_that_has_the_version_is_named(lab, admin):
+    repository = DnfRepository(lab, "cn01")
+    if repository.is_dnf5:
+        pytest.skip("dnf 5 cannot switch streams")
+    repository.publish([Made("driver", "550.1-1"), Made("driver", "570.1-1")])
+    repository.publish_streams("nvidia-driver", {"550-dkms": "driver-0:550.1-1", "570-dkms": "driver-0:570.1-1"})
+    repository.run("dnf -y module enable nvidia-driver:550-dkms && dnf -y install driver")
+    plan = admin.declare("packages: {driver: '570'}", "cn01").plan()
+    advised = plan.result("packages.driver").fix.split("`")[1]
+    assert (advised, plan.changes) == ("dnf module switch-to nvidia-driver:570-dkms", [])
+    repository.run(f"{advised} -y")
+    assert admin.check().status == 0
+
+
+def test_dnf5_locks_that_admit_other_versions_are_no_hold_and_are_kept(repository, wanting):
+    if not (isinstance(repository, DnfRepository) and repository.is_dnf5):
+        pytest.skip("needs dnf 5")
+    repository.install("ranged 1.9-1")
+    condition = "{key = 'evr', comparator = '<', value = '2'}"
+    locks = f"version = '1.0'\n[[packages]]\nname = 'rang*'\nconditions = [{condition}]\n"
+    repository.run("cat >/etc/dnf/versionlock.toml", stdin=locks)
+    plan = wanting("ranged: {hold: true}").plan()
+    assert (plan.result("packages.ranged").status, plan.changes) == ("fail", [])
+    assert "versionlock" in wanting("ranged: '2'").plan().result("packages.ranged").fix
+    repository.run("dnf -y upgrade ranged; rm /etc/dnf/versionlock.toml")
+    assert repository.version("ranged") == "1.10-1"
+
+
+@pytest.mark.slow
+def test_a_rollback_puts_back_the_version_and_its_hold(repository, wanting):
+    repository.install("returned 1.9-1")
+    assert wanting("returned: {hold: true}").apply().status == 0
+    admin = wanting("returned: '2', extra: present")
+    assert admin.apply().status == 0
+    assert admin.run("rollback --yes").status == 0
+    assert (repository.version("returned"), repository.version("extra")) == ("1.9-1", None)
+    assert wanting("returned: {hold: true}").check().status == 0
+    assert wanting("returned: {hold: false}").apply().status == 0
 
 
 @pytest.mark.parametrize("mishap", ["exit 1", "kill -9 $PPID"], ids=["script-fails", "dpkg-killed"])

@@ -1,6 +1,9 @@
 """Real apt and dnf repositories of tiny packages, in a lab node's own file system."""
 
+import re
 from typing import NamedTuple
+
+import yaml
 
 
 class Made(NamedTuple):
@@ -50,6 +53,7 @@ class DnfRepository(AptRepository):
 
     def publish(self, packages):
         script = "set -e; mkdir -p /srv/repo /etc/yum.repos.d; cd /srv/repo\n"
+        script += "[ ! -e /usr/bin/dnf5 ] || ln -sf dnf5 /usr/bin/dnf\n"  # as on Fedora
         for name, full, needs, conflicts in packages:
             version, release = full.split("-")
             relations = (f"Requires: {needs}\n" if needs else "") + (f"Conflicts: {conflicts}\n" if conflicts else "")
@@ -66,7 +70,8 @@ END
         script += """
 rpmbuild --quiet -bb -D '_rpmdir /srv/repo' -D '__os_install_post %nil' /tmp/*.spec; rm /tmp/*.spec; createrepo_c -q .
 printf '[local]\\nname=local\\nbaseurl=file:///srv/repo\\ngpgcheck=0\\n' >/etc/yum.repos.d/local.repo
-rm /etc/os-release; echo 'ID="rocky"' >/etc/os-release; echo 9 >/etc/dnf/vars/releasever
+rm /etc/os-release; echo 'ID="rocky"' >/etc/os-release; mkdir -p /etc/dnf/vars; echo 9 >/etc/dnf/vars/releasever
+[ ! -e /usr/bin/dnf5 ] || exit 0
 printf '[main]\\nenabled = 1\\nlocklist = /etc/dnf/plugins/versionlock.list\\n' >/etc/dnf/plugins/versionlock.conf
 touch /etc/dnf/plugins/versionlock.list
 """
@@ -79,5 +84,34 @@ touch /etc/dnf/plugins/versionlock.list
         done = self.run(f"rpm -q --qf '%{{version}}-%{{release}}' {name}", check=False)
         return None if done.returncode else done.stdout
 
+    @property
+    def is_dnf5(self):
+        return self.run("test -e /usr/bin/dnf5", check=False).returncode == 0
+
+    def publish_streams(self, module, streams):
+        """Puts published packages, given like `name-0:1-1` by stream, in the streams of a module."""
+        documents = [
+            {
+                "document": "modulemd",
+                "version": 2,
+                "data": {
+                    "name": module,
+                    "stream": stream,
+                    "version": 1,
+                    "context": "c0ffee42",
+                    "arch": "noarch",
+                    "summary": "x",
+                    "description": "x",
+                    "license": {"module": ["MIT"]},
+                    "artifacts": {"rpms": [f"{package}.noarch"]},
+                },
+            }
+            for stream, package in streams.items()
+        ]
+        self.run("cat >/srv/modules.yaml", stdin=yaml.safe_dump_all(documents, explicit_start=True))
+        self.run(f"modifyrepo_c --mdtype=modules /srv/modules.yaml /srv/repo/repodata && {self.refresh}")
+
     def held(self):
+        if self.is_dnf5:
+            return re.findall(r"^Package name: (.*)", self.run("dnf versionlock list").stdout, re.MULTILINE)
         return [line.rsplit("-", 2)[0] for line in self.run("cat /etc/dnf/plugins/versionlock.list").stdout.split()]

@@ -103,6 +103,11 @@ def dnf_moves(text: str) -> list[Move]:
     return moves
 
 
+def dnf_streams(text: str) -> list[str]:
+    """From `dnf module provides`: each as NAME:STREAM."""
+    return sorted(set(re.findall(r"^Module +: ([\w.+-]+:[\w.+-]+):", text, re.MULTILINE)))
+
+
 def version_lock(line: str) -> tuple[str, str] | None:
     """The name and version in a line of versionlock.list."""
     row = re.fullmatch(r"(?:([0-9]+):)?([^#!\s]\S*)-(?:([0-9]+):)?([^-\s]+-[^-\s]+)\.(?:\*|\w+)", line.strip())

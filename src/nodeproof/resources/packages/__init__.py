@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, cmp_to_key, lru_cache, partial
 
 from nodeproof import probe
-from nodeproof.facts import NoEvidence
+from nodeproof.facts import NoEvidence, NotCollected
 from nodeproof.formats import FormatError
 from nodeproof.formats.package_tools import Move
 from nodeproof.formats.package_versions import PackageRange, compare
@@ -15,6 +15,7 @@ from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds, matches_any
 from nodeproof.resources.packages.apt import Apt
 from nodeproof.resources.packages.dnf import Dnf
+from nodeproof.resources.packages.dnf5 import Dnf5
 from nodeproof.resources.packages.manager import Manager, Unsolvable
 from nodeproof.resources.packages.spec import DISRUPTIONS, PackageSpec, PackagesSchema, usual_disruption
 from nodeproof.resources.remedy import Command, Guard, Reboot, Remedy
@@ -22,6 +23,7 @@ from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passe
 from nodeproof.results import Status
 
 _OS_RELEASE = "/etc/os-release"
+_DNF = "/usr/bin/dnf"
 _MANAGERS: dict[str, type[Manager]] = {"debian": Apt, "ubuntu": Apt, "rhel": Dnf, "fedora": Dnf, "centos": Dnf}
 _MANAGERS |= {"rocky": Dnf, "almalinux": Dnf, "ol": Dnf, "amzn": Dnf}
 _WAY_IN = ("openssh-server", "sudo", "python3", "platform-python")
@@ -32,13 +34,21 @@ class _Packages:
     def __init__(self, spec: dict[str, PackageSpec], node: Node) -> None:
         self.spec, self.node = spec, node
 
+    def _has_dnf5(self) -> bool:
+        try:
+            program = self.node.facts.file(_DNF, probe.stat)
+        except NotCollected:
+            return False  # a run from before dnf 5 was told apart
+        return program is not None and program.target.endswith("/dnf5")
+
     @cached_property
     def manager(self) -> Manager:
         release = self.node.facts.value(_OS_RELEASE) or ""
         systems = re.findall(r"[\w-]+", " ".join(re.findall(r"^ID(?:_LIKE)?=(.*)", release, re.MULTILINE)))
         for system in systems:
             if system in _MANAGERS:
-                return _MANAGERS[system](sorted(self.spec), self.node.facts)
+                kind = Dnf5 if _MANAGERS[system] is Dnf and self._has_dnf5() else _MANAGERS[system]
+                return kind(sorted(self.spec), self.node.facts)
         raise NoEvidence(f"{_OS_RELEASE} names no system with apt or dnf", "judge its packages with `commands`")
 
     def _fits(self, name: str, version: str | None) -> bool:
@@ -138,11 +148,16 @@ class _Packages:
         reboot = (Reboot(),) if disruption == "reboot" else ()
         return Remedy((*steps, *reboot), effect, disruption, tuple(self._guards(moves)))
 
+    def _withheld(self, name: str) -> str:
+        return self.manager.withheld(name, self._sought(), partial(self._fits, name))
+
     def _mending(self, name: str) -> tuple[str, Remedy | None]:
         wanted, manager = self.spec[name], self.manager
         if name not in self._to_mend:
             return "remove it" if wanted.state == "absent" else f"install {name} {wanted.version or ''}".strip(), None
         if name not in self.targets:
+            if advice := self._withheld(name):
+                return advice, None
             offered = ", ".join(list(manager.offers(self._sought(), True).get(name, {}))[:8])
             has = f"the repositories have only {offered}" if offered else f"no repository has {name}"
             return f"{has}: add one that has what the role wants, or correct the role", None
@@ -153,7 +168,7 @@ class _Packages:
             own = replace(whole, argv=manager.installation(name, target), undo=manager.removal(name))
             remedy += Remedy(shares=((whole, own),))
         hold = manager.holds_back(name) if wanted.hold is None else wanted.hold
-        if target and hold and not manager.cannot_hold():
+        if target and hold and not manager.cannot_hold(name):
             remedy += Remedy((manager.hold(name, target),))
         elif manager.holds_back(name):
             remedy += Remedy((manager.hold(name, None),))
@@ -175,12 +190,14 @@ class _Packages:
         wanted, manager = self.spec[name].hold, self.manager
         if wanted and not manager.is_held(name):
             message = f"the next upgrade may replace {name}"
-            if advice := manager.cannot_hold():
+            if advice := manager.cannot_hold(name):
                 return failed(f"{actual}, not held", message, advice)
             version = self._newest([each.version for each in manager.installed[name] if self._fits(name, each.version)])
             return failed(f"{actual}, not held", message, "hold it", Remedy((manager.hold(name, version),)))
         if wanted is False and manager.holds_back(name):
             return failed(f"{actual}, held", f"{name} is held", "release it", Remedy((manager.hold(name, None),)))
+        if wanted is False and manager.is_held(name):
+            return failed(f"{actual}, held", f"a lock for several packages holds {name}", "take it out of that lock")
         return passed(f"{actual}, held" if wanted else actual)
 
     def with_remedy(self, name: str) -> Verdict:
@@ -198,6 +215,9 @@ class _Packages:
 
     def work_out(self) -> None:
         """Touches every fact that the remedies rest on."""
+        for name in self._to_mend:
+            if name not in self.targets:
+                self._withheld(name)
         with contextlib.suppress(Unsolvable):
             if self.targets:
                 _ = self.transaction
@@ -221,7 +241,7 @@ class Packages(Kind[dict[str, PackageSpec]]):
     def collect(self, spec: dict[str, PackageSpec], node: Node) -> Rounds:
         if spec:
             packages = _Packages(spec, node)
-            yield [probe.value(_OS_RELEASE)]
+            yield [probe.value(_OS_RELEASE), probe.stat(_DNF)]
             yield packages.manager.probes()
             yield from node.facts.needs(packages.work_out)
 

@@ -1,6 +1,6 @@
 """Debian and Ubuntu."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 
 from nodeproof import probe
@@ -79,6 +79,12 @@ class Apt(Manager):
 
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
         return package_tools.apt_offers(self.facts.stdout(_asking(fresh, "apt-cache", "policy", *names)))
+
+    def withheld(self, name: str, sought: Sequence[str], fits: Callable[[str], bool]) -> str:
+        for version, priority in self.offers(sought, True).get(name, {}).items():
+            if priority < 0 and fits(version):
+                return f"a pin gives {name} {version} the priority {priority}: change it in /etc/apt/preferences.d"
+        return ""
 
     def _repairs(self, targets: Targets, fresh: bool) -> dict[str, str | None]:
         """The dependencies that an interrupted run left missing. apt finds them only when no package is named."""

@@ -1,7 +1,7 @@
 """RHEL and its relatives."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from nodeproof import probe
@@ -18,8 +18,9 @@ _LOCK_SETTINGS = "/etc/dnf/plugins/versionlock.conf"
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
 _SIDE_BY_SIDE = re.compile(r"gpg-pubkey|kernel(-(rt|64k|debug|uek))?(-(core|devel|modules.*))?")
 _NO_LOCKS = "--disableplugin=versionlock"
-_REMOVE = ("remove", "--setopt=clean_requirements_on_remove=False")
-_INSTALL = ("install", "--setopt=install_weak_deps=False")
+_NO_STREAMS = "--disable-modular-filtering"
+REMOVE = ("remove", "--setopt=clean_requirements_on_remove=False")
+INSTALL = ("install", "--setopt=install_weak_deps=False")
 _ASK = """\
 scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT || exit
 if [ "$1" = fresh ]; then lists=--setopt=cachedir=$scratch; else lists=--cacheonly; fi
@@ -28,31 +29,36 @@ dnf "$lists" --setopt=logdir="$scratch" "$@"
 """
 _GO_BACK = f"""\
 set -ef
-[ -z "$1" ] || dnf -y {_NO_LOCKS} {" ".join(_INSTALL)} --setopt=obsoletes=False --allowerasing $1
-[ -z "$2" ] || dnf -y {_NO_LOCKS} {" ".join(_REMOVE)} $2
+[ -z "$1" ] || dnf -y {_NO_LOCKS} {" ".join(INSTALL)} --setopt=obsoletes=False --allowerasing $1
+[ -z "$2" ] || dnf -y {_NO_LOCKS} {" ".join(REMOVE)} $2
 """
 
 
-def _asking(fresh: bool, *argv: str) -> Probe:
-    return probe.run("sh", "-c", _ASK, "dnf", "fresh" if fresh else "cached", *argv)
-
-
-def _query(names: Sequence[str]) -> Probe:
+def installed_query(names: Sequence[str]) -> Probe:
     return probe.run("rpm", "--query", "--queryformat", package_tools.RPM_FORMAT, *names)
 
 
 class Dnf(Manager):
+    """dnf 4."""
+
     order = staticmethod(rpm_order)
+    asking_script = _ASK
+    going_back_script = _GO_BACK
+    without_locks: tuple[str, ...] = (_NO_LOCKS,)
+    without_excludes = "--disableexcludes=all"
+
+    def _asking(self, fresh: bool, *argv: str) -> Probe:
+        return probe.run("sh", "-c", self.asking_script, "dnf", "fresh" if fresh else "cached", *argv)
 
     def probes(self) -> list[Probe]:
-        return [_query(self.names), probe.read(_LOCK_SETTINGS), probe.read(_LOCKS)]
+        return [installed_query(self.names), probe.read(_LOCK_SETTINGS), probe.read(_LOCKS)]
 
     def _own(self, text: str) -> list[Package]:
         arches = (self.facts.identity["machine"], "noarch", "(none)")
         return [package for package in package_tools.rpm_packages(text) if package.arch in arches]
 
     def _look_up(self, names: Sequence[str]) -> list[Package]:
-        if (output := self.facts.output(_query(names))) is None:
+        if (output := self.facts.output(installed_query(names))) is None:
             raise NoEvidence("rpm is not installed")
         # With a database that it cannot open, rpm goes on to say that nothing is installed.
         if "error:" in output.stderr or not output.stdout:
@@ -67,7 +73,7 @@ class Dnf(Manager):
 
     @cached_property
     def _locks(self) -> dict[str, set[str]]:
-        file = None if self.cannot_hold() else self.facts.file(_LOCKS)
+        file = None if self._plugin_trouble() else self.facts.file(_LOCKS)
         locks: dict[str, set[str]] = {}
         for name, version in filter(None, map(version_lock, split_lines(file.text if file else ""))):
             locks.setdefault(name, set()).add(version)
@@ -80,7 +86,10 @@ class Dnf(Manager):
     def holds_back(self, name: str) -> bool:
         return name in self._locks
 
-    def cannot_hold(self) -> str:
+    def cannot_hold(self, name: str) -> str:
+        return self._plugin_trouble()
+
+    def _plugin_trouble(self) -> str:
         if not (settings := self.facts.file(_LOCK_SETTINGS)):
             return "install python3-dnf-plugin-versionlock"
         if re.search(r"^enabled\s*=\s*(0|false|no)", settings.text, re.MULTILINE | re.IGNORECASE):
@@ -89,8 +98,12 @@ class Dnf(Manager):
             return f"set locklist to {_LOCKS} in {_LOCK_SETTINGS}"
         return ""
 
+    def _repoquery(self, fresh: bool, *words: str) -> Probe:
+        shown = ("--queryformat", package_tools.RPM_FORMAT)
+        return self._asking(fresh, "-q", *self.without_locks, "repoquery", *shown, *words)
+
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
-        asked = _asking(fresh, "-q", _NO_LOCKS, "repoquery", "--queryformat", package_tools.RPM_FORMAT, *names)
+        asked = self._repoquery(fresh, *names)
         output = self.facts.output(asked)
         if output and output.status and not fresh:
             return {}  # nothing is cached
@@ -99,41 +112,74 @@ class Dnf(Manager):
             offers.setdefault(package.name, {})[package.version] = 500
         return offers
 
-    def _requests(self, targets: Targets) -> list[tuple[str, ...]]:
-        unlock = (_NO_LOCKS,) if any(map(self.holds_back, targets)) else ()
+    def _stream_advice(self, name: str, versions: Sequence[str]) -> str:
+        """Apply does not switch: that moves every package of the module, and its streams differ in how they build."""
+        specs = [f"{name}-{version}" for version in versions]
+        output = self.facts.output(self._asking(True, "-q", *self.without_locks, "module", "provides", *specs))
+        streams = package_tools.dnf_streams(output.stdout if output else "")
+        if not streams:
+            return f"the module streams that are enabled hide {name} {versions[-1]}: see `dnf module list`"
+        others = f", or switch to {' or '.join(streams[1:])}" if streams[1:] else ""
+        return f"it is in a module stream that is not enabled: run `dnf module switch-to {streams[0]}`{others}"
+
+    def withheld(self, name: str, sought: Sequence[str], fits: Callable[[str], bool]) -> str:
+        def revealed_by(*options: str) -> list[str] | None:
+            output = self.facts.output(self._repoquery(True, *options, *sought))
+            if not output or output.status:
+                return None  # dnf 5 may be built without modules, and without their option
+            return [each.version for each in self._own(output.stdout) if each.name == name and fits(each.version)]
+
+        # Each question downloads the lists, so the usual answer takes only one.
+        versions = revealed_by(_NO_STREAMS, self.without_excludes)
+        if versions == []:
+            return ""
+        if excluded := revealed_by(self.without_excludes):
+            return f"an `exclude` in dnf.conf or a .repo file hides {name} {excluded[-1]}: remove that"
+        return self._stream_advice(name, versions) if versions else ""
+
+    def _requests(self, targets: Targets, erasing: bool) -> list[tuple[str, ...]]:
+        options = ("--allowerasing",) if erasing else ()
+        unlock = self.without_locks if any(map(self.holds_back, targets)) else ()
         going = [name for name, version in targets.items() if not version]
         coming = [f"{name}-{version}" for name, version in targets.items() if version]
-        return [(*unlock, *verb, *words) for verb, words in ((_REMOVE, going), (_INSTALL, coming)) if words]
+        return [(*options, *unlock, *verb, *words) for verb, words in ((REMOVE, going), (INSTALL, coming)) if words]
+
+    def _trials(self, targets: Targets) -> list[tuple[str, ...]]:
+        """The requests as they are simulated."""
+        return self._requests(targets, True)
+
+    def _moves(self, table: str) -> list[Move]:
+        return package_tools.dnf_moves(table)
 
     def simulate(self, targets: Targets, fresh: bool) -> list[Move]:
         if not self.facts.is_root:
             raise NoEvidence("only root can ask dnf what it would do", USE_SUDO)
         moves: list[Move] = []
-        for request in self._requests(targets):
-            output = self.facts.output(_asking(fresh, "--assumeno", "--allowerasing", *request))
+        for request in self._trials(targets):
+            output = self.facts.output(self._asking(fresh, "--assumeno", *request))
             if not output or "Transaction Summary" not in output.stdout:
                 raise Unsolvable(" ".join((output.stderr or output.stdout).split())[:500] if output else "no sh")
-            moves += [move for move in package_tools.dnf_moves(output.stdout) if move not in moves]
+            moves += [move for move in self._moves(output.stdout) if move not in moves]
         changed = [move.name for move in moves if move.old == "?"]
         before = {package.name: package.version for package in self._look_up(changed)} if changed else {}
         return [move._replace(old=before.get(move.name)) if move.old == "?" else move for move in moves]
 
     def transaction(self, targets: Targets, moves: Sequence[Move], fresh: bool) -> tuple[Step, ...]:
-        erasing = ("--allowerasing",) if any(not move.new and move.name not in targets for move in moves) else ()
+        erasing = any(not move.new and move.name not in targets for move in moves)
         restore = " ".join(f"{move.name}-{move.old}" for move in moves if move.old)
         remove = " ".join(f"{move.name}-{move.new}" for move in moves if not move.old)
-        undo = ("sh", "-c", _GO_BACK, "dnf", restore, remove)
-        options = ("dnf", "-y", *(["--refresh"] if fresh else []), *erasing)
+        undo = ("sh", "-c", self.going_back_script, "dnf", restore, remove)
+        options = ("dnf", "-y", *(["--refresh"] if fresh else []))
         return tuple(
             Command((*options, *request), phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo)
-            for request in self._requests(targets)
+            for request in self._requests(targets, erasing)
         )
 
     def removal(self, name: str) -> tuple[str, ...]:
         return ("sh", "-c", '! rpm --quiet --query "$1" || rpm --erase "$1"', "rpm", name)
 
     def installation(self, name: str, version: str) -> tuple[str, ...]:
-        return ("dnf", "-y", *_INSTALL, f"{name}-{version}")
+        return ("dnf", "-y", *INSTALL, f"{name}-{version}")
 
     def hold(self, name: str, version: str | None) -> Step:
         def locks_it(line: str) -> bool:

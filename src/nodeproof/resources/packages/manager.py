@@ -1,6 +1,6 @@
 """What apt and dnf have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from nodeproof.facts import Facts
@@ -55,12 +55,19 @@ class Manager:
         """Whether any hold names it, even one on another version."""
         return self.is_held(name)
 
-    def cannot_hold(self) -> str:
-        """What to do before holds work on this node."""
+    def cannot_hold(self, name: str) -> str:
+        """What to do before a hold on it works on this node."""
         return ""
 
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
         """The priority of each version in the repositories, by package."""
+        raise NotImplementedError
+
+    def withheld(self, name: str, sought: Sequence[str], fits: Callable[[str], bool]) -> str:
+        """What keeps the node from a fitting version that a repository has, and what to do; or nothing.
+
+        `sought` is all the names that `offers` was asked for, so that they can share a download.
+        """
         raise NotImplementedError
 
     def simulate(self, targets: Targets, fresh: bool) -> list[Move]:
