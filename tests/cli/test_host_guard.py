@@ -44,6 +44,7 @@ def test_without_a_conftest_it_is_an_error(installed, site, command):
     assert f"{REFUSAL}. Put `{CONFTEST.strip()}` in {site.site}/checks/conftest.py" in done.stdout
 
 
+@pytest.mark.slow
 def test_only_the_tests_beyond_the_conftests_reach_are_errors(installed, site):
     site.write("checks/conftest.py", CONFTEST)
     site.write("checks/test_inside.py", TEST)

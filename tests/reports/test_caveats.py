@@ -242,6 +242,7 @@ def test_a_busy_monitor_pushes_no_live_failure_out_of_view(tmp_path, monkeypatch
     assert saved(tmp_path, *runs)[1].live_failures == {"cn1": {"live.job": 2 * DAY}}
 
 
+@pytest.mark.slow
 def test_a_drained_node_that_was_asked_for_is_in_the_last_line(start_lab, tmp_path):
     lab = start_lab(3, slurm=True)
     admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping
@@ -90,10 +91,11 @@ class Blobs:
 
     def get_answers(self, number: int, wanted: Mapping[Probe, int | None]) -> dict[Probe, Answer]:
         """A few of the answers in a node's facts. `wanted` gives each probe's own blob."""
-        stored = dict(self.get_json(number))
+        pairs = self.get(number)  # searched, not parsed: a monitor saves hundreds of these a day for each node
         answers = {}
         for asked, question in wanted.items():
-            if (answer := stored.get(question)) is not None:
+            if pair := re.search(rf"\[{question},(\d+)\]", pairs):
+                answer = int(pair[1])
                 if answer not in self._answers:
                     self._answers[answer] = self.get_json(answer)
                 answers[asked] = self._answers[answer]

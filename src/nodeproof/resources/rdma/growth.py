@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.probe import Probe
 from nodeproof.readings import BOOT_ID
+from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.rdma.spec import ERROR_COUNTERS
 
@@ -24,12 +25,17 @@ class Sample(NamedTuple):
     ports: Mapping[str, Mapping[str, int]]
 
 
-def _sample(facts: Facts, asked: Probe, age: float) -> Sample:
+@by_answers
+def _boot_and_ports(facts: Facts, asked: Probe) -> tuple[str | None, Mapping[str, Mapping[str, int]]]:
     boot = None
     with suppress(NoEvidence):
         boot = facts.value(BOOT_ID)
+    return boot, facts.json(asked)
+
+
+def _sample(facts: Facts, asked: Probe, age: float) -> Sample:
     read_at = facts.identity.get("time", 0) - facts.identity.get("clock_offset", 0)
-    return Sample(age, read_at, boot, facts.json(asked))
+    return Sample(age, read_at, *_boot_and_ports(facts, asked))
 
 
 def samples(asked: Probe, window: float, node: Node) -> list[Sample]:
@@ -52,7 +58,9 @@ def samples(asked: Probe, window: float, node: Node) -> list[Sample]:
         found.append(sample)
         if is_too_old:
             break
-    return [*sorted(found, key=lambda sample: (sample.read_at, -sample.age)), now]
+    found.sort(key=lambda sample: (sample.read_at, -sample.age))
+    changed = [next(equal) for _, equal in groupby(found, key=lambda sample: (sample.boot, sample.ports))]
+    return [*changed, now]
 
 
 def growth(label: str, series: Sequence[Sample]) -> Counter[str]:
