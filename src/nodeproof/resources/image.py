@@ -1,4 +1,4 @@
-"""Stateless nodes, whose root is in memory: their files say nothing certain about the next boot."""
+"""Stateless nodes, which get their files from an image at each boot: today's say nothing certain about the next."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,8 +14,13 @@ from nodeproof.results import Status
 
 
 class ImageSpec(Schema):
+    stateless: bool = False
+    """The node's disk is rewritten from an image at each boot. A root that is in memory is recognised without this."""
     managed_elsewhere: bool = False
     """On stateless nodes, judge only what holds now, and leave the next boot to whoever keeps the image."""
+
+
+_UNDECLARED = ImageSpec()
 
 
 class Image(Kind[ImageSpec]):
@@ -47,7 +52,13 @@ def _root_is_in_memory(mounts: str) -> bool:
     return mount_table.is_in_memory("/etc", above("/etc", *uppers) if uppers else near)
 
 
+def _spec(node: Node) -> ImageSpec:
+    return node.role.specs.get("image") or _UNDECLARED
+
+
 def is_stateless(node: Node) -> bool:
+    if _spec(node).stateless:
+        return True
     try:
         return _root_is_in_memory(node.facts.value(MOUNT_TABLE) or "")
     except NoEvidence:
@@ -65,14 +76,13 @@ class Outlook(NamedTuple):
             return only_later(verdict)
         if self.managed_elsewhere:
             return Verdict(Status.SKIP, remedy=verdict.remedy)
-        message = "this node's root is in memory, so what holds after the next boot is up to its image"
+        message = "this node is stateless, so what holds after the next boot is up to its image"
         fix = "put the files of `plan --export DIR` in the image, then set image.managed_elsewhere"
         return replace(verdict, status=Status.UNKNOWN, actual="", message=message, fix=fix)
 
 
 def outlook_of(node: Node) -> Outlook:
-    spec = node.role.specs.get("image")
-    return Outlook(node.fleet.exporting or not is_stateless(node), spec is not None and spec.managed_elsewhere)
+    return Outlook(node.fleet.exporting or not is_stateless(node), _spec(node).managed_elsewhere)
 
 
 def at_next_boot(node: Node, verdict: Verdict) -> Verdict:
