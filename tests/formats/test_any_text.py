@@ -171,6 +171,10 @@ TEXTS = {
         lambda text: (mount_table.is_in_memory("/etc", mount_table.parse(text)), mount_table.parse(text)),
         "a / overlay rw,upperdir=/run/a 0 0\ntmpfs /run\\040a tmpfs\n",
     ),
+    "mountinfo": (
+        lambda text: mount_table.reached("/a b/c", mount_table.parse_info(text)),
+        "1 1 8:1 / / rw shared:1 - ext4 /dev/a rw\n2 1 0:2 / /a\\040b ro - tmpfs  rw,size=4k\n",
+    ),
     "mount options": (lambda text: mount_options.lacking(["size=2g", "vers=4"], text.split(",")), "size=1.5g,vers=4.2"),
     "nccl.conf": (lambda text: (nccl_settings.read_conf(text), nccl_settings.list_entries(text)), "A=^=b:1,c\n#d\n"),
     "nccl log": (

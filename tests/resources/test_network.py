@@ -136,6 +136,14 @@ def test_dev_shm_grows_now_and_at_boot_and_keeps_its_content(lab, admin):
     assert ("only" in too_much.result("network.min_shm_mb").message, too_much.changes) == (True, [])
 
 
+def test_dev_shm_goes_by_its_first_line_and_must_be_writable(lab, admin):
+    lab.run("cn01", "cat > /etc/fstab", stdin="tmpfs /dev/shm tmpfs size=8m\ntmpfs /dev/shm tmpfs size=99m\n")
+    assert admin.declare("network: {min_shm_mb: 64}", "cn01").check().wrong[0].actual == "8 MiB after the next boot"
+    assert "size=8192k" in lab.run("cn01", "mount -o remount /dev/shm; grep /dev/shm /proc/mounts").stdout  # as at boot
+    lab.run("cn01", "mount -o remount,ro /dev/shm")
+    assert admin.check().wrong[0].actual == "read-only"
+
+
 def test_dev_shm_above_the_default_needs_a_line_in_fstab(lab, admin):
     megabytes = int(lab.run("cn01", "grep MemTotal /proc/meminfo").stdout.split()[1]) * 3 // 4096
     lab.run("cn01", f"mount -o remount,nosuid,size={megabytes}m /dev/shm")

@@ -126,7 +126,7 @@ SHARED = slurm("PartitionName=p OverSubscribe=EXCLUSIVE", "SelectTypeParameters 
         ("services.a.enabled", {"a": {"enabled": True}}, unit("static")),
         ("services.a.enabled", {"a": {"enabled": False}}, unit("enabled")),
         ("services.a.enabled", {"a": {"enabled": False}}, unit("static", "WantedBy=b.target")),
-        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mounts": "srv:/ /data nfs rw"}),
+        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mountinfo": "2 1 0:2 / /data rw - nfs srv:/ rw"}),
         ("network.min_shm_mb", {"min_shm_mb": "800"}, SHM),
         ("limits.memlock", {"memlock": "unlimited"}, LOW_UNIT),
         ("slurm.sharing", {"sharing": "shared"}, SHARED),
@@ -147,7 +147,7 @@ def test_what_holds_now_says_that_it_fails_later(check, spec, texts):
         ("modules.loop.max", MAX, LOOP | {"/sys/module/loop/parameters/max": "4"}),
         ("kernel.version", {"version": "6.3"}, grub("6.2.0")),
         ("kernel.arguments.quiet", {"arguments": "quiet"}, grub()),
-        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mounts": "/dev/a / ext4 rw"}),
+        ("mounts./data", {"/data": "mounted"}, {"/proc/self/mountinfo": "1 1 8:1 / / rw - ext4 /dev/a rw"}),
         ("network.min_shm_mb", {"min_shm_mb": "950"}, SHM),
         ("limits.memlock", {"memlock": "unlimited"}, LOW_UNIT | {"/proc/self/limits": limits(65536)}),
         ("slurm.default_mem_per_cpu_mb", {"default_mem_per_cpu_mb": "64"}, slurm("")),
@@ -156,6 +156,23 @@ def test_what_holds_now_says_that_it_fails_later(check, spec, texts):
 )
 def test_what_fails_now_as_well_says_that_first(check, spec, texts):
     assert not reads_as_later(check, judged(check, spec, texts))
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "said"),
+    [
+        ("/dev/a /data auto", "rw", ""),
+        ("/dev/a /data ext3", "rw", ""),
+        ("/dev/a /data xfs", "rw", "gives the type xfs, but it is ext4"),
+        ("/dev/b /data ext4", "rw", "names /dev/b, but /dev/a is mounted"),
+        ("/dev/a /data ext4", "rw,emergency_ro", "has stopped writing"),
+    ],
+)
+def test_a_disk_is_compared_with_its_line(line, options, said):
+    table = f"2 1 8:1 / /data rw - ext4 /dev/a {options}"
+    texts = {"/proc/self/mountinfo": table, "/etc/fstab": line, "/dev/a": "", "/dev/b": ""}
+    verdict = judged("mounts./data", {"/data": "mounted"}, texts)
+    assert (verdict.status, said in verdict.message) == (Status.FAIL if said else Status.PASS, True)
 
 
 def test_a_fabric_manager_that_is_not_enabled_fails_later():

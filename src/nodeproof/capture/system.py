@@ -110,7 +110,7 @@ def network(node: Node) -> Parts:
     # Left to itself, /dev/shm has half of the memory, which differs a little between equal nodes.
     fstab = node.facts.file("/etc/fstab")
     sizes = [each.option("size") for each in mount_table.parse(fstab.text if fstab else "") if each.point == "/dev/shm"]
-    if sizes and (size := re.fullmatch(r"([1-9][0-9]*)([mg])", (sizes[-1] or "").lower())):
+    if sizes and (size := re.fullmatch(r"([1-9][0-9]*)([mg])", (sizes[0] or "").lower())):
         yield entry(("min_shm_mb",), int(size[1]) * (1024 if size[2] == "g" else 1))
 
 

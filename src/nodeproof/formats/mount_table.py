@@ -1,9 +1,10 @@
-"""/proc/self/mounts and /etc/fstab."""
+"""/proc/self/mounts, /proc/self/mountinfo and /etc/fstab."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nodeproof.formats import FormatError
 from nodeproof.formats.lines import BLANKS, words
 
 _IN_MEMORY = ("tmpfs", "ramfs", "rootfs")
@@ -19,15 +20,67 @@ class Mount(NamedTuple):
         return next((each.partition("=")[2] for each in self.options if each.partition("=")[0] == name), None)
 
 
+class Mounted(NamedTuple):
+    """A line of mountinfo, which also says what each mount was mounted on."""
+
+    id: str
+    parent: str
+    mount: Mount
+
+
+def _unescaped(word: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), word)
+
+
+def is_within(path: str, point: str) -> bool:
+    return f"{path}/".startswith(point.rstrip("/") + "/")
+
+
 def parse(text: str) -> list[Mount]:
     rows = (words(line) for line in text.split("\n") if not line.lstrip(BLANKS).startswith("#"))
-    fields = ([re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), word) for word in row] for row in rows)
+    fields = (list(map(_unescaped, row)) for row in rows)
     return [Mount(row[0], row[1], row[2], tuple(",".join(row[3:4]).split(","))) for row in fields if len(row) >= 3]
+
+
+def fstab_lines(text: str) -> list[tuple[int, Mount]]:
+    """The entries with their line numbers, and their mount points without a trailing slash."""
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        for entry in parse(line):
+            entries.append((number, entry._replace(point=entry.point.rstrip("/") or "/")))
+    return entries
+
+
+def parse_info(text: str) -> list[Mounted]:
+    """mountinfo, with options as /proc/mounts joins them: read-only if the mount or its file system is."""
+    found = []
+    for line in filter(None, text.split("\n")):
+        if not (row := re.fullmatch(r"(\S+) (\S+) \S+ \S+ (\S+) (\S+)(?: \S+)*? - (\S+) (\S*) (.*)", line, re.ASCII)):
+            raise FormatError(f"mountinfo has the line '{line[:80]}'")
+        number, parent, point, own, kind, source, shared = map(_unescaped, row.groups())
+        options = f"{own},{shared}".split(",")
+        access = "ro" if "ro" in options else "rw"
+        others = (option for option in options if option not in ("ro", "rw"))
+        found.append(Mounted(number, parent, Mount(source, point, kind, (access, *others))))
+    return found
+
+
+def reached(path: str, table: Sequence[Mounted]) -> Mount | None:
+    """The mount that the kernel ends up on for a path. A mount nearer the root hides those below it on one parent."""
+    above = [each for each in table if is_within(path, each.mount.point)]
+    ids = {each.id for each in above}
+    candidates = [each for each in above if each.parent not in ids or each.parent == each.id]
+    current = None
+    while candidates:
+        current = min(candidates, key=lambda each: len(each.mount.point))
+        above.remove(current)
+        candidates = [each for each in above if each.parent == current.id]
+    return current.mount if current else None
 
 
 def holding(path: str, mounts: Sequence[Mount]) -> Mount | None:
     """The mount that a path is on. Of several on one point, the last covers the others."""
-    above = (mount for mount in reversed(mounts) if f"{path}/".startswith(mount.point.rstrip("/") + "/"))
+    above = (mount for mount in reversed(mounts) if is_within(path, mount.point))
     return max(above, key=lambda mount: len(mount.point), default=None)
 
 

@@ -44,10 +44,10 @@ def _with_size(text: str, size: str, flags: list[str]) -> str:
 def _after_boot(megabytes: int, memory: int, flags: list[str], node: Node) -> Verdict:
     file = node.facts.file(_FSTAB)
     lines = [(number, line) for number, line in enumerate(split_lines(file.text if file else ""), 1) if _is_shm(line)]
-    size = _bytes(mount_table.parse(lines[-1][1])[0].option("size") if lines else None, memory) // _MIB
+    size = _bytes(mount_table.parse(lines[0][1])[0].option("size") if lines else None, memory) // _MIB
     if size >= megabytes:
         return passed("")
-    source = f"{_FSTAB}:{lines[-1][0]} gives it" if lines else "it gets half of the memory,"
+    source = f"{_FSTAB}:{lines[0][0]} gives it" if lines else "it gets half of the memory,"
     edit = Edit(_FSTAB, lambda text: _with_size(text, f"size={megabytes}m", flags))
     fix = f"give {_SHM} size={megabytes}m in {_FSTAB}"
     return failed(f"{size} MiB after the next boot", f"at the next boot {source} {size} MiB", fix, Remedy((edit,)))
@@ -60,6 +60,8 @@ def judge(megabytes: int, node: Node) -> Verdict:
     mount = mount_table.holding(_SHM, mount_table.parse(node.facts.value(MOUNT_TABLE) or ""))
     if mount is None or (mount.point, mount.type) != (_SHM, "tmpfs"):
         return failed("not mounted", f"{_SHM} is not a tmpfs of its own", f"mount -t tmpfs tmpfs {_SHM}")
+    if "ro" in mount.options:
+        return failed("read-only", f"{_SHM} is mounted read-only", f"mount -o remount,rw {_SHM}")
     size = _bytes(mount.option("size"), memory) // _MIB
     if megabytes * _MIB > memory:
         message = f"the node has only {memory // _MIB} MiB of memory to back it"
