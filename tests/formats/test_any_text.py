@@ -36,6 +36,7 @@ from nodeproof.formats import (
     slurm_conf,
     slurm_nodes,
     sysctl_conf,
+    tuned_conf,
     unit_limits,
     versions,
     xid,
@@ -203,7 +204,7 @@ TEXTS = {
     "version": (lambda text: text in versions.VersionRange.parse("12.4"), "12.4.1"),
     "size": (sizes.parse_size, "64 MiB"),
     "pam.d": (
-        lambda text: pam.session_module("b.so", "a", lambda path: text if path.endswith("/a") else ""),
+        lambda text: pam.session_calls("b.so", "a", lambda path: text if path.endswith("/a") else ""),
         "@include c\nsession [success=1 default=bad] \\\n b.so d\n",
     ),
     "scontrol config": (
@@ -217,6 +218,10 @@ TEXTS = {
     "slurm.conf": (slurm_files, 'Include b\nA = "b c" # d\nNodeName=cn[1-2] \\\n CPUs=1\nPartitionName=DEFAULT B=\n'),
     "gres": (slurm_conf.gpu_count, "gpu:a100:4(S:0-1),gpu:2,nic"),
     "sysctl.d": (lambda text: sysctl_conf.winner("a/b", {"f": sysctl_conf.parse(text, "f")}), "a.* = 1\n-a/c\n"),
+    "tuned.conf": (
+        lambda text: tuned_conf.load(["a"], ["/d"], {"/d/a/tuned.conf": text}.get),
+        "[main]\ninclude=-b,a\n[x]\ntype=sysctl\npriority=1\ndrop=c\na.b=>1 # d\n[vm]\ndirty_bytes=4%\n",
+    ),
     "unit": (lambda text: unit_limits.assignments(text, "memlock"), "[Service]\nLimitMEMLOCK=1.5G:infinity\n"),
     "systemctl show": (lambda text: unit_limits.shown(text, "A", "memlock"), "A=65536\nASoft=1.5K\n"),
     "kernel log": (xid.events, "[ 1.5] NVRM: Xid (PCI:0000:1b:00): 79, a\n[Thu Jan  1 00:00:00 2026] SXid (1): 2, b\n"),

@@ -44,3 +44,18 @@ def test_process_limits_agree_with_the_kernel(item):
 def test_missing_process_limits():
     with pytest.raises(FormatError):
         limits_conf.of_process("", "memlock")
+
+
+@pytest.mark.parametrize(
+    ("command", "items"),
+    [
+        ("ulimit -Sn 512", ["nofile"]),
+        ("ulimit -n -S $MOST -l64", ["memlock", "nofile"]),
+        ("ulimit -S 100", ["fsize"]),
+        ("ulimit -Hn", []),
+        ("ulimit -n > /tmp/a", []),
+        ("prlimit --pid 1 --stack=8192:", ["stack"]),
+    ],
+)
+def test_which_limits_a_shell_command_sets(command, items):
+    assert [item for item in limits_conf.RESOURCES if limits_conf.sets(command, item)] == items

@@ -1,5 +1,6 @@
 """What check says is held against real SSH logins and real Slurm jobs."""
 
+import re
 import subprocess
 
 import pytest
@@ -20,12 +21,20 @@ def at_login(lab, flags="-Sl -Hl"):
     return subprocess.run(login, capture_output=True, text=True, check=True).stdout.split()
 
 
+def typed_at_a_terminal(lab, command, node="cn01"):
+    """What a command prints in alice's interactive login."""
+    login = ["ssh", "-tt", "-F", lab.ssh_config, f"alice@{node}"]
+    typed = f'echo "<$({command})>"; exit\n'
+    screen = subprocess.run(login, input=typed, capture_output=True, text=True, timeout=120).stdout
+    return re.findall(r"<(\w+)>", screen)[-1]
+
+
 def in_job(lab, flag="-l"):
     return lab.run("head", f"cd /tmp && runuser -u alice -- srun bash -c 'ulimit {flag}'").stdout.strip()
 
 
 def set_slurmd(lab, limit):
-    lab.run("cn01", f"prlimit --pid $(pgrep -o -x slurmd) {limit}")
+    lab.run("cn01", f"prlimit --pid $(pgrep -o -x 'slurmd(-wlm)?') {limit}")
 
 
 def set_propagation(lab, line):
@@ -136,6 +145,63 @@ def test_an_entry_that_the_kernel_refuses_does_not_pass(lab, admin):
     assert at_login(lab, "-Hn") != ["2147483647"]
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "pam"),
+    [
+        ("/etc/profile.d/site.sh", "ulimit -Sn 512", 4096),
+        ("/etc/bash.bashrc", '[ "$UID" -lt 1000 ] || ulimit -n 512', 4096),
+        ("/etc/profile.d/site.sh", "ulimit -n 512 2>/dev/null", 256),  # it would take effect once PAM gave more
+    ],
+)
+def test_a_start_up_file_that_lowers_a_limit_is_named_and_left(lab, admin, file, text, pam):
+    lab.run("cn01", f"echo '* - nofile {pam}' > {FILES}/50-jobs.conf; cat > {file}", f"ulimit -c 0\n{text}\n")
+    outcome = admin.declare("limits: {nofile: 4096, memlock: 64}", "cn01").plan()
+    (result,) = outcome.wrong
+    assert (result.check, result.status, outcome.changes) == ("limits.nofile", "fail", [])
+    assert result.actual == f"{typed_at_a_terminal(lab, 'ulimit -n')} at login" == f"{min(pam, 512)} at login"
+    assert f"at {file}:2" in result.message
+
+
+def test_start_up_files_change_nothing_and_one_that_raises_a_limit_is_no_obstacle(lab, admin):
+    script = 'ulimit -Sn "$(ulimit -Hn)"; touch "/tmp/ran-as-$USER"; setsid sleep 321 &'
+    lab.run("cn01", f"echo '* - nofile 256' > {FILES}/50-jobs.conf; cat > /etc/profile.d/site.sh", script)
+    admin.declare("limits: {nofile: 2000}", "cn01").mend()
+    assert lab.run("cn01", "find /tmp -name 'ran-as-*'; pgrep -f '^sleep 321'", check=False).stdout == ""
+    assert typed_at_a_terminal(lab, "ulimit -n") == "2000"
+
+
+def test_every_pam_limits_line_counts(lab, admin):
+    lab.run("cn01", "echo 'session required pam_limits.so conf=/etc/security/more.conf' >> /etc/pam.d/sshd")
+    lab.run("cn01", "echo '* soft nofile 512' > /etc/security/more.conf")
+    outcome = admin.declare("limits: {nofile: 4096}", "cn01").plan()
+    result = outcome.result("limits.nofile")
+    assert (result.status, result.actual, outcome.changes) == ("fail", f"{at_login(lab, '-n')[0]} at login", [])
+    assert "/etc/security/more.conf:1" in result.message
+
+
+def test_the_real_pam_limits_has_the_last_word(lab, admin):
+    """To it, a line with neither item nor value means that no file counts for those users."""
+    lab.run("cn01", "echo '1000: -' > /etc/security/limits.conf; prlimit --pid $(cat /run/sshd.pid) --nofile=700:")
+    result = admin.declare("limits: {nofile: 4096}", "cn01").check().result("limits.nofile")
+    assert (result.status, result.actual, at_login(lab, "-n")) == ("fail", "700 at login", ["700"])
+
+
+@pytest.mark.slow
+def test_dotfiles_run_only_as_their_named_owner(lab, admin):
+    lab.run("cn01", "cat >> /home/alice/.profile", "ulimit -Sn 300\n")
+    assert admin.declare("limits: {nofile: 4096}", "cn01").check().wrong == []
+    (result,) = admin.check("--as-user", "alice").wrong
+    assert (result.status, result.actual) == ("warn", f"{typed_at_a_terminal(lab, 'ulimit -n')} for alice")
+    assert "/home/alice/.profile:" in result.message
+    lab.run("cn01", "cat >> /root/.profile", "ulimit -Sn 300\n")
+    assert admin.check("--as-user", "root").wrong == []
+
+    assert admin.check("-u", "alice").wrong == []
+    lab.run("cn01", "echo 'ulimit -Sn 512' > /etc/profile.d/site.sh")
+    (result,) = admin.check("-u", "alice").wrong
+    assert (result.status, "/etc/profile.d/site.sh:1" in result.message) == ("unknown", True)
+
+
 def test_lint_sees_a_role_that_contradicts_itself(tmp_path):
     admin = Admin(tmp_path).declare("{limits: {nofile: 4096}, sysctl: {fs.nr_open: 2048}}")
     outcome = admin.text("lint")
@@ -154,6 +220,41 @@ def test_the_running_slurmd_is_raised_and_its_jobs_go_on(cluster, boss):
     boss.mend()
     assert in_job(cluster) == "2048"
     assert job_state(cluster, job).startswith("RUNNING")
+
+
+def test_a_slurmd_that_should_run_and_is_not_found_does_not_pass(cluster, boss):
+    cluster.run("cn01", "pkill -x 'slurmd(-wlm)?'; rm -f /etc/systemd/system/*.wants/slurmd.service")
+    eventually(lambda: cluster.run("cn01", "pgrep slurmd", check=False).returncode)
+    for also in ("true", f"rm {SLURM_CONF}"):  # as on a configless node, which only the controller's file names
+        cluster.run("cn01", also)
+        result = boss.check().result("limits.memlock", "cn01")
+        assert (result.status, "slurm.conf lists this node" in result.message) == ("unknown", True)
+
+
+@pytest.mark.slow
+def test_login_nodes_are_known_without_a_slurm_conf_or_with_a_slurmd(start_lab, tmp_path):
+    lab = start_lab(compute_nodes=2, slurm=True)
+    edit = "/^Propagate/d; s/Nodes=ALL/Nodes=cn01/; $a SlurmctldParameters=enable_configless"
+    for node in ("head", "cn01", "cn02"):
+        lab.run(node, f"sed -i '{edit}' {SLURM_CONF}; echo '* - memlock 2048' > {FILES}/50-jobs.conf")
+    lab.run("head", "service slurmctld restart; scontrol reconfigure")
+    lab.run("cn02", "echo 'ulimit -Sl 64' > /etc/profile.d/site.sh")
+    admin = everywhere(Admin(tmp_path / "site", lab.inventory))
+    admin.write("playbooks/site.yml", "[{hosts: 'head,cn02', roles: [head]}, {hosts: cn01, roles: [compute]}]")
+    submit_it = "SLURM_CONF_SERVER=head srun bash -c 'ulimit -l'"
+    eventually(lambda: typed_at_a_terminal(lab, submit_it, "cn02") == "64")
+
+    for becomes in ("true", f"pkill -x 'slurmd(-wlm)?'; rm -rf {SLURM_CONF} /run/slurm/conf"):
+        lab.run("cn02", becomes)
+        (result,) = admin.check().wrong
+        assert (result.check, result.status) == ("limits.memlock.propagation", "fail")
+        assert (
+            result.actual
+            == f"{typed_at_a_terminal(lab, submit_it, 'cn02')} in jobs from cn02"
+            == "64 in jobs from cn02"
+        )
+    admin.mend()
+    assert float(typed_at_a_terminal(lab, submit_it, "cn02").replace("unlimited", "inf")) >= 2048
 
 
 def test_a_hard_limit_is_raised_only_where_root_may(cluster, boss):
@@ -189,10 +290,10 @@ def test_a_drop_in_that_the_next_boot_loses_does_not_count(cluster, boss):
 
 @pytest.mark.parametrize("line", ["", "PropagateResourceLimits=MEMLOCK,CORE,NOFILE"])
 def test_the_submitting_shells_limits_are_kept_from_jobs(cluster, boss, line):
+    set_slurmd(cluster, "--memlock=131072:")  # shows only once the shell's limit is out of the way
     set_propagation(cluster, line)
     cluster.run("head", f"cat > {FILES}/low.conf", "* soft memlock 64\n* soft nofile 200\n")
-    set_slurmd(cluster, "--memlock=131072:")  # shows only once the shell's limit is out of the way
-    assert (in_job(cluster), in_job(cluster, "-n")) == ("64", "200")
+    eventually(lambda: (in_job(cluster), in_job(cluster, "-n")) == ("64", "200"))
     outcome = everywhere(boss, "limits: {memlock: 2048, nofile: 1024}").check()
     result = outcome.result("limits.memlock.propagation")
     assert (result.host, result.status, result.actual) == ("head", "fail", "64 in jobs from head")
@@ -205,12 +306,16 @@ def test_the_submitting_shells_limits_are_kept_from_jobs(cluster, boss, line):
 
 
 def test_propagation_of_a_high_enough_limit_passes(cluster, boss):
+    set_slurmd(cluster, "--memlock=65536:")
     set_propagation(cluster, "")
     cluster.run("head", f"echo '* - memlock 4096' > {FILES}/high.conf")
-    set_slurmd(cluster, "--memlock=65536:")
-    assert in_job(cluster) == "4096"
+    eventually(lambda: in_job(cluster) == "4096")
     assert boss.check().wrong == []
     assert boss.check("-l", "cn01").result("limits.memlock.propagation").status == "unknown"
+
+    cluster.run("cn01", f"echo PropagateResourceLimitsExcept=MEMLOCK >> {SLURM_CONF}; service slurmd restart")
+    set_slurmd(cluster, "--memlock=65536:")
+    assert boss.check().result("limits.memlock", "cn01").actual == f"{in_job(cluster)} in jobs" == "64 in jobs"
 
 
 @pytest.mark.parametrize("glob", ["slurm.*", "limits.memlock"])

@@ -15,17 +15,19 @@ class Resource(NamedTuple):
     proc_label: str
     unit: int
     """Bytes in one of limits.conf's units, or 1 for a count."""
+    letter: str
+    """Its option of `ulimit`."""
 
 
 RESOURCES = {
-    "memlock": Resource("Max locked memory", 1024),
-    "nofile": Resource("Max open files", 1),
-    "nproc": Resource("Max processes", 1),
-    "stack": Resource("Max stack size", 1024),
-    "core": Resource("Max core file size", 1024),
-    "as": Resource("Max address space", 1024),
-    "data": Resource("Max data size", 1024),
-    "fsize": Resource("Max file size", 1024),
+    "memlock": Resource("Max locked memory", 1024, "l"),
+    "nofile": Resource("Max open files", 1, "n"),
+    "nproc": Resource("Max processes", 1, "u"),
+    "stack": Resource("Max stack size", 1024, "s"),
+    "core": Resource("Max core file size", 1024, "c"),
+    "as": Resource("Max address space", 1024, "v"),
+    "data": Resource("Max data size", 1024, "d"),
+    "fsize": Resource("Max file size", 1024, "f"),
 }
 
 
@@ -59,9 +61,18 @@ def parse(text: str, file: str) -> list[Entry]:
     return [entry._replace(file=file, line=number) for number, entry in parsed if entry]
 
 
+def sets(command: str, item: str) -> bool:
+    """Whether a shell's `ulimit` or `prlimit` command gives this limit a value."""
+    letter = RESOURCES[item].letter
+    if "prlimit" in command:
+        return bool(re.search(rf"\s(--{item}=|-{letter}\S)", command))
+    bare = r"|ulimit(\s+-[SH]+)*\s+\w" if item == "fsize" else ""
+    return bool(re.search(rf"\s-[SH]*{letter}([0-9]|[SH]*(\s+-[SH]+)*\s+[\w$`\"']){bare}", command))
+
+
 def of_process(text: str, item: str) -> dict[str, float]:
     """The soft and hard limit from /proc/PID/limits, in limits.conf's units."""
-    label, unit = RESOURCES[item]
+    label, unit, _ = RESOURCES[item]
     if not (row := re.search(rf"^{label}\s+(\d+|unlimited)\s+(\d+|unlimited)", text, re.MULTILINE)):
         raise FormatError(f"no '{label}' among the process's limits")
     soft, hard = (UNLIMITED if word == "unlimited" else int(word) // unit for word in row.groups())

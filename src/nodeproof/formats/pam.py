@@ -11,20 +11,19 @@ DIRECTORY = "/etc/pam.d"
 _MAX_DEPTH = 16
 
 
-def session_module(module: str, service: str, read: Callable[[str], str], depth: int = 0) -> list[str] | None:
-    """The arguments of a module in a service's session stack, through includes; None if it is not there."""
+def session_calls(module: str, service: str, read: Callable[[str], str], depth: int = 0) -> list[list[str]]:
+    """The arguments of each of a module's lines in a service's session stack, in order and through includes."""
     path = posixpath.join(DIRECTORY, service)
     if depth > _MAX_DEPTH:
         raise FormatError(f"{path} includes itself")
-    included = []
+    calls = []
     for line in split_lines(read(path).replace("\\\n", " ")):
         match re.findall(r"\[[^]]*\]|\S+", line.partition("#")[0]):
             case ["@include", name]:
-                included.append(name)
+                calls += session_calls(module, name, read, depth + 1)
             case [group, control, name, *arguments] if group.lower().lstrip("-") == "session":
                 if control.lower() in ("include", "substack"):
-                    included.append(name)
+                    calls += session_calls(module, name, read, depth + 1)
                 elif posixpath.basename(name) == module:
-                    return list(arguments)
-    found = (session_module(module, name, read, depth + 1) for name in included)
-    return next((arguments for arguments in found if arguments is not None), None)
+                    calls.append(list(arguments))
+    return calls

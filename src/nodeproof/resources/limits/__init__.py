@@ -5,10 +5,9 @@ from itertools import chain, zip_longest
 
 from nodeproof.formats.limits_conf import RESOURCES, show
 from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
-from nodeproof.resources.limits import ceilings, logins, slurmd
+from nodeproof.resources.limits import ceilings, hosts, logins, slurmd
 from nodeproof.resources.limits.propagation import Propagation
 from nodeproof.resources.limits.spec import LimitsSpec, at_least
-from nodeproof.resources.slurm.cluster import Member
 from nodeproof.resources.verdict import Finding, attempt, failed, worst
 
 
@@ -22,18 +21,20 @@ class Limits(Kind[dict[str, float]]):
         return {} if self.key in declared else None
 
     def collect(self, spec: dict[str, float], node: Node) -> Rounds:
-        parts = (logins.rounds(node), ceilings.rounds(node), slurmd.rounds(spec, node), Member(node).rounds())
+        parts = (logins.rounds(node), ceilings.rounds(node), slurmd.rounds(spec, node), hosts.rounds(node))
         return (chain(*batches) for batches in zip_longest(*parts, fillvalue=()))
 
     def judge(self, spec: dict[str, float], node: Node) -> Iterator[Finding]:
         propagation = node.fleet.once(Propagation)
         for item, least in spec.items():
-            sides = ("hard",) if propagation.sets_soft_limit(item) else ("soft", "hard")
+            sides = ("hard",) if propagation.replaces_soft_limit(item, node) else ("soft", "hard")
             verdict = worst(
+                attempt(hosts.judge_slurmd_is_found, node),
                 attempt(slurmd.judge_running, item, least, sides, node),
                 attempt(slurmd.judge_unit, item, least, sides, node),
                 attempt(logins.judge, item, least, node),
                 attempt(logins.judge_exceptions, item, least, node),
+                attempt(logins.judge_named_user, item, least, node),
             )
             yield Finding(f"limits.{item}", at_least(least), verdict)
             yield from propagation.findings(item, node.name)

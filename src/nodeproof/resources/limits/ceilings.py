@@ -33,11 +33,19 @@ def may_raise(node: Node) -> bool:
     return not (node.facts.is_root and trial.get("status"))
 
 
+def oldest_pid(daemon: str) -> str:
+    """Shell code that finds a daemon as it runs. Debian's slurmd is called slurmd-wlm once it has reconfigured."""
+    return f'"$(pgrep --oldest --exact --ns $$ --nslist pid "{daemon}(-wlm)?")"'
+
+
 def of_daemon(name: str, item: str, node: Node) -> dict[str, float] | None:
     """Its soft and hard limit, if it runs."""
-    for pid in node.facts.pids(name)[:1]:
-        return limits_conf.of_process(node.facts.value(f"/proc/{pid}/limits") or "", item)
-    return None
+    if not (pids := node.facts.pids(name)):
+        return None
+    text = node.facts.value(f"/proc/{pids[0]}/limits")
+    if not text:  # it has just handed over to a new process, as slurmd does at a reconfigure
+        text = node.facts.stdout(probe.run("sh", "-c", f"cat /proc/{oldest_pid(name)}/limits"))
+    return limits_conf.of_process(text, item)
 
 
 def declared_nr_open(role: Role) -> int | None:

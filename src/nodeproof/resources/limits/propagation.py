@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, slurm_conf
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf
-from nodeproof.resources.kind import Fleet, matches_any
+from nodeproof.resources.kind import Fleet, Node, matches_any
 from nodeproof.resources.limits import logins, slurmd
+from nodeproof.resources.limits.hosts import Hosts, is_configless
+from nodeproof.resources.limits.shells import Given
 from nodeproof.resources.limits.spec import at_least
 from nodeproof.resources.remedy import Remedy
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
-from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, warned, worst
 from nodeproof.results import Status
 
 _ONLY = "PropagateResourceLimits"
@@ -51,36 +53,45 @@ class Propagation:
         self._fleet = fleet
         self._asking: dict[str, dict[str, float]] = defaultdict(dict)
         for name, node in fleet.nodes.items():
-            with suppress(NoEvidence):  # that node's own result says so
-                for item, least in node.role.specs["limits"].items() if slurmd.runs_jobs(node.facts) else ():
-                    self._asking[item][name] = least
+            with suppress(NoEvidence, FormatError):  # that node's own result says so
+                if slurmd.runs_jobs(node.facts) or fleet.once(Hosts).is_listed(node):
+                    for item, least in node.role.specs["limits"].items():
+                        self._asking[item][name] = least
         self._verdict = cache(lambda item: attempt(self._judge, item))
-        self.sets_soft_limit = cache(self._sets_soft_limit)
+        self._brings_soft_limit = cache(self._sets_soft_limit)
 
     @property
     def _cluster(self) -> Cluster:
         return self._fleet.once(Cluster)
 
-    @cached_property
+    @property
     def _submitters(self) -> list[Member]:
-        return [each for each in self._cluster.members if each.is_controller or not slurmd.runs_jobs(each.node.facts)]
+        return self._fleet.once(Hosts).submitters
 
     def _propagates_from(self, member: Member, item: str) -> bool:
-        assert member.conf
-        if propagates(member.conf, item):
+        conf = member.conf or self._cluster.conf
+        if propagates(conf, item):
             return True
         # Hosts without a file get theirs from the running controller. It shows a value of NONE as no value.
-        configless = "enable_configless" in member.conf.get("SlurmctldParameters").lower()
-        if not (configless and member.is_controller):
+        if not is_configless(conf) or (member.conf and not member.is_controller):
             return False
         running = self._cluster.running
         return bool(running.get(_ONLY) or running.get(_EXCEPT)) and propagates(running, item)
 
     def _sets_soft_limit(self, item: str) -> bool:
         """Whether jobs bring a soft limit of their own, also after apply, so that slurmd's does not matter."""
-        if item not in self._asking or self._verdict(item).status is not Status.PASS or not self._submitters:
+        if item not in self._asking or self._verdict(item).status not in (Status.PASS, Status.WARN):
             return False
-        return all(self._propagates_from(member, item) for member in self._submitters)
+        return bool(self._submitters) and all(self._propagates_from(member, item) for member in self._submitters)
+
+    def replaces_soft_limit(self, item: str, node: Node) -> bool:
+        """The node's slurm.conf has a say too: a limit that it does not propagate stays slurmd's."""
+        if not self._brings_soft_limit(item):
+            return False
+        try:
+            return propagates(Member(node).conf or self._cluster.conf, item)
+        except (NoEvidence, FormatError):
+            return False
 
     def findings(self, item: str, host: str) -> Iterator[Finding]:
         """Nothing, but for the first host that asks for the item."""
@@ -93,13 +104,22 @@ class Propagation:
         fix = f"add {item.upper()} to {_EXCEPT} in slurm.conf"
         if cluster.conf.get(_ONLY) and not cluster.conf.get(_EXCEPT):
             fix = f"leave {item.upper()} out of {_ONLY} in slurm.conf"
-        if not self._submitters and propagates(cluster.conf, item):
-            why = f"jobs take {item} from the shell that submits them, and this run has no login node or controller"
-            raise NoEvidence(why, f"include one, or {fix}")
         verdicts = [no_evidence(error) for error in self._unreadable_submitters()]
-        hosts: dict[logins.Given, list[str]] = defaultdict(list)
-        for member in (each for each in self._submitters if self._propagates_from(each, item)):
-            hosts[logins.soft_limit(item, member.node)].append(member.node.name)
+        if not any(map(self._surely_submits, self._submitters)) and propagates(cluster.conf, item):
+            why = f"jobs take {item} from the shell that submits them, and this run has no login node or controller"
+            verdicts.append(no_evidence(NoEvidence(why, f"include one, or {fix}")))
+        hosts: dict[Given, list[str]] = defaultdict(list)
+        for node in (each.node for each in self._submitters if self._propagates_from(each, item)):
+            try:
+                given, own = logins.soft_limit(item, node), logins.of_named_user(item, node)
+            except NoEvidence as error:
+                verdicts.append(no_evidence(NoEvidence(f"{node.name}: {error}", error.fix)))
+                continue
+            hosts[given].append(node.name)
+            if own and own.value < least <= given.value:
+                user = self._fleet.as_user
+                message = f"Slurm gives jobs the soft limit of the shell that submits them; for {user}, {own.how}"
+                verdicts.append(warned(f"{own} in {user}'s jobs from {node.name}", message, fix))
         for given, names in sorted(hosts.items()):
             message = f"Slurm gives jobs the soft limit of the shell that submits them; on {fold(names)}, {given.how}"
             actual = f"{given} in jobs from {fold(names)}"
@@ -111,6 +131,11 @@ class Propagation:
             return replace(verdict, remedy=self._remedy(item))
         except (NoEvidence, FormatError) as error:
             return replace(verdict, fix=f"{fix}; apply cannot do so: {error}")
+
+    def _surely_submits(self, member: Member) -> bool:
+        """A slurmd that slurm.conf does not list may be in a partition under another name."""
+        node = member.node
+        return member.is_controller or not slurmd.runs_jobs(node.facts) or self._fleet.once(Hosts).is_listed(node)
 
     def _unreadable_submitters(self) -> Iterator[NoEvidence]:
         for name, error in self._cluster.unreadable.items():

@@ -36,7 +36,7 @@ _DROP_INS = [f"{directory}/{unit}.d/*.conf" for unit in (_UNIT, "service") for d
 _RAISED_BY_SLURMD = ("nofile", "core")
 """As it starts, slurmd takes its hard limit as its soft one."""
 # Found by name as it runs: an earlier change, or the time until a rollback, can bring a new slurmd.
-_PRLIMIT = ("sh", "-c", 'prlimit --pid "$(pgrep --oldest --exact --ns $$ --nslist pid slurmd)" "$1"', "sh")
+_PRLIMIT = ("sh", "-c", f'prlimit --pid {ceilings.oldest_pid("slurmd")} "$1"', "sh")
 
 
 class _Source(NamedTuple):
@@ -65,6 +65,7 @@ def rounds(items: Collection[str], node: Node) -> Rounds:
             *map(probe.read_all, _DROP_INS),
             *([_show(items, True), _show(items, False)] if facts.file(systemd.RUNNING, probe.stat) else []),
         ]
+        yield from facts.needs(lambda: ceilings.of_daemon("slurmd", "core", node))
 
 
 def _raised(limits: dict[str, float], least: float) -> dict[str, float]:
@@ -85,7 +86,7 @@ def judge_running(item: str, least: float, sides: Sequence[str], node: Node) -> 
     new, old = (f"--{item}={unit_limits.written(each, item, 'unlimited')}" for each in (_raised(limits, least), limits))
     effect = "Jobs that start from now on get the new limits; running jobs go on with the old."
     remedy = ceilings.make_room(item, least, node) + Remedy((Command((*_PRLIMIT, new), undo=(*_PRLIMIT, old)),), effect)
-    return failed(actual, message, f"prlimit --pid $(pgrep -o -x slurmd) {new}", remedy)
+    return failed(actual, message, f"prlimit --pid $(pgrep -o -x 'slurmd(-wlm)?') {new}", remedy)
 
 
 def _unit_files(facts: Facts, lasting: bool) -> list[File]:
