@@ -7,6 +7,7 @@ from nodeproof.resources.kind import Fleet, Node, Role
 from nodeproof.resources.network import clock
 from nodeproof.resources.verdict import attempt
 from support.admin import Admin
+from support.proofs import eventually
 
 ROUTABLE = "network: {hostname: routable, cluster_subnet: [10.10.0.0/16, 10.20.0.0/16]}"
 ADVERTISE = """
@@ -43,7 +44,7 @@ def test_a_healthy_node_passes_everything(lab, admin):
     """
     results = admin.declare(role).check("--only", "network").results
     assert {result.status for result in results} == {"pass"}
-    assert len(results) == 2 * 8
+    assert len(results) == 2 * 9
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,52 @@ def test_interfaces_that_apply_leaves_alone(lab, admin):
     assert refused.status == 2
     assert "--allow lock-out" in refused.stderr + refused.stdout
     assert lab.run("cn01", "cat /sys/class/net/eth0/mtu").stdout == "1500\n"
+
+
+def test_two_interfaces_in_one_subnet_warn_until_each_answers_for_itself(lab, admin):
+    def head_is_told():
+        """The hardware address that the head learns for the second interface's address."""
+        lab.run("head", "ip neigh flush all; bash -c ': > /dev/tcp/10.10.1.99/22'", check=False, timeout=30)
+        return lab.run("head", "ip neigh show 10.10.1.99").stdout
+
+    first = lab.run("cn01", "cat /sys/class/net/eth0/address").stdout.strip()
+    lab.run("cn01", "ip addr add 10.10.1.98/16 dev eth0; sysctl -w net.ipv4.conf.all.arp_ignore=0")
+    assert admin.declare("network: {cluster_subnet: 10.10.0.0/16}", "cn01").check().wrong == []
+    lab.run("cn01", "ip addr add 10.10.1.99/16 dev ib0 metric 9")
+    (result,) = admin.check().wrong
+    assert (result.check, result.status) == ("network.arp", "warn")
+    assert "eth0 and ib0 are in 10.10.0.0/16" in result.message
+    assert first in head_is_told()
+
+    lab.run("cn01", "sysctl -w net.ipv4.conf.eth0.arp_ignore=1")
+    assert admin.check().result("network.arp").actual == "ib0 for any address"
+    lab.run("cn01", "sysctl -w net.ipv4.conf.all.arp_ignore=1")
+    assert admin.check().wrong == []
+    assert first not in head_is_told()
+
+
+def test_remove_ipc_is_asked_of_the_real_logind(lab, admin):
+    def start_logind():
+        lab.run("cn01", "pkill -x systemd-logind; while pgrep -x systemd-logind; do sleep 0.1; done")
+        lab.run("cn01", "setsid -f /lib/systemd/systemd-logind >/dev/null 2>&1")
+        eventually(lambda: "login1" in lab.run("cn01", "busctl list --acquired").stdout)
+
+    def judged():
+        return [(each.status, each.actual) for each in admin.check().results if each.check == "network.remove_ipc"]
+
+    admin.declare("network: {min_shm_mb: 1}", "cn01")
+    assert judged() == []
+    lab.run("cn01", "mkdir -p /run/dbus /etc/systemd/logind.conf.d; dbus-daemon --system --fork")
+    start_logind()
+    assert judged() == [("warn", "yes")]  # Debian's default
+    lab.run("cn01", "cat > /etc/systemd/logind.conf.d/a.conf", "[Login]\nRemoveIPC=no\n")
+    assert "it has not read /etc/systemd/logind.conf.d/a.conf:2" in admin.check().result("network.remove_ipc").message
+    start_logind()
+    assert judged() == [("pass", "no")]
+    lab.run("cn01", "cat > /etc/systemd/logind.conf.d/b.conf", "[Login]\nRemoveIPC = on\n")
+    assert judged() == [("warn", "yes at its next start")]
+    lab.run("cn01", "sed -i /pam_systemd/d /etc/pam.d/common-session")
+    assert judged() == [("pass", "kept")]
 
 
 def test_dev_shm_grows_now_and_at_boot_and_keeps_its_content(lab, admin):

@@ -175,6 +175,34 @@ def test_a_disk_is_compared_with_its_line(line, options, said):
     assert (verdict.status, said in verdict.message) == (Status.FAIL if said else Status.PASS, True)
 
 
+@pytest.mark.parametrize(("default", "status"), [("yes", Status.WARN), ("no", Status.PASS)])
+def test_a_logind_too_old_to_ask_has_the_default_that_its_file_shows(default, status):
+    texts = SHM | {"processes systemd-logind": [7], "/etc/systemd/logind.conf": f"[Login]\n#RemoveIPC={default}\n"}
+    assert judged("network.remove_ipc", {"min_shm_mb": "1"}, texts).status is status
+
+
+LATE = {"/sys/module/nf_conntrack/initstate": "live"}
+
+
+@pytest.mark.parametrize(
+    ("texts", "status"),
+    [
+        (LATE, Status.WARN),
+        (LATE | {"/etc/modules-load.d/a.conf": "#nf_conntrack\nloop"}, Status.WARN),
+        ({}, Status.PASS),  # built in
+        (LATE | {"/etc/modules-load.d/a.conf": "nf-conntrack"}, Status.PASS),
+        (LATE | {"/etc/modules-load.d/a.conf": "ip_vs", "/sys/module/nf_conntrack/holders/ip_vs": ""}, Status.PASS),
+        (LATE | {"/proc/cmdline": "quiet modules-load=loop,nf_conntrack"}, Status.PASS),
+        (LATE | {"grep -Rhs": 'KERNEL=="nf_conntrack", RUN+="/usr/lib/systemd/systemd-sysctl"'}, Status.PASS),
+    ],
+)
+def test_a_parameter_needs_its_module_before_systemd_sysctl(texts, status):
+    key = "net.netfilter.nf_conntrack_max"
+    is_set = {"/proc/sys/net/netfilter/nf_conntrack_max": "9", "/etc/sysctl.d/a.conf": f"{key} = 9"}
+    verdict = judged(f"sysctl.{key}", {key: "9"}, is_set | texts)
+    assert (verdict.status, "modules: {nf_conntrack: loaded}" in verdict.fix) == (status, status is Status.WARN)
+
+
 def test_a_fabric_manager_that_is_not_enabled_fails_later():
     texts = {
         "/proc/driver/nvidia/version": "Kernel Module 550.54",

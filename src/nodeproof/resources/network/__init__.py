@@ -1,19 +1,38 @@
 """The node on the job networks: its name, interfaces and clock, and the shared memory that its ranks talk through."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
 from nodeproof.resources import interfaces
 from nodeproof.resources.kind import Kind, Node, Rounds
-from nodeproof.resources.network import clock, links, names, shm
+from nodeproof.resources.network import arp, clock, links, logind, names, shm
 from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.verdict import Finding, attempt
+from nodeproof.results import Status
 
 __all__ = ["Network", "NetworkSpec"]
 
 
+def _judges_logind(spec: NetworkSpec) -> bool:
+    """Either key says that ranks run here."""
+    return bool(spec.min_shm_mb or spec.cluster_subnet)
+
+
 class Network(Kind[NetworkSpec]):
     key = "network"
-    subjects = ("cluster_subnet", "hostname", "interfaces", "max_clock_skew_s", "min_shm_mb", "mtu", "peer_names")
+    subjects = (
+        "arp",
+        "cluster_subnet",
+        "hostname",
+        "interfaces",
+        "max_clock_skew_s",
+        "min_shm_mb",
+        "mtu",
+        "peer_names",
+        "remove_ipc",
+    )
     schema = NetworkSpec
 
     def collect(self, spec: NetworkSpec, node: Node) -> Rounds:
@@ -21,7 +40,12 @@ class Network(Kind[NetworkSpec]):
             interfaces.ADDRESSES,
             *(names.probes(node) if spec.hostname else ()),
             *(shm.PROBES if spec.min_shm_mb else ()),
+            *(logind.PROBES if _judges_logind(spec) else ()),
         ]
+        with suppress(NoEvidence, FormatError):  # judging meets it again
+            yield arp.probes(spec, node)
+        if _judges_logind(spec):
+            yield from logind.rounds(node.facts)
 
     def judge(self, spec: NetworkSpec, node: Node) -> Iterator[Finding]:
         subnets = spec.cluster_subnet or ()
@@ -32,6 +56,7 @@ class Network(Kind[NetworkSpec]):
             expected = f"an address in {' or '.join(map(str, subnets))}"
             yield Finding("network.cluster_subnet", expected, attempt(links.judge_membership, spec, node))
             yield Finding("network.mtu", "the same as its neighbours'", attempt(links.judge_common_mtu, spec, node))
+            yield Finding("network.arp", "answered by the right interface", attempt(arp.judge, spec, node))
         for name, wanted in spec.interfaces.items():
             prefix = f"network.interfaces.{name}"
             yield Finding(f"{prefix}.state", wanted.state, attempt(links.judge_state, name, wanted.state, node))
@@ -41,3 +66,5 @@ class Network(Kind[NetworkSpec]):
             yield Finding("network.max_clock_skew_s", f"within {seconds:g} s", attempt(clock.judge, seconds, node))
         if megabytes := spec.min_shm_mb:
             yield Finding("network.min_shm_mb", f"at least {megabytes} MiB", attempt(shm.judge, megabytes, node))
+        if _judges_logind(spec) and (verdict := attempt(logind.judge, node.facts)).status is not Status.SKIP:
+            yield Finding("network.remove_ipc", "no", verdict)

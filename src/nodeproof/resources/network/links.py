@@ -19,7 +19,7 @@ from nodeproof.results import Status
 _NOT_SAVED = "It lasts until the next boot; set it in the node's network configuration too."
 
 
-def _on_job_networks(spec: NetworkSpec, node: Node) -> Iterator[tuple[Interface, Address]]:
+def on_job_networks(spec: NetworkSpec, node: Node) -> Iterator[tuple[Interface, Address]]:
     for link in (link for link in interfaces_of(node.facts) if not link.is_loopback):
         for address in link.addresses:
             if any(address in subnet for subnet in spec.cluster_subnet or ()):
@@ -31,7 +31,7 @@ def _state(link: Interface) -> str:
 
 
 def judge_membership(spec: NetworkSpec, node: Node) -> Verdict:
-    inside = list(_on_job_networks(spec, node))
+    inside = list(on_job_networks(spec, node))
     if not inside:
         others = [str(each) for link in interfaces_of(node.facts) if not link.is_loopback for each in link.addresses]
         message = f"the node's addresses are {', '.join(others[:8]) or 'loopback alone'}"
@@ -49,7 +49,7 @@ def _mtu_counts(fleet: Fleet) -> dict[Network, Counter[int]]:
     counts: dict[Network, Counter[int]] = defaultdict(Counter)
     for node in fleet.nodes.values():
         with contextlib.suppress(NoEvidence, FormatError):
-            links = _on_job_networks(node.role.specs.get("network") or NetworkSpec(), node)
+            links = on_job_networks(node.role.specs.get("network") or NetworkSpec(), node)
             for network, mtu in {(address.network, link.mtu) for link, address in links}:
                 counts[network][mtu] += 1
     return counts
@@ -58,7 +58,7 @@ def _mtu_counts(fleet: Fleet) -> dict[Network, Counter[int]]:
 def judge_common_mtu(spec: NetworkSpec, node: Node) -> Verdict:
     """No router stands between nodes of one subnet to say that a packet is too big: it is just lost."""
     verdicts = [Verdict(Status.SKIP, message="no other node in this run is on its subnets")]
-    for link, address in _on_job_networks(spec, node):
+    for link, address in on_job_networks(spec, node):
         counts = node.fleet.once(_mtu_counts)[address.network]
         rivals = [mtu for mtu, count in counts.most_common() if mtu != link.mtu and count >= counts[link.mtu]]
         if rivals and not getattr(spec.interfaces.get(link.name), "mtu", None):
