@@ -35,6 +35,7 @@ _EXPLAINING_A_STAGE = {
     "user": ("slurm.uids",),
     "gpus": ("gpu", "slurm.gres"),
     "limits": ("limits",),
+    "pair": ("firewall", "ports", "network"),
     "home": ("mounts", "slurm.uids"),
     "scratch": ("mounts", "slurm.uids"),
 }
@@ -116,7 +117,7 @@ def _job_test(cluster: Surveyor, nodes: list[Participant], settings: job.Setting
     if not (launch.submit_from or any("slurm" in node.role.specs for node in nodes)):
         return job.not_run(nodes, Status.SKIP, "no role has `slurm`", "add `slurm: {}` to one, or give --submit-from")
     try:
-        as_root = bool(settings.may_borrow) or any(map(job.user_of, nodes))
+        as_root = bool(settings.for_apply) or any(map(job.user_of, nodes))
         host = find_submit_host(cluster, launch.submit_from, as_root)
     except NoSlurm as error:
         return job.not_run(nodes, Status.UNKNOWN, f"Slurm does not answer: {error}", "see `nodeproof check`")
@@ -176,7 +177,7 @@ def _limits_wrong_anyway(before: Sequence[Result]) -> frozenset[str]:
 def verification(cluster: Surveyor, test: str, hosts: Sequence[str], before: Sequence[Result] = ()) -> list[Result]:
     """A play's `verify`, on nodes that the apply may have drained. `before` are the results that its plan rests on."""
     if test == "job":
-        settings = job.Settings(excused_limits=_limits_wrong_anyway(before), may_borrow=f"{DRAIN_PURPOSE} ")
+        settings = job.Settings(excused_limits=_limits_wrong_anyway(before), for_apply=f"{DRAIN_PURPOSE} ")
         return live_test(cluster, test, hosts, settings, Launch(), explain=False).results
     # A few connections disturb no job, so `ports` runs beside them.
     launch = Launch("ssh", force=test == "ports")

@@ -94,6 +94,31 @@ def test_a_node_default_of_zero_silences_the_cpu_default(lab, admin):
     assert jobs_share(lab)
 
 
+def memory_of_a_job(lab):
+    return lab.run(
+        "head", "cd /tmp && runuser -u alice -- srun sh -c 'squeue -h -j $SLURM_JOB_ID -o %m'"
+    ).stdout.strip()
+
+
+@pytest.mark.parametrize(("own", "job_gets", "found"), [(500, "500M", "500 in gpu"), (0, "0", "0 (no limit) in gpu")])
+def test_a_partitions_own_default_memory_is_what_its_jobs_get(lab, admin, own, job_gets, found):
+    configure(lab, (PARTITION, f"{PARTITION} DefMemPerCPU={own}"))
+    assert (memory_of_a_job(lab), jobs_share(lab)) == (job_gets, True)
+    [wrong] = admin.declare(SHARED).check().wrong
+    assert (wrong.check, wrong.status, wrong.actual) == ("slurm.default_mem_per_cpu_mb", "fail", found)
+    admin.mend()
+    assert memory_of_a_job(lab) == "4G"
+
+
+def test_mcs_keeps_users_apart(lab, admin):
+    everywhere(lab, "useradd --uid 1001 bob")
+    configure(lab, (MEMORY, f"{MEMORY}MCSPlugin=mcs/user\nMCSParameters=enforced,select\n"), restart=True)
+    assert not side_by_side(lab, second_user="bob")
+    [wrong] = admin.declare(SHARED).check().wrong
+    assert (wrong.check, wrong.actual, wrong.manual) == ("slurm.sharing", "per-user", True)
+    assert admin.declare("slurm: {sharing: per-user}").check().wrong == []
+
+
 def test_a_run_that_would_split_slurm_conf_touches_nothing(start_lab, tmp_path):
     lab = start_lab(2, slurm=True, faults=["whole-node"])
     admin, before = Admin(tmp_path / "site", lab.inventory).declare(SHARED), conf(lab)
@@ -206,11 +231,17 @@ def give_gpus(lab, count):
     lab.run("cn01", f"rm -rf /lab/proc/driver/nvidia/gpus; mkdir -p /lab/proc/driver/nvidia/gpus {directories}")
 
 
+WITH_GRES = (" Gres=gpu:h100:2 CPUs=40", "GresTypes=gpu\n")
+
+
+def declare_no_gpus(lab):
+    everywhere(lab, "mv /etc/slurm/gres.conf /root/")
+    configure(lab, (WITH_GRES[0], " CPUs=40"), (WITH_GRES[1], ""), restart=True)
+
+
 def declare_two_gpus(lab):
-    lab.run("cn01", "rm -f /dev/nvidia[0-9]*; cp -a /dev/null /dev/nvidia0; cp -a /dev/zero /dev/nvidia1")
     everywhere(lab, "cat > /etc/slurm/gres.conf", "NodeName=cn[01-04] Name=gpu Type=h100 File=/dev/nvidia[0-1]\n")
-    configure(lab, ("CPUs=40", "CPUs=40 Gres=gpu:h100:2"), (MEMORY, f"{MEMORY}GresTypes=gpu\n"), restart=True)
-    give_gpus(lab, 2)
+    configure(lab, (" CPUs=40", WITH_GRES[0]), (MEMORY, MEMORY + WITH_GRES[1]), restart=True)
 
 
 def test_gres_against_the_gpus_that_are_there(lab, admin):
@@ -219,7 +250,7 @@ def test_gres_against_the_gpus_that_are_there(lab, admin):
         assert found.host == "cn01"
         return f"{found.status}: {found.actual}"
 
-    give_gpus(lab, 2)
+    declare_no_gpus(lab)
     admin.declare("slurm: {gres: true}")
     assert verdict() == "fail: 0 of 2"
     declare_two_gpus(lab)
@@ -248,7 +279,7 @@ def test_confinement_needs_the_setting_the_plugin_and_device_files(lab, admin):
     def found():
         return admin.declare("slurm: {constrain_devices: true}").check().result("slurm.constrain_devices", "cn01")
 
-    give_gpus(lab, 2)
+    declare_no_gpus(lab)
     assert "knows of none" in found().message
     declare_two_gpus(lab)
     assert "ConstrainDevices is not set" in found().message
@@ -265,5 +296,5 @@ def test_a_dead_slurmd_and_the_setting_that_differs_are_named(lab, admin):
     stop(lab, "cn01", "slurmd")
     lab.run("cn01", f"sed -i s/DefMemPerCPU=4096/DefMemPerCPU=1/ {CONF}")
     found = admin.check()
-    assert (found.result("slurm.slurmd").host, found.result("slurm.slurmd").status) == ("cn01", "warn")
+    assert (found.result("slurm.slurmd").host, found.result("slurm.slurmd").status) == ("cn01", "fail")
     assert found.result("slurm.conf").message.endswith("cn01's differs in defmempercpu")

@@ -4,7 +4,8 @@ import pytest
 
 from nodeproof import probe
 from nodeproof.facts import Facts
-from nodeproof.formats import scontrol, slurm_conf
+from nodeproof.formats import scontrol, slurm_conf, slurm_versions
+from nodeproof.formats.slurm_nodes import SlurmNodes
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Role
 from nodeproof.resources.slurm import sharing
 from nodeproof.resources.slurm.shared_files import Writers, identifying
@@ -86,3 +87,47 @@ def test_who_writes_a_file_on_a_network_file_system(copies, writers):
 def test_a_range_that_srun_cannot_use(tmp_path, ports):
     outcome = Admin(tmp_path).declare(f"slurm: {{srun_port_range: {ports}}}").text("lint")
     assert (outcome.status, "one range of at least 6 ports" in outcome.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("version", "megabytes"), [((24, 11, 5), "0"), ((25, 5, 0), "4096")])
+def test_a_partitions_zero_falls_through_to_the_clusters_default_from_25_05(version, megabytes):
+    conf = parse("DefMemPerCPU=4096\nPartitionName=p DefMemPerCPU=0\n")
+    assert sharing.jobs_default_memory(conf, "p", version)[1].value == megabytes
+
+
+def node_in(state, reason="", jobs=""):
+    shown = f"NodeName=a Arch=x86_64\n   State={state} Weight=1\n" + (f"   Reason={reason}\n" if reason else "")
+    return SlurmNodes(shown, jobs).all[0]
+
+
+@pytest.mark.parametrize(
+    ("state", "idle", "resting"),
+    [
+        ("IDLE+DYNAMIC_FUTURE", True, False),
+        ("ALLOCATED+POWER_DOWN", False, False),
+        ("MIXED+MAINTENANCE+RESERVED", False, False),
+        ("IDLE+CLOUD+POWERED_DOWN", False, True),
+        ("IDLE+MAINTENANCE+RESERVED", False, True),
+    ],
+)
+def test_which_nodes_are_at_work(state, idle, resting):
+    assert (node_in(state).is_idle, node_in(state).is_resting) == (idle, resting)
+
+
+def test_a_node_that_is_powering_up_is_not_silent():
+    assert not node_in("IDLE+CLOUD+NOT_RESPONDING+POWERING_UP").is_silent
+    assert node_in("IDLE+NOT_RESPONDING").is_silent
+
+
+def test_a_reason_is_free_text():
+    node = node_in("IDLE+DRAIN", "fan State=0 [a@b] [ann@ad.example@2026-01-05T09:30:00]")
+    assert (node.bare_reason, node.set_by, node.since) == ("fan State=0 [a@b]", "ann@ad.example", "2026-01-05 09:30:00")
+    assert node.flags == {"IDLE", "DRAIN"}
+
+
+@pytest.mark.parametrize(
+    ("server", "oldest"),
+    [((22, 5), (20, 11)), ((23, 11), (22, 5)), ((24, 5), (23, 2)), ((24, 11), (23, 2)), ((26, 5), (24, 11))],
+)
+def test_the_releases_that_a_controller_serves_are_those_of_schedmds_upgrade_guide(server, oldest):
+    assert slurm_versions.oldest_served(server) == oldest

@@ -75,4 +75,6 @@ def slurm_node(lab, node="cn01"):
     """Like `draining bad fan` or `idle none`."""
     # Not `sinfo -n`: asked for one node, slurmctld answers with the allocation that it last listed.
     lines = lab.run("head", "sinfo -h -N -o '%N %T %E'").stdout.replace("*", "").splitlines()
-    return dict(line.split(" ", 1) for line in lines)[node]
+    state = dict(line.split(" ", 1) for line in lines)[node]
+    # Without accounting, Slurm 24.11 goes on showing the last reason of a node that has been resumed.
+    return "idle none" if state.startswith("idle ") else state

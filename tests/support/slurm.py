@@ -61,3 +61,33 @@ def side_by_side(lab, options="", second_user="alice"):
     lab.run("head", f"scancel {second} {first}")
     eventually(lambda: not lab.run("head", f"squeue -h -j {first},{second}").stdout)
     return state.startswith("RUNNING")
+
+
+def save(lab):
+    """Remember a healthy cluster, for `restore`."""
+    everywhere(lab, "tar -C / -cf /root/slurm.tar etc/slurm etc/munge etc/passwd etc/hosts")
+    return lab
+
+
+def restore(lab):
+    """Put the saved files back, and restart the daemons of a cluster that they had changed. Then all nodes are idle."""
+    compare = "tar -C / --compare -f /root/slurm.tar >/dev/null || { tar -C / -xf /root/slurm.tar; echo changed; }"
+    changed = [node for node in nodes(lab) if lab.run(node, compare).stdout]
+    if changed:  # or a node that was invalid would keep that reason for the next time
+        lab.run("head", "service slurmctld stop; rm -f /var/lib/slurm/slurmctld/node_state*")
+    for node in nodes(lab):
+        action, daemon = "restart" if changed else "start", "slurmctld" if node == "head" else "slurmd"
+        lab.run(node, f"pkill -CONT slurmd; service munge {action}; service {daemon} {action}")
+
+    def is_idle():
+        script = "scancel -u alice; scontrol update NodeName=ALL State=RESUME; squeue -h; sinfo -h -o '%a %t'"
+        return lab.run("head", script, check=False).stdout == "up idle\n"
+
+    eventually(is_idle)
+    return lab
+
+
+def job_runs(lab, node="cn01", options=""):
+    """Whether a real job of alice's starts on a node at once, and ends well."""
+    script = f"cd /tmp && timeout -s KILL 20 runuser -u alice -- srun --immediate=3 -w {node} {options} true"
+    return lab.run("head", script, check=False).returncode == 0

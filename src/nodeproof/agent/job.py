@@ -13,16 +13,18 @@ import subprocess
 import sys
 import tempfile
 import threading
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
+from . import job_pair
 from .cuda import Cuda
 
 MARK = "nodeproof:"
-STAGES = ("user", "step", "gpus", "limits", "home", "scratch")
+STAGES = ("user", "step", "gpus", "limits", "home", "scratch", "pair")
 FIRST_STAGE_STATUS = 70
 """A failed job exits with this plus its stage's place, which is all that is known if it cannot report."""
 _LONGEST_COMMENT = 1000
-_WRITTEN = b"nodeproof\n" * 6554
+_WRITTEN = bytes(range(256)) * 8192
+_SOCKET_SECONDS = 10
 
 Order = Dict[str, Any]
 
@@ -37,10 +39,18 @@ def _user(order: Order) -> Optional[str]:
     return None
 
 
-def _step(order: Order) -> Optional[str]:
-    command = ["srun", "--ntasks=1", "/bin/sh", "-c", "echo " + MARK]
+def _as_a_task(order: Order, part: str) -> List[str]:
+    """A command that runs another part of this program, whose text is its own first argument."""
+    return ["/bin/sh", "-c", order["start"], "sh", sys.argv[1], sys.argv[2], part]
+
+
+def _step(order: Order, found_there: List[List[str]]) -> Optional[str]:
+    """A step has a task prolog, GPUs and limits of its own."""
+    command = ["srun", "--ntasks=1", *_as_a_task(order, "step")]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    if done.returncode == 0 and MARK.encode() in done.stdout:
+    _, mark, report = done.stdout.decode(errors="replace").partition(MARK)
+    if done.returncode == 0 and mark:
+        found_there.extend(json.loads(report.splitlines()[0]))
         return None
     said = done.stderr.decode(errors="replace").strip().splitlines()
     return "; ".join(said[:2]) or "srun exited with {}, and its task printed nothing".format(done.returncode)
@@ -119,17 +129,40 @@ def _report(failures: List[List[str]]) -> None:
         subprocess.run(["scontrol", "update", "JobId=" + os.environ["SLURM_JOB_ID"], "Comment=" + comment], timeout=30)
 
 
-def main() -> None:
-    order = json.loads(sys.argv[1])
+def _failures(found: List[Tuple[str, Optional[str]]]) -> List[List[str]]:
+    return [[stage, problem] for stage, problem in found if problem]
+
+
+def _resources(order: Order) -> List[List[str]]:
+    gpus = _tried("CUDA", order["seconds"], _gpus, order)
+    return _failures([("gpus", gpus), ("limits", _limits(order))])
+
+
+def _on_one_node(order: Order) -> List[List[str]]:
     seconds = order["seconds"]
-    found = [
-        ("user", _tried("the name service", seconds, _user, order)),
-        ("step", _tried("srun", seconds, _step, order)),
-        ("gpus", _tried("CUDA", 2 * seconds, _gpus, order)),
-        ("limits", _tried("the kernel", seconds, _limits, order)),
-        ("home", _tried("the home directory", seconds, _home)),
-    ]
-    found += [("scratch", _tried(directory, seconds, _write, directory)) for directory in order["scratch"]]
-    failures = [[stage, problem] for stage, problem in found if problem]
-    _report(failures)
+    in_the_step: List[List[str]] = []
+    failures = _failures([("user", _tried("the name service", seconds, _user, order))])
+    # The step comes first: a GPU in exclusive mode takes one process at a time.
+    failures += _failures([("step", _tried("srun", 2 * seconds, _step, order, in_the_step))])
+    own = [] if any(stage == "gpus" for stage, _ in in_the_step) else _resources(order)
+    failures += own or in_the_step
+    failures += _failures([("home", _tried("the home directory", seconds, _home))])
+    return failures + _failures([("scratch", _tried(path, seconds, _write, path)) for path in order["scratch"]])
+
+
+def main() -> None:
+    """Takes its own text, the order, and the part to play."""
+    order, part = json.loads(sys.argv[2]), sys.argv[3]
+    failures: List[List[str]] = []
+    if part == "step":
+        print(MARK + json.dumps(_resources(order)), flush=True)
+    elif part == "task":
+        job_pair.task(min(_SOCKET_SECONDS, order["seconds"] / 2))
+    elif part == "pair":
+        seconds, task = order["seconds"], _as_a_task(order, "task")
+        failures = _failures([("pair", _tried("srun", 2 * seconds, job_pair.run, task, seconds))])
+        _report(failures)
+    else:
+        failures = _on_one_node(order)
+        _report(failures)
     os._exit(FIRST_STAGE_STATUS + STAGES.index(failures[0][0]) if failures else 0)

@@ -18,6 +18,7 @@ PURPOSE = "nodeproof check"
 _FOR_A_PERSON = "hardware:"
 _HARDWARE = (*HARDWARE_FAULTS, "rdma.*.counters", "rdma.*.pcie")
 _DAY = 86400
+_NEXT_BOOT_CHECK = "gpu.next_boot"
 _DRAIN_CHECK = "slurm.drain"
 
 
@@ -51,6 +52,8 @@ def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, 
         results[result.host].append(result)
         if result.check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
             continue
+        if result.check == _NEXT_BOOT_CHECK and result.check not in roles[result.host].critical:
+            continue  # the node runs jobs until it is rebooted, so `gpu.*` does not drain it
         # A bare kind stands for checks that could not even be listed.
         kinds = [glob.partition(".")[0] for glob in roles[result.host].critical]
         if matches_any(result.check, roles[result.host].critical) or any(

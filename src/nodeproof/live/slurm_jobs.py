@@ -27,6 +27,8 @@ cat >/dev/null
 scancel "${job%%;*}"
 """
 _QUERY_SECONDS = 20
+NEVER_STARTS = re.compile(r"Partition(Down|Inactive|Config|NodeLimit|TimeLimit)|BadConstraints|Invalid|[Hh]eld|PerJob")
+"""Reasons for which a pending job waits in vain."""
 
 
 class NoSlurm(Exception):
@@ -133,6 +135,9 @@ class JobConnector(Connector):
             if state == "RUNNING":
                 self.jobs |= {host: (job, node.name) for host, node in nodes.items()}
                 return None
+            if state == "PENDING" and NEVER_STARTS.search(why):
+                guardian.close()
+                raise NoSlurm(f"Slurm will not start job {job}: {why}")
             waited = time.monotonic() - started
             if state not in ("PENDING", "CONFIGURING") or waited > self._request.queue_deadline:
                 guardian.close()

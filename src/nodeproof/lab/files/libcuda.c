@@ -1,5 +1,8 @@
 /* A stand-in for the CUDA driver: the calls that nodeproof makes, on host memory.
  * Settings: STAND_IN_GPUS (how many), STAND_IN_INIT_RESULT (what cuInit returns). */
+#include <errno.h>
+#include <unistd.h>
+
 #include "stand_in.h"
 
 enum { OK = 0, INVALID_VALUE = 1, NO_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_DEVICE = 101,
@@ -13,6 +16,11 @@ int cuInit(unsigned flags) {
     int result = atoi(setting("STAND_IN_INIT_RESULT", "0"));
     if (flags || result) return flags ? INVALID_VALUE : result;
     gpus = atoi(setting("STAND_IN_GPUS", "1"));
+    for (int index = 0, all = gpus; index < all; index++) { /* a GPU whose device file is closed to us is not there */
+        char path[32];
+        snprintf(path, sizeof path, "/dev/nvidia%d", index);
+        if (access(path, R_OK | W_OK) && errno == EACCES) gpus--;
+    }
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible) {
         int listed = *visible != 0;

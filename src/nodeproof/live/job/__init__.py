@@ -2,16 +2,18 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_nodes import SlurmNode
+from nodeproof.live import blame
 from nodeproof.live.job import verdicts
 from nodeproof.live.job.queue import Job, Queue, Refused
 from nodeproof.live.job.request import JobRequest, Settings, spec_of
 from nodeproof.live.job.verdicts import Ending
-from nodeproof.live.outcome import Outcome
+from nodeproof.live.outcome import Outcome, of_blame
 from nodeproof.live.readiness import NotReady, Participant
 from nodeproof.live.slurm_jobs import NoSlurm, Request, SubmitHost
 from nodeproof.results import Status
@@ -21,6 +23,7 @@ from nodeproof.transport.endpoint import TransportError
 __all__ = ["Settings", "not_run", "run", "user_of"]
 
 _COMPLETING_SECONDS = 10
+_NO_LOGIN = "ls /etc/nologin /run/nologin 2>/dev/null | head -n 1"
 _NAME_A_USER = "name an ordinary account with --as-user, or in the role as live_job.user"
 
 
@@ -44,6 +47,9 @@ class _Test:
         self.settings, self.request, self.host, self.connector = settings, request, submit_host, connector
         self.endings: dict[str, Ending] = {}
         self.ids: dict[str, str] = {}
+        self.links: list[list[str]] = []
+        self.unblamed: set[str] = set()
+        """Nodes whose two-node job failed, for a reason that may be the other node or the link."""
 
     def slurm_name(self, node: Participant) -> str | None:
         """A host that the inventory calls something else is asked for its own name."""
@@ -74,10 +80,13 @@ class _Test:
             raise NotReady(Status.UNKNOWN, "a job of root's would prove nothing for users", _NAME_A_USER)
         if own_uid != 0 and uid != str(own_uid):
             raise NotReady(Status.UNKNOWN, f"only root can submit a job as {user}", "run with -b, or as root")
+        if not self.settings.for_apply and (closed := self.host.ask("sh", "-c", _NO_LOGIN).strip()):
+            why = f"{closed} keeps {user} from logging in to {self.host.session.endpoint.name}"
+            raise NotReady(Status.UNKNOWN, why, "remove it, or name a login node with --submit-from")
         return user
 
     def _may_borrow(self, state: SlurmNode) -> bool:
-        return bool(self.settings.may_borrow) and state.is_out and state.reason.startswith(self.settings.may_borrow)
+        return bool(self.settings.for_apply) and state.is_out and state.reason.startswith(self.settings.for_apply)
 
     def _partitions(self, node: Participant, state: SlurmNode, open_ones: dict[str, bool]) -> tuple[str, ...]:
         """`open_ones` says of each partition that is up whether it is the default."""
@@ -89,7 +98,9 @@ class _Test:
         usable = [name for name in ([named] if named else state.partitions) if name in open_ones]
         if not usable:
             raise NotReady(Status.SKIP, "it is in no partition that is up", "see slurm.drain in `nodeproof check`")
-        return tuple([name for name in usable if open_ones[name]] or usable)
+        # As users do, it names none where a default should serve. So a missing or wrong default shows.
+        has_default = any(open_ones[name] for name in usable) or not self.host.default_partition
+        return () if has_default and not named else tuple(usable)
 
     def _require_free(self, state: SlurmNode) -> None:
         if state.is_out and not self._may_borrow(state):
@@ -100,7 +111,9 @@ class _Test:
             raise NotReady(Status.SKIP, "Slurm has it powered down")
         is_reserved = state.in_maintenance or "RESERVED" in state.flags
         if is_reserved and not (self.request.reservation or self._may_borrow(state)):
-            raise NotReady(Status.SKIP, "it is in a reservation", "name that with --reservation")
+            # An idle node that users are kept from must not hide behind the passes of the others.
+            status = Status.SKIP if self.settings.for_apply else Status.UNKNOWN
+            raise NotReady(status, "it is idle, but in a reservation", "give --reservation, or delete a forgotten one")
 
     def _requests(self, group: Sequence[tuple[Participant, str]]) -> list[JobRequest]:
         # A job that has just ended, such as another live test's, leaves its nodes completing for a moment.
@@ -149,6 +162,53 @@ class _Test:
                 if ending.status is Status.SKIP and self._may_borrow(job.request.state):
                     ending = replace(ending, status=Status.UNKNOWN)  # or its drain would be lifted with no test
                 self.endings[job.request.node.name] = ending
+        alike: dict[tuple[str, ...], list[JobRequest]] = defaultdict(list)
+        for request in requests:
+            if self.endings[request.node.name].status is Status.PASS and not self.settings.for_apply:
+                alike[request.user, *request.partitions].append(request)
+        for passed in (passed for passed in alike.values() if len(passed) > 1):
+            say(f"Waiting for two-node jobs on {fold(request.node.name for request in passed)}")
+            self._run_pairs({request.node.name: request for request in passed})
+
+    def _pair_endings(self, requests: Sequence[JobRequest]) -> list[Ending]:
+        with contextlib.closing(Queue(self.host, self.connector.timeout)) as queue:
+            try:
+                jobs = [queue.submit(each, each.options(self.request, self.request.reservation)) for each in requests]
+            except Refused as error:
+                return [Ending(Status.SKIP, "submit", str(error))] * len(requests)
+            queue.wait(jobs, self.request.queue_deadline, self.settings.deadline)
+            self.host.refresh()
+            return [verdicts.of_job(job, self._state(job.request.state.name)) for job in jobs]
+
+    def _run_pairs(self, requests: dict[str, JobRequest]) -> None:
+        """A partition may forbid two-node jobs, so one that Slurm does not run is only remarked on."""
+        not_run: list[str] = []
+
+        def play(pairs: Sequence[blame.Pair]) -> Iterator[blame.Trial]:
+            if not_run:
+                return
+            asked = [replace(requests[one], partner=requests[other].state) for one, other in pairs]
+            for pair, ending in zip(pairs, self._pair_endings(asked), strict=True):
+                if ending.status is Status.PASS:
+                    yield blame.Trial(pair)
+                elif ending.status is Status.FAIL:
+                    yield blame.Trial(pair, f"a job on {' and '.join(pair)}: {ending.message}")
+                else:
+                    not_run.append(ending.message)
+
+        hosts = list(requests)
+        outcome = of_blame(blame.search(hosts, play), hosts, verdicts.CHECK, "", lambda host: self.endings[host].actual)
+        self.links += outcome.details["blamed"]["links"]
+        for result in outcome.results:
+            ending = self.endings[result.host]
+            if result.status is Status.PASS:
+                self.endings[result.host] = replace(ending, message="it also ran in a two-node job")
+            elif result.status is Status.UNKNOWN:
+                self.endings[result.host] = replace(ending, message=f"no two-node job ran: {', '.join(not_run[:1])}")
+            else:
+                self.endings[result.host] = verdicts.of_blame(result)
+                if result.host not in outcome.details["blamed"]["nodes"]:
+                    self.unblamed.add(result.host)
 
 
 def run(
@@ -173,4 +233,7 @@ def run(
     except NoSlurm as error:
         for node, _ in known:
             test.endings.setdefault(node.name, Ending(Status.UNKNOWN, "submit", f"Slurm does not answer: {error}"))
-    return _outcome({node.name: test.endings[node.name] for node in nodes if node.name in test.endings}, test.ids)
+    outcome = _outcome({node.name: test.endings[node.name] for node in nodes if node.name in test.endings}, test.ids)
+    blamed = [host for host in outcome.details["blamed"]["nodes"] if host not in test.unblamed]
+    outcome.details["blamed"] = {"nodes": blamed, "links": test.links}
+    return outcome

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from nodeproof.agent.job import MARK
 from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.live.job.request import JOB_NAME, JobRequest
-from nodeproof.live.slurm_jobs import NoSlurm, SubmitHost
+from nodeproof.live.slurm_jobs import NEVER_STARTS, NoSlurm, SubmitHost
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.relay import Relay, RelayedStream
 
@@ -17,9 +17,12 @@ from nodeproof.transport.relay import Relay, RelayedStream
 # That user's profile can print anything, so only a job of theirs, with our name, is ever cancelled.
 _SUBMIT = f"""trap '' HUP INT TERM PIPE
 user=$1; shift
-set -- bash -lc 'PATH=$PATH:$0; script=$1; shift; echo; printf %s "$script" | sbatch --parsable "$@"' "$PATH" "$@"
-if [ "$(id -un)" != "$user" ]; then
-    set -- env -i "PATH=$PATH" ${{SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"}} runuser -u "$user" -- "$@"
+login='PATH=$PATH:$0; [ -z "$1" ] || export SLURM_CONF=$1; script=$2; shift 2
+echo; printf %s "$script" | sbatch --parsable "$@"'
+if [ "$(id -un)" = "$user" ]; then
+    set -- bash -lc "$login" "$PATH" "${{SLURM_CONF:-}}" "$@"
+else
+    set -- su --login --shell /bin/bash --command "$login" -- "$user" "$PATH" "${{SLURM_CONF:-}}" "$@"
 fi
 job=$("$@" </dev/null | tail -n 1 | cut -d';' -f1)
 case $job in ''|*[!0-9]*) exit 1;; esac
@@ -37,13 +40,12 @@ if scontrol update "NodeName=$node" State=RESUME; then
     echo "nodeproof-ready 0"
     cat >/dev/null
 fi
-sinfo --all --noheader --nodes="$node" --states=drain | grep -q . ||
+scontrol --all show node "$node" | grep -q '^ *State=[^ ]*DRAIN' ||
     scontrol update "NodeName=$node" State=DRAIN "Reason=$reason" || exit
 scancel --quiet --reservation="$name"
 for _ in $(seq 120); do scontrol delete "ReservationName=$name" && break; sleep 1; done
 """
 _ACTIVE = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED", "STAGE_OUT", "SIGNALING", "REQUEUED")
-_FOR_GOOD = re.compile(r"Partition(Down|Inactive|Config|NodeLimit|TimeLimit)|BadConstraints|Invalid|[Hh]eld|PerJob")
 
 
 class Refused(Exception):
@@ -66,7 +68,7 @@ class Job:
 
     @property
     def is_settled(self) -> bool:
-        waits_in_vain = self.state == "PENDING" and bool(_FOR_GOOD.search(self.reason))
+        waits_in_vain = self.state == "PENDING" and bool(NEVER_STARTS.search(self.reason))
         return self.overdue or waits_in_vain or self.state not in _ACTIVE
 
     @property

@@ -23,8 +23,9 @@ class Settings:
     """Seconds from a job's start to its end, prolog and epilog included."""
     excused_limits: frozenset[str] = frozenset()
     """Limits that are known to be wrong for a reason that the test is not about."""
-    may_borrow: str = ""
-    """A node whose drain has a reason that starts so is undrained for its job, inside a reservation."""
+    for_apply: str = ""
+    """In an apply, how the reasons of its drains start. Such a node is undrained for its job, inside a reservation.
+    Then no two-node job runs, and a node that users are kept from sits the test out."""
 
     @property
     def minutes(self) -> int:
@@ -42,14 +43,22 @@ class JobRequest:
     state: SlurmNode
     user: str
     partitions: tuple[str, ...]
+    """Empty leaves the choice to Slurm, as most users do."""
     settings: Settings
+    partner: SlurmNode | None = None
+    """The second node of a two-node job."""
+
+    @property
+    def states(self) -> list[SlurmNode]:
+        return [self.state, self.partner] if self.partner else [self.state]
 
     @property
     def gres(self) -> int:
         wanted = spec_of(self.node).gpus
         if wanted is None and getattr(self.node.role.specs.get("gpu"), "mig", None):
             wanted = 1  # CUDA shows a process one MIG instance, however many its job has
-        return self.state.gpus if wanted is None else min(wanted, self.state.gpus)
+        offered = min(node.gpus for node in self.states)
+        return offered if wanted is None else min(wanted, offered)
 
     @property
     def cuda_devices(self) -> int:
@@ -62,9 +71,9 @@ class JobRequest:
         spec = spec_of(self.node)
         values = {
             "job-name": JOB_NAME,
-            "nodelist": self.state.name,
-            "nodes": "1",
-            "ntasks": "1",
+            "nodelist": ",".join(node.name for node in self.states),
+            "nodes": str(len(self.states)),
+            "ntasks-per-node": "1",
             "gres": f"gpu:{self.gres}" if self.gres else None,
             "time": str(self.settings.minutes),
             "partition": ",".join(self.partitions),
@@ -86,7 +95,13 @@ class JobRequest:
 
     @property
     def script(self) -> str:
+        pythons = [self.node.endpoint.python] if self.node.endpoint.python else []
+        start = (
+            f'for python in {shlex.join([*pythons, *PYTHONS])}; do command -v "$python" >/dev/null && break; done; '
+            'exec "$python" -I -B -c "import sys; exec(sys.argv[1])" "$@"'
+        )
         order = {
+            "start": start,
             "user": self.user,
             "gres": self.gres,
             "cuda": self.cuda_devices,
@@ -94,9 +109,5 @@ class JobRequest:
             "scratch": [directory.replace("%u", self.user) for directory in spec_of(self.node).scratch],
             "seconds": self.settings.deadline / 4,
         }
-        pythons = [self.node.endpoint.python] if self.node.endpoint.python else PYTHONS
-        return (
-            "#!/bin/sh\n"
-            f'for python in {shlex.join(pythons)}; do command -v "$python" >/dev/null && break; done\n'
-            f'exec "$python" -I -B -c {shlex.join([bundle.program("job"), json.dumps(order)])}\n'
-        )
+        arguments = [bundle.program("job"), json.dumps(order), "pair" if self.partner else "node"]
+        return f"#!/bin/sh\nset -- {shlex.join(arguments)}\n{start}\n"

@@ -23,12 +23,18 @@ _FIXES = {
     "limits": "see `nodeproof check --only limits`",
     "home": "check that it is mounted, has room and belongs to the user",
     "scratch": "check that it is mounted, has room and is open to the user",
+    "pair": "see `nodeproof live ports`, which tries connections, MTUs and names",
     "epilog": f"run the Epilog by hand, and {_SLURMDS_LOG}",
     "end": _SLURMDS_LOG,
 }
 # sbatch's words for a request that no node could meet. Its other refusals are about the user, or about Slurm itself.
 _NODE_CANNOT = re.compile(r"node configuration is not available|specification can not be satisfied|generic resource")
 _OTHERS_FIRST = re.compile(r"Resources|Priority|Reservation|reserved for|Licenses")
+_LAUNCH_ERRORS = {
+    "13:0": "it may not be executed in SlurmdSpoolDir, as on a noexec mount",
+    "127:0": "the node has no Python 3 for the user",
+    "0:53": "Slurm could not set the job up, or open /dev/null for it",
+}
 _WHO_MAY = "see --as-user, --account, --partition and --qos, or the role's live_job"
 
 
@@ -80,7 +86,7 @@ def _of_an_overdue_job(job: Job) -> Ending:
         return _failed("epilog", f"the job ran, but is still {job.state.lower()} {late}")
     if job.reason == "Prolog" or job.state == "CONFIGURING":
         return _failed("prolog", f"the job's prolog has not ended {late}")
-    return _failed("launch", f"the job is {job.state.lower()}, but has not reported {late}")
+    return _failed("launch", f"the job is {job.state.lower()}, but has not reported {late}; a prolog may hang")
 
 
 def _of_an_ended_job(job: Job) -> Ending:
@@ -104,7 +110,14 @@ def _of_an_ended_job(job: Job) -> Ending:
     ended = f"{job.state} ({', '.join(details)})" if details else job.state
     if job.failures is not None:
         return _failed("end", f"the job ran, but ended as {ended}")
-    return _failed("launch", f"the job ended as {ended} before its script reported")
+    hint = f": {_LAUNCH_ERRORS[job.exit_code]}" if job.exit_code in _LAUNCH_ERRORS else ""
+    return _failed("launch", f"the job ended as {ended} before its script reported{hint}")
+
+
+def of_blame(result: Result) -> Ending:
+    """For a node whose two-node jobs did not all pass."""
+    actual = f"fails at stage pair: {result.actual}" if result.status is Status.FAIL else result.actual
+    return Ending(result.status, "pair", result.message, result.fix or _FIXES["pair"], actual)
 
 
 def of_job(job: Job, node: SlurmNode) -> Ending:

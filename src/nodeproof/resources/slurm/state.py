@@ -4,7 +4,7 @@ from nodeproof.formats.slurm_conf import Setting, Settings
 from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.resources.slurm.cluster import partition_state
 from nodeproof.resources.slurm.nodes import Nodes
-from nodeproof.resources.verdict import Verdict, failed, passed, warned
+from nodeproof.resources.verdict import Verdict, failed, passed
 from nodeproof.results import Status
 
 _REACHING = "check that slurmd runs, and that the controller can reach its address and port"
@@ -73,5 +73,5 @@ def judge_drain(name: str, has_gpus: bool, nodes: Nodes) -> Verdict:
         fix = f"run `scontrol update PartitionName={node.partitions[0]} State=UP`"
         return failed("out of service", f"none of its partitions is up: {closed}", fix)
     if node.in_maintenance:
-        return warned("out of service", "it is reserved for maintenance", "see `scontrol show reservation`")
+        return failed("out of service", "it is reserved for maintenance", "see `scontrol show reservation`")
     return passed("in service")
