@@ -174,12 +174,15 @@ def test_a_deny_that_can_be_got_around_fails_and_is_fixed(firewall, admin, rules
     assert not firewall.talks(5000, source_port=source_port)
 
 
-@pytest.mark.parametrize("name", ["mark-never-set", "marks-set-and-tested"])
-def test_marks_are_followed(firewall, admin, name):
+@pytest.mark.parametrize(
+    ("name", "verb", "port"), [("mark-never-set", "allow", 5000), ("marks-set-and-tested", "deny", 111)]
+)
+def test_marks_are_followed(firewall, admin, name, verb, port):
     load_iptables(firewall, (RULES / f"{name}.v4").read_text())
-    found = admin.declare("firewall: {allow: {ports: 2048-65000}}", "head").check().result("firewall.allow")
+    admin.declare(f"firewall: {{{verb}: {{ports: {port}, from: 10.10.0.0/16}}}}", "head")
+    found = admin.check().result(f"firewall.{verb}")
     assert found.status == "pass", found.message
-    assert firewall.talks(5000)
+    assert firewall.talks(port) == (verb == "allow")
 
 
 def test_a_published_port_is_a_warning_within_a_range_and_unknown_alone(firewall, admin):
