@@ -1,8 +1,10 @@
 PYTHON ?= python3
 export PYTHON
 BIN = .venv/bin
+OF_SLURM_AND_FIREWALLS = tests/firewall tests/resources/test_slurm.py tests/resources/test_slurm_nodes.py \
+	tests/apply/test_slurm_conf.py tests/live/test_job.py
 
-.PHONY: demo test test-vm lint test-gpu bench bench-peers
+.PHONY: demo test test-vm test-long lint test-gpu bench bench-peers
 
 demo:
 	@scripts/setup.sh demo
@@ -11,10 +13,15 @@ demo:
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow and not long"
 
-# One process, so that all the tests share two virtual machines.
+# The tests in virtual machines stay in one process, so that they share two of them.
 test-vm:
 	@scripts/setup.sh vm
-	$(BIN)/pytest -m "(vm or slow) and not long"
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "(vm or slow) and not long"
+	NODEPROOF_LAB_RELEASE=bookworm $(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow and not long" $(OF_SLURM_AND_FIREWALLS)
+
+test-long:
+	@scripts/setup.sh test
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m long
 
 lint:
 	@scripts/setup.sh test

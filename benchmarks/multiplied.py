@@ -38,6 +38,7 @@ _BROKEN_IN_THE_LAB = {
 _LAB = Blueprint(3)
 _HOSTS, _SLURM_CONF = probe.read("/etc/hosts"), probe.read("/etc/slurm/slurm.conf")
 _GPU_REPORT, _COUNTERS = probe.script("gpu_report"), probe.script("rdma_sysfs", "counters", "mlx5_0")
+_DEVICES, _GRES_CONF = probe.stat_all("/dev/nvidia[0-9]*"), probe.read("/etc/slurm/gres.conf")
 _LAST_GPU = "0000:1b:00.0"
 
 
@@ -83,6 +84,8 @@ def _with_all_gpus(answers):
         last = report["gpus"][f"0000{_LAST_GPU.upper()}"]
         report["gpus"] |= {f"0000{bus.upper()}": last | {"minor_number": str(n)} for n, bus in enumerate(buses, 2)}
 
+    devices = answers[_DEVICES]["matches"]
+    more[_DEVICES] = {"matches": {f"/dev/nvidia{number}": devices["/dev/nvidia0"] for number in range(GPUS)}}
     return more | {_GPU_REPORT: _with_json(answers[_GPU_REPORT], add)}
 
 
@@ -103,12 +106,14 @@ class Multiplied:
         of_head = lab.facts[HEAD].answers
         hosts = "127.0.0.1 localhost\n" + "".join(f"{address} {host}\n" for host, address in self._address.items())
         lines = "".join(
-            f"NodeName={host} NodeAddr={self._address[host]} CPUs=40 RealMemory=192000\n" for host in compute
+            f"NodeName={host} NodeAddr={self._address[host]} Gres=gpu:h100:{GPUS} CPUs=40 RealMemory=192000\n"
+            for host in compute
         )
         conf = re.sub(r"(?m)^NodeName=.*\n", lines, of_head[_SLURM_CONF]["text"])
         self._everywhere = {
             _HOSTS: of_head[_HOSTS] | {"text": hosts},
             _SLURM_CONF: of_head[_SLURM_CONF] | {"text": conf},
+            _GRES_CONF: of_head[_GRES_CONF] | {"text": f"Name=gpu Type=h100 File=/dev/nvidia[0-{GPUS - 1}]\n"},
         }
         self._texts = {name: {a: json.dumps(answer) for a, answer in own.items()} for name, own in self._models.items()}
 
@@ -142,6 +147,13 @@ class Multiplied:
             text = answers[asked]["stdout"].replace("cn[01-03]", self._range)
             text = re.sub(r"TotalCPUs=\d+ TotalNodes=\d+", f"TotalCPUs={40 * count} TotalNodes={count}", text)
             answers[asked] = answers[asked] | {"stdout": text}
+        for asked, answer in facts.answers.items():
+            if "--format=%N|%G" in asked[1]:
+                answers[asked] = answer | {"stdout": f"{self._range}|gpu:h100:{GPUS}\n"}
+            elif asked[1][-2:] == ("show", "node"):
+                first = answer["stdout"].split("\n\n")[0]
+                shown = (first.replace("cn01", host) for host in self._big.compute)
+                answers[asked] = answer | {"stdout": "\n\n".join(shown)}
         return Facts(facts.identity, answers)
 
     def _own_words(self, model, host):
@@ -169,9 +181,8 @@ class Multiplied:
             text = self._texts[model][asked]
             if asked[0] == "processes" and answer["pids"]:
                 fresh = sorted(draw.sample(range(1000, 4_000_000), len(answer["pids"])))
-                pids |= {
-                    f"/proc/{old}/limits": f"/proc/{new}/limits" for old, new in zip(answer["pids"], fresh, strict=True)
-                }
+                for old, new in zip(answer["pids"], fresh, strict=True):
+                    pids |= {f"/proc/{old}/{name}": f"/proc/{new}/{name}" for name in ("limits", "cmdline")}
                 answer = {"pids": fresh}
             elif "kernel.threads-max" in text:  # the snapshot: limits that follow from the memory that a node found
                 limit = f"kernel.threads-max = {draw.randrange(10**7, 10**8)}"

@@ -46,7 +46,7 @@ ONE_WORD_OF_ARGV = {"commands.*.check[]", "commands.*.fix[]", "commands.*.undo[]
 NO_SHELL_READS = {
     *("files.KEY", "mounts.KEY", "services.*.watch", "gpu.cuda_home", "gpu.environments", "nccl.library"),
     *("slurm.conf_path", "mounts.*.source", "mounts.*.options", "sysctl.*", "nccl.conf.*", "services.*.drop_ins.*"),
-    *("gpu.model", "rdma.group", "modules.*.parameters.*"),
+    *("gpu.model", "rdma.group", "modules.*.parameters.*", "live_job.scratch"),
 }
 """Paths, values in configuration files, and what is only compared."""
 ON_NO_COMMAND_LINE_ALONE = {

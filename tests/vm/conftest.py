@@ -17,6 +17,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.vm)
+            item.add_marker(pytest.mark.xdist_group("vm"))
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ PERSISTENCE = "nodeproof-gpu-persistence.service"
 _UNDO = f"""
 systemctl disable --now {MANAGER}; systemctl disable --now {PERSISTENCE}
 rm -f /etc/systemd/system/{MANAGER} /etc/systemd/system/{PERSISTENCE} /usr/local/bin/nv-fabricmanager /dev/nvidia1
+cp -a /lab/dev/nvidia1 /dev/
 systemctl enable nvidia-persistenced.service; systemctl daemon-reload; nvidia-smi -pm 1
 """
 
@@ -34,7 +35,7 @@ def test_apply_starts_the_fabric_manager_and_persists_persistence_mode(gpus, vm_
 
 
 def test_a_device_cgroup_is_told_from_a_lost_gpu(gpus):
-    gpus.run("mknod -m 666 /dev/nvidia1 c 195 1")
+    gpus.run("rm /dev/nvidia1; mknod -m 666 /dev/nvidia1 c 195 1")
     confined = "systemd-run --quiet --pipe --wait --property DevicePolicy=closed python3 -"
     report = json.loads(gpus.run(confined, stdin=bundle.program("gpu_report")).stdout)
     assert (len(report["gpus"]), report["confined"]) == (1, [1])

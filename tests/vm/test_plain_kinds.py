@@ -44,7 +44,7 @@ def test_a_service_restarts_once_for_its_files_and_after_a_cut_off_apply(node, v
 
 def test_a_module_is_loaded_as_at_boot_and_then_kept_out(node, vm_admin):
     node("mkdir /initrd-aside; mv /boot/initrd.img-* /initrd-aside")  # rebuilding it takes minutes under emulation
-    assert vm_admin.declare("modules: {dummy: loaded, unix: loaded}", "cn01").apply().status == 0
+    assert vm_admin.declare("modules: {dummy: loaded, tcp_cubic: loaded}", "cn01").apply().status == 0
     node("rmmod dummy && systemctl restart systemd-modules-load && test -e /sys/module/dummy")
     applied = vm_admin.declare("modules: {dummy: absent}", "cn01").apply()
     assert applied.status == 0, applied.stdout

@@ -36,4 +36,4 @@ def lint(options: SiteOptions, output: Output) -> None:
 def pytest(context: typer.Context) -> None:
     """Run the pytest that came with nodeproof: `nodeproof pytest checks`."""
     # pipx and `uv tool` put only nodeproof on the PATH, and another pytest could not import it.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", *context.args])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", "-p", "nodeproof.pytest_guard", *context.args])
