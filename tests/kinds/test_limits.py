@@ -172,7 +172,7 @@ def test_start_up_files_change_nothing_and_one_that_raises_a_limit_is_no_obstacl
 
 def test_every_pam_limits_line_counts(lab, admin):
     lab.run("cn01", "echo 'session required pam_limits.so conf=/etc/security/more.conf' >> /etc/pam.d/sshd")
-    lab.run("cn01", "echo '* soft nofile 512' > /etc/security/more.conf")
+    lab.run("cn01", "echo '* - nofile 512' > /etc/security/more.conf")
     outcome = admin.declare("limits: {nofile: 4096}", "cn01").plan()
     result = outcome.result("limits.nofile")
     assert (result.status, result.actual, outcome.changes) == ("fail", f"{at_login(lab, '-n')[0]} at login", [])
