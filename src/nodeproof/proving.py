@@ -40,7 +40,7 @@ _EXPLAINING_A_STAGE = {
     "scratch": ("mounts", "slurm.uids"),
 }
 _EXPLAINING_A_LAUNCH = (
-    *(f"slurm.{subject}" for subject in ("auth", "conf", "gres", "hardware", "slurmd", "uids", "version")),
+    *(f"slurm.{subject}" for subject in ("auth", "conf", "files", "gres", "hardware", "slurmd", "uids", "version")),
     *("ports.slurm*", "ports.srun", "network.hostname", "network.peer_names", "mounts"),
 )
 _NAMES_ITS_CAUSE = re.compile(" by (rule `|the drop policy of )")

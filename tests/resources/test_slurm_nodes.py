@@ -8,7 +8,7 @@ import pytest
 from support import needs
 from support.admin import Admin
 from support.changes import slurm_node
-from support.proofs import eventually
+from support.proofs import eventually, job_state, submit
 from support.slurm import CONF, configure, everywhere, job_runs, restore, save, stop
 
 NEW_KEY = "head -c 64 /dev/urandom >/etc/munge/munge.key"
@@ -108,6 +108,23 @@ def test_another_key_is_named_before_and_after_munged_takes_it_up_and_is_never_s
     key = lab.run("head", "cat /etc/munge/munge.key").stdout
     for secret in (key, hashlib.sha256(key.encode()).hexdigest()):
         assert secret not in admin.everything_stored() + checked.stdout
+
+
+@pytest.mark.parametrize(("path", "mode"), [("/var/lib/slurm/slurmd", 755), (CONF, 644)])
+def test_a_file_that_jobs_need_is_closed_to_users(lab, admin, path, mode):
+    lab.run("cn01", f"chmod 700 {path}")
+    checked = admin.check()
+    job = submit(lab, command="srun true")
+    state = eventually(lambda: (now := job_state(lab, job)).startswith(("FAILED", "COMPLETED")) and now)
+    lab.run("cn01", f"chmod {mode} {path}")
+    assert (wrong(checked), state.split()[0]) == ({("cn01", "slurm.files"): "fail"}, "FAILED")
+
+
+def test_a_controller_that_cannot_reach_munged_is_the_one_to_blame(lab, admin):
+    lab.run("head", "chmod 700 /run/munge")
+    checked = admin.check()
+    lab.run("head", "chmod 755 /run/munge")
+    assert [key for key, status in wrong(checked).items() if status == "fail"] == [("head", "slurm.auth")]
 
 
 def test_a_stopped_munged(lab, admin):

@@ -46,8 +46,13 @@ def _as_a_task(order: Order, part: str) -> List[str]:
 
 def _step(order: Order, found_there: List[List[str]]) -> Optional[str]:
     """A step has a task prolog, GPUs and limits of its own."""
-    command = ["srun", "--ntasks=1", *_as_a_task(order, "step")]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    command, pipe = ["srun", "--ntasks=1", *_as_a_task(order, "step")], subprocess.PIPE
+    seconds = 1.5 * order["seconds"]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, timeout=seconds)
+    except subprocess.TimeoutExpired as late:
+        so_far = (late.stderr or b"").decode(errors="replace").strip().splitlines()
+        return "; ".join(["srun did not end in {:.0f} s".format(seconds), *so_far[:2]])
     _, mark, report = done.stdout.decode(errors="replace").partition(MARK)
     if done.returncode == 0 and mark:
         found_there.extend(json.loads(report.splitlines()[0]))

@@ -84,6 +84,7 @@ def files(addresses: dict[str, str], daemons: Iterable[str]) -> Files:
     texts |= {
         "/etc/fstab": "/dev/vda / ext4 defaults 0 0\n",
         "/etc/systemd/system.conf.d/lab.conf": _PATIENCE,
+        "/etc/systemd/logind.conf.d/lab.conf": "[Login]\nRemoveIPC=no\n",
         "/etc/tmpfiles.d/slurm.conf": "d /run/slurm 755 slurm slurm\n",
         "/lab/control/sshd_config": _CONTROL_SSHD,
         "/lab/install": (

@@ -27,7 +27,9 @@ cat >/dev/null
 scancel "${job%%;*}"
 """
 _QUERY_SECONDS = 20
-NEVER_STARTS = re.compile(r"Partition(Down|Inactive|Config|NodeLimit|TimeLimit)|BadConstraints|Invalid|[Hh]eld|PerJob")
+NEVER_STARTS = re.compile(
+    r"Partition(Down|Inactive|Config|NodeLimit|TimeLimit)|BadConstraints|Invalid|[Hh]eld|PerJob|permitted to use"
+)
 """Reasons for which a pending job waits in vain."""
 
 

@@ -1,7 +1,7 @@
 """From how a test job ended, and how it left its node, to a result that names the stage. Touches nothing."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodeproof.agent.job import FIRST_STAGE_STATUS, STAGES
 from nodeproof.formats.slurm_nodes import SlurmNode
@@ -31,6 +31,7 @@ _FIXES = {
 _NODE_CANNOT = re.compile(r"node configuration is not available|specification can not be satisfied|generic resource")
 _OTHERS_FIRST = re.compile(r"Resources|Priority|Reservation|reserved for|Licenses")
 _LAUNCH_ERRORS = {
+    "1:0": "a TaskProlog or a SPANK plugin may have failed",
     "13:0": "it may not be executed in SlurmdSpoolDir, as on a noexec mount",
     "127:0": "the node has no Python 3 for the user",
     "0:53": "Slurm could not set the job up, or open /dev/null for it",
@@ -105,6 +106,9 @@ def _of_an_ended_job(job: Job) -> Ending:
         return Ending(Status.SKIP, "end", "busy: the job was preempted", "try later")
     if status.isdecimal() and 0 <= (place := int(status) - FIRST_STAGE_STATUS) < len(STAGES):
         return _failed(STAGES[place], "the job failed there, and `scontrol update job` in it failed too")
+    if job.state == "CANCELLED" and job.failures is None:
+        message = "the job was cancelled before its script reported: by PrologSlurmctld, a failed launch or a person"
+        return replace(_failed("launch", message), fix=f"see slurmctld's log, and {_SLURMDS_LOG}")
     details = [job.reason] if job.reason not in ("", "None") else []
     details += [f"exit code {job.exit_code}"] if job.exit_code else []
     ended = f"{job.state} ({', '.join(details)})" if details else job.state

@@ -20,6 +20,7 @@ class Slurm(Kind[SlurmSpec]):
         "constrain_devices",
         "default_mem_per_cpu_mb",
         "drain",
+        "files",
         "gres",
         "hardware",
         "partitions",

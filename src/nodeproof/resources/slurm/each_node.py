@@ -8,7 +8,7 @@ from nodeproof.formats import FormatError
 from nodeproof.formats.slurm_conf import Settings
 from nodeproof.probe import Probe
 from nodeproof.resources.kind import Fleet, Node, Rounds
-from nodeproof.resources.slurm import daemons, identity, nodes, state
+from nodeproof.resources.slurm import daemons, identity, job_files, nodes, state
 from nodeproof.resources.slurm.cluster import Cluster, Member, short
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Finding, attempt, no_evidence, warned
@@ -21,7 +21,7 @@ def probes(member: Member) -> list[Probe]:
     asked = [nodes.states_query(member)] if member.asks_the_controller() else []
     with contextlib.suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
         if member.conf:
-            asked += [*daemons.probes(member), *identity.probes(member)]
+            asked += [*daemons.probes(member), *identity.probes(member), *job_files.probes(member)]
     return asked
 
 
@@ -77,5 +77,6 @@ def findings(cluster: Cluster) -> Iterator[Finding]:
         host = member.node.name
         yield Finding("slurm.auth", "accepted by the controller", attempt(identity.judge_auth, member, cluster), host)
         yield Finding("slurm.uids", "as on the controller", attempt(identity.judge_uids, member), host)
+        yield Finding("slurm.files", "usable by jobs", attempt(job_files.judge, member), host)
         verdict = attempt(daemons.judge_versions, member, cluster)
         yield Finding("slurm.version", "one that the controller serves", verdict, host)

@@ -183,6 +183,11 @@ def _why_unanswered(member: Member, cluster: Cluster) -> Verdict:
         daemon = "munged" if _uses_munge(member.conf) else "slurmd or sackd"
         reason = next(line for line in said.splitlines() if _NO_CREDENTIAL.search(line)).rpartition("error: ")[2]
         return failed("no credential", f"no credential can be made here: {reason}", f"start {daemon}; see its log")
+    if _REFUSED.search(said) and cluster.leader.is_controller and not _is_answered(cluster.leader):
+        if member is not cluster.leader:
+            raise NoEvidence("the controller refuses even its own host's credentials", "see slurm.auth there")
+        message = f"slurmctld refuses a credential made on its own host ({complaint})"
+        return failed("refused", message, "see that SlurmUser can reach munged's socket or read the key; see its log")
     if _REFUSED.search(said):
         return _refusal(member, cluster, complaint)
     if _judge_uid(_users(member)[0], True, member).status is Status.FAIL:
