@@ -57,6 +57,18 @@ def test_faults_and_dead_nodes_fail(lab, suite):
     assert "found: 4000 5001" in done.stdout
 
 
+@pytest.mark.slow
+def test_the_job_passes_and_then_fails_with_its_stage(start_lab, tmp_path):
+    lab = start_lab(slurm=True)
+    copy_example(tmp_path)
+    command = [sys.executable, "-m", "pytest", "checks/test_job.py", f"--inventory={lab.inventory}"]
+    healthy = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (healthy.returncode, "1 passed" in healthy.stdout) == (0, True), healthy.stdout
+    lab.run("cn01", "chown root /home/alice")
+    broken = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (broken.returncode, "found: fails at stage home" in broken.stdout) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

@@ -62,6 +62,12 @@ def test_a_mistyped_fault(tmp_path):
     assert "did you mean 'port-range'" in nodeproof("lab", "up", "--fault", "portrange", "--dir", tmp_path).stderr
 
 
+def test_a_release_that_the_lab_lacks(tmp_path):
+    refused = nodeproof("lab", "up", "--release", "jammy", "--dir", tmp_path / "lab")
+    assert (refused.status, "trixie (13), bookworm (12) and sid" in refused.stderr) == (2, True)
+    assert not (tmp_path / "lab").exists()
+
+
 def test_the_host_is_unchanged(start_lab):
     before = this_machine()
     lab = start_lab(slurm=True, faults=["head-firewall"])

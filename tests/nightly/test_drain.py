@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.admin import Admin
+from support.gpus import Gpus
 
 ROLE = "{files: {/etc/health: {content: ok}, /etc/minor: {content: ok}}, critical: [files./etc/health, gpu.*]}"
 
@@ -92,6 +93,28 @@ def test_a_critical_check_that_does_not_apply_keeps_no_node_drained(slurm_lab, a
     slurm_lab.run("cn01", "printf ok > /etc/health")
     admin.check("--drain")
     assert drained(slurm_lab) == {}
+
+
+def test_the_run_that_drains_or_resumes_reports_the_node_as_it_leaves_it(slurm_lab, admin):
+    admin.declare("{slurm: {}, files: {/etc/health: {content: ok}}, critical: [files.*, slurm.*]}", "head,cn01")
+    slurm_lab.run("head", "printf ok > /etc/health")
+    slurm_lab.run("cn01", "echo bad > /etc/health")
+    assert admin.check("--drain").result("slurm.drain", "cn01").status == "fail"
+    slurm_lab.run("cn01", "printf ok > /etc/health")
+    assert (admin.check("--drain").result("slurm.drain", "cn01").status, drained(slurm_lab)) == ("pass", {})
+
+
+def test_a_driver_that_is_lost_only_at_the_next_boot_drains_only_if_it_is_named(slurm_lab, admin):
+    gpus = Gpus(slurm_lab)
+    gpus.install_kernel("99.1.0-10-amd64")
+    gpus.boot_menu("99.1.0-10-amd64")
+    try:
+        checked = admin.declare("{gpu: {count: 2}, critical: [gpu.*]}", "cn01").check("--drain")
+        assert (checked.result("gpu.next_boot").status, drained(slurm_lab)) == ("fail", {})
+        admin.declare("{gpu: {count: 2}, critical: [gpu.next_boot]}", "cn01").check("--drain")
+        assert list(drained(slurm_lab)) == ["cn01"]
+    finally:
+        gpus.run("rm -r /boot/grub /boot/*99.1.0-10* /lib/modules/99.1.0-10-amd64")
 
 
 def test_a_playbook_that_does_not_look_at_the_cause_resumes_nothing(slurm_lab, admin):

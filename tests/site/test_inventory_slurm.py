@@ -138,6 +138,20 @@ def test_partitions_and_addresses_follow_their_lines(sizes, partitions):
         assert set(inventory.members[f"p{number}"]) == {f"r{r}n{n + 1}" for r in racks for n in range(sizes[r])}
 
 
+def test_a_future_node_counts_once_it_has_registered(bench, monkeypatch):
+    states = {"cn1": "IDLE+DYNAMIC_FUTURE", "cn2": "ALLOCATED+POWER_DOWN", "later": "FUTURE"}
+    answers = {
+        "config": "ClusterName = lab\nSlurmctldHost[0] = head",
+        "node": "\n".join(f"NodeName={name} State={state}" for name, state in states.items()),
+        "partition": "PartitionName=gpu Nodes=cn[1-2] State=UP",
+    }
+    bench.write({f"bin/{name}": text + "\n" for name, text in answers.items()})
+    bench.write({"bin/scontrol": '#!/bin/sh\nfor last; do :; done\ncat "${0%/*}/$last"\n'})
+    Path("bin/scontrol").chmod(0o755)
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path("bin").absolute()), os.environ["PATH"]]))
+    assert nodeproof("inventory", "--list", "-i", "slurm:").json["slurm_nodes"] == {"hosts": ["cn1", "cn2"]}
+
+
 def test_without_scontrol(bench, monkeypatch):
     monkeypatch.setenv("PATH", str(Path.cwd()))
     assert "scontrol is not on the PATH; ask a host" in nodeproof("inventory", "-i", "slurm:").stderr

@@ -4,7 +4,9 @@ import pytest
 
 from nodeproof.errors import InputError
 from nodeproof.triage.job import parse_job
+from support.admin import Admin
 from support.proofs import eventually, job_state, submit
+from support.slurm import configure
 
 # Registering memory for RDMA is bound by the same limit. The wording is NCCL's; the failure is the kernel's.
 PIN = """
@@ -66,9 +68,33 @@ def test_a_job_that_failed_without_a_word_is_not_called_healthy(lab, admin):
     assert "Slurm has the job as FAILED" in found.json["causes"][0]["explanation"]
 
 
+def test_a_job_of_its_owners_vouches_for_the_node_or_does_not(lab, admin):
+    job, _ = finished(lab, 'python3 -c "{}[1]"')
+    admin.declare("slurm: {}")
+    healthy = admin.run("ticket", "--job", job)
+    assert verdicts(healthy) == [("application", "suspected")]
+    assert healthy.result("live.job", "cn01").actual == "ran as alice with 2 GPUs"
+    lab.run("cn01", "chown root /home/alice")
+    broken = admin.run("ticket", "--job", job)
+    lab.run("cn01", "chown alice /home/alice")
+    assert "live.job fails on cn01" in broken.json["causes"][0]["reason"]
+
+
+@pytest.mark.slow
+def test_a_job_that_the_controller_has_forgotten_is_found_in_the_accounts(start_lab, tmp_path):
+    lab = start_lab(slurm=True, accounting=True)
+    configure(lab, ("MpiDefault=none", "MpiDefault=none\nMinJobAge=5"))
+    job, _ = finished(lab, 'python3 -c "{}[1]"', "--gres=gpu:1")
+    eventually(lambda: not job_state(lab, job), seconds=180)
+    found = Admin(tmp_path, lab.inventory).declare("{}").run("ticket", "--job", job, "--no-live")
+    assert [found.json["job"][key] for key in ("owner", "state", "nodes")] == ["alice", "FAILED", ["cn01"]]
+    assert verdicts(found) == [("application", "suspected")]
+    assert found.json["causes"][0]["evidence"][0]["file"] == f"/tmp/slurm-{job}.out"
+
+
 @pytest.mark.parametrize(
     "request_",
-    ["-c 40", "-c 41", "--mem=190G", "--mem=180G", "-N2", "-n 41", "-c 20 --mem-per-cpu=10G", "--gres=gpu:1", "-p cpu"],
+    ["-c 40", "-c 41", "--mem=190G", "--mem=180G", "-N2", "-n 41", "-c 20 --mem-per-cpu=10G", "--gres=gpu:3", "-p cpu"],
 )
 def test_requests_are_refused_exactly_when_sbatch_refuses_them(lab, admin, request_):
     admin.declare("{}").write("job.sh", text := f"#!/bin/sh\n#SBATCH {request_}\ntrue\n")
