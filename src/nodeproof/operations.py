@@ -48,8 +48,8 @@ def ticket_run(ticket: "Ticket", site: Site | None = None) -> Run:
 
 
 def _with_drains_as_warnings(judged: Judged) -> Judged:
-    """Admins drain nodes in order to change them, so that is no failure of a plan or an apply."""
-    if judged.result.check == "slurm.drain" and judged.result.status is Status.FAIL:
+    """Admins drain nodes and close partitions in order to change them, so that is no failure of a plan or an apply."""
+    if judged.result.check in ("slurm.drain", "slurm.default_partition") and judged.result.status is Status.FAIL:
         return judged._replace(result=replace(judged.result, status=Status.WARN))
     return judged
 

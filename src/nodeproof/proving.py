@@ -116,6 +116,7 @@ def _job_test(cluster: Surveyor, nodes: list[Participant], settings: job.Setting
         return job.not_run(nodes, Status.SKIP, "a job needs Slurm, and the launcher is ssh")
     if not (launch.submit_from or any("slurm" in node.role.specs for node in nodes)):
         return job.not_run(nodes, Status.SKIP, "no role has `slurm`", "add `slurm: {}` to one, or give --submit-from")
+    nodes = [node if job.user_of(node) else replace(node, user=settings.owner) for node in nodes]
     try:
         as_root = bool(settings.for_apply) or any(map(job.user_of, nodes))
         host = find_submit_host(cluster, launch.submit_from, as_root)

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import Enum
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 from nodeproof.facts import Facts
+from nodeproof.formats import hostlist
 
 SITE = "(site)"
 """The host of a result that is about no node."""
@@ -86,6 +88,11 @@ def _tests_something(result: Result) -> bool:
     return not (result.status is Status.SKIP or result.check == "connection" or is_remark)
 
 
+@lru_cache(maxsize=16)
+def _hosts_in(folded: str) -> frozenset[str]:
+    return frozenset(hostlist.expand(folded) if folded else ())
+
+
 @dataclass(frozen=True)
 class Scope:
     """What a run was narrowed to."""
@@ -102,6 +109,10 @@ class Scope:
     """The run whose facts were judged in place of the nodes."""
     recorded: bool = True
     """False for a run that was saved before scopes were."""
+
+    def leaves_out(self, host: str) -> bool:
+        """It may have results all the same: the cluster's own checks are reported on Slurm's controller."""
+        return host in _hosts_in(self.left_out)
 
     def has_whole_roles(self, command: str) -> bool:
         """Whether each chosen node, as it was then, was judged by all of its role."""
@@ -139,6 +150,9 @@ class Run:
     @property
     def has_whole_roles(self) -> bool:
         return self.scope.has_whole_roles(self.command)
+
+    def has_whole_role_of(self, host: str) -> bool:
+        return self.has_whole_roles and not self.scope.leaves_out(host)
 
     @property
     def is_partial(self) -> bool:

@@ -103,7 +103,7 @@ def test_without_root_the_verdict_is_unknown_with_advice(firewall, admin):
 def test_on_a_stateless_node_the_next_boot_is_unknown(firewall, admin):
     firewall.run("cp -a /etc /run/etc; mount -t tmpfs etc /etc; cp -a /run/etc/. /etc")
     found = admin.declare("firewall: {allow: {ports: 22}}", "head").check().result("firewall.allow")
-    assert found.status == "unknown" and "root is in memory" in found.message
+    assert found.status == "unknown" and "is stateless" in found.message
     admin.declare("{firewall: {allow: {ports: 22}}, image: {managed_elsewhere: true}}", "head")
     assert admin.check().result("firewall.allow").status == "pass"
 

@@ -115,6 +115,12 @@ partition-down:
   symptom: PartitionDown
   plant: {head: scontrol update PartitionName=gpu State=DOWN}
 
+default-partition-down:
+  what: The default partition was left down, and another is up.
+  symptom: PartitionDown
+  plant:
+    head: scontrol create PartitionName=debug Nodes=ALL; scontrol update PartitionName=gpu State=DOWN
+
 partition-drained:
   what: The partition takes no new jobs.
   symptom: partition not available
@@ -290,6 +296,13 @@ profile-names-old-partition:
   symptom: invalid partition
   plant: {head: profile 'export SBATCH_PARTITION=batch'}
 
+cshrc-names-old-partition:
+  what: The start-up file of tcsh, the user's shell, sends jobs to a partition that has been removed.
+  symptom: invalid partition
+  plant:
+    all: usermod --shell /usr/bin/tcsh alice
+    head: echo 'setenv SBATCH_PARTITION batch' >>/etc/csh.cshrc
+
 profile-names-missing-mpi:
   what: A profile script chooses an MPI plugin that Slurm was built without.
   symptom: cannot find mpi plugin
@@ -354,6 +367,12 @@ shm-full:
   what: Segments that dead jobs left have filled /dev/shm.
   symptom: No space left
   plant: {victim: fill /dev/shm}
+
+bash-private:
+  what: Only root can run bash on a node.
+  symptom: Permission denied
+  long: true
+  plant: {victim: chmod 700 /usr/bin/bash}
 
 null-replaced:
   what: A script that ran as root replaced /dev/null with a file.

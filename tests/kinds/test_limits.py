@@ -162,6 +162,13 @@ def test_a_start_up_file_that_lowers_a_limit_is_named_and_left(lab, admin, file,
     assert f"at {file}:2" in result.message
 
 
+def test_a_limit_for_the_uids_of_real_users_alone_is_found_through_the_job_user(lab, admin):
+    script = '[ "$UID" -lt 1000 ] || [ "$UID" -ge 60000 ] || ulimit -n 256\n'
+    lab.run("cn01", f"echo '* - nofile 4096' > {FILES}/50-jobs.conf; cat > /etc/profile.d/site.sh", script)
+    (result,) = admin.declare("{limits: {nofile: 4096}, live_job: {user: alice}}", "cn01").check().wrong
+    assert (result.status, result.actual) == ("fail", f"{typed_at_a_terminal(lab, 'ulimit -n')} at login")
+
+
 def test_start_up_files_change_nothing_and_one_that_raises_a_limit_is_no_obstacle(lab, admin):
     script = 'ulimit -Sn "$(ulimit -Hn)"; touch "/tmp/ran-as-$USER"; setsid sleep 321 &'
     lab.run("cn01", f"echo '* - nofile 256' > {FILES}/50-jobs.conf; cat > /etc/profile.d/site.sh", script)

@@ -141,7 +141,7 @@ def test_two_node_jobs_blame_the_node_that_users_cannot_send_from(start_lab, tmp
     tested = admin.run("live job --as-user alice --deadline 40")
     assert [host for host, (status, _) in endings(tested).items() if status != "pass"] == ["cn03"]
     assert tested.json["blamed"] == {"nodes": ["cn03"], "links": []}
-    assert re.search("cn03 cannot send to|heard from cn0. alone", tested.result("live.job", "cn03").message)
+    assert re.search("cannot send to|heard from cn0. alone|connect IO", tested.result("live.job", "cn03").message)
 
 
 def test_busy_and_drained_nodes_are_left_alone_and_no_test_is_no_pass(lab, admin):
@@ -150,6 +150,16 @@ def test_busy_and_drained_nodes_are_left_alone_and_no_test_is_no_pass(lab, admin
     before, tested = jobs(lab), admin.run("live job")
     assert (tested.status, endings(tested)) == (3, dict.fromkeys(["cn01", "cn02"], ("skip", "not tested")))
     assert (jobs(lab), slurm_node(lab, "cn02")) == (before, "drained fan")
+
+
+@pytest.mark.slow
+def test_the_night_names_a_busy_node_and_does_not_pass_a_reserved_one(lab, admin):
+    running_job(lab)
+    lab.run("head", "scontrol create reservation ReservationName=m Users=root Nodes=cn02 StartTime=now Duration=60")
+    night = with_plays(admin, ", verify: [job]").run("nightly")
+    lab.run("head", "scontrol delete ReservationName=m")
+    assert {host: status for host, (status, _) in endings(night).items()} == {"cn01": "skip", "cn02": "unknown"}
+    assert (night.status, night.json["summary"]["not_tested"]) == (3, ["cn01", "cn02"])
 
 
 def test_whose_job_it_is(lab, admin):

@@ -250,3 +250,17 @@ def test_a_drained_node_that_was_asked_for_is_in_the_last_line(start_lab, tmp_pa
     outcome = admin.text("live collective -l cn03,cn01,cn02")
     assert outcome.status == 0, outcome.stdout
     assert "; partial run: live collective alone, 3 of 4 nodes; not tested: cn03  (" in outcome.stdout.splitlines()[-1]
+
+
+def test_a_controller_that_is_left_out_is_not_made_compliant_by_the_clusters_checks(tmp_path):
+    whole = ("check", "head sysctl.a fail, head slurm.conf pass, cn01 sysctl.a pass")
+    narrowed = ("check", "head slurm.conf pass, cn01 sysctl.a pass", Scope(nodes=1, all_nodes=2, left_out="head"))
+    run, story = saved(tmp_path, whole, narrowed, narrowed)
+    assert compliant_nodes(lambda form: render(form, run, story)) == {1}
+    assert "1 of 2 nodes compliant, 1 left out" in render("nagios", run, story)
+    assert story.last_seen_failing == {"head": ["sysctl.a"]}
+
+
+def test_nagios_tells_of_a_live_failure_that_a_check_does_not_clear(tmp_path):
+    run, story = saved(tmp_path, ("live job", "cn01 live.job fail"), ("check", "cn01 sysctl.a pass"))
+    assert "failed its last live test: cn01" in render("nagios", run, story).splitlines()[0]

@@ -114,6 +114,12 @@ def test_an_fstab_line_that_will_not_bring_it_back_fails(lab, admin):
     assert [name for name in mountable if name != "uuid"] == ["ro", "two", "good"]  # nofail makes no error of it
 
 
+def test_a_bind_mount_of_a_deleted_directory_fails(lab, admin):
+    lab.run("cn01", "mkdir /tmp/source; mount --bind /tmp/source /mnt; rmdir /tmp/source")
+    assert not can_write(lab, "/mnt")
+    assert admin.declare("mounts: {/mnt: {at_boot: false}}", "cn01").check().result("mounts./mnt").actual == "deleted"
+
+
 def test_room_is_judged_on_a_directory_too(lab, admin):
     lab.run(
         "cn01", "mkdir -p /mnt/a /mnt/lost/tmp; mount -t tmpfs -o size=2M a /mnt/a; mkdir /mnt/a/x /mnt/a/y /mnt/a/z"

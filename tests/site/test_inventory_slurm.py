@@ -141,7 +141,7 @@ def test_partitions_and_addresses_follow_their_lines(sizes, partitions):
 def test_a_future_node_counts_once_it_has_registered(bench, monkeypatch):
     states = {"cn1": "IDLE+DYNAMIC_FUTURE", "cn2": "ALLOCATED+POWER_DOWN", "later": "FUTURE"}
     answers = {
-        "config": "ClusterName = lab\nSlurmctldHost[0] = head",
+        "config": "ClusterName = lab\nSelectType = select/cons_tres\nSlurmctldHost[0] = head",
         "node": "\n".join(f"NodeName={name} State={state}" for name, state in states.items()),
         "partition": "PartitionName=gpu Nodes=cn[1-2] State=UP",
     }

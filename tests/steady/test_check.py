@@ -168,6 +168,7 @@ def test_a_hung_mount_costs_the_checks_on_it(waited, transport):
     assert not_as_on_a_sound_node(waited, "hung-mount", transport) == {
         "files./data/note": "unknown",
         "mounts./data.responds": "fail",
+        "mounts./data.free": "skip",
     }
     assert "/data/note: no answer in" in waited.result("files", host).message
     assert waited.result("mounts./data.responds", host).actual == "hung"

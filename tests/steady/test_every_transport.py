@@ -37,9 +37,8 @@ def admin_by(route, lab, directory):
     variables = {"ansible_ssh_extra_args": bad.SYSTEM_SSH if transport == "ssh" else ""}
     if transport == "local":
         # A local agent, in the node's namespaces: the others can be compared with it, and this machine is not changed.
-        (python := directory / "python").write_text(
-            f'#!/bin/sh\nexec {shlex.join(lab.enter("cn01", ["python3"]))} "$@"'
-        )
+        enter = lab.enter("cn01", ["env", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "python3"])
+        (python := directory / "python").write_text(f'#!/bin/sh\nexec {shlex.join(enter)} "$@"')
         python.chmod(0o755)
         variables = {"ansible_connection": "local", "ansible_python_interpreter": str(python)}
     return bad.admin_of(directory / "site", config, {"cn01": variables}).declare(ROLE)
@@ -65,7 +64,8 @@ def test_check(admin, reference):
     run = admin.check("--timeout", 300)
     assert {result.check for result in run.results if result.status == "fail"} == FAILING
     assert run.result("commands.loud").message == "err"
-    assert (run.status, run.results) == (1, reference.results)
+    assert run.status == 1
+    assert run.results == reference.results
 
 
 def test_apply_and_rollback(lab, admin, reference):

@@ -77,4 +77,4 @@ def slurm_node(lab, node="cn01"):
     lines = lab.run("head", "sinfo -h -N -o '%N %T %E'").stdout.replace("*", "").splitlines()
     state = dict(line.split(" ", 1) for line in lines)[node]
     # Without accounting, Slurm 24.11 goes on showing the last reason of a node that has been resumed.
-    return "idle none" if state.startswith("idle ") else state
+    return f"{state.split()[0]} none" if state.startswith(("idle ", "mixed ")) else state

@@ -72,6 +72,7 @@ def test_a_job_of_its_owners_vouches_for_the_node_or_does_not(lab, admin):
     job, _ = finished(lab, 'python3 -c "{}[1]"')
     admin.declare("slurm: {}")
     healthy = admin.run("ticket", "--job", job)
+    assert healthy.json["job"]["started"]
     assert verdicts(healthy) == [("application", "suspected")]
     assert healthy.result("live.job", "cn01").actual == "ran as alice with 2 GPUs"
     lab.run("cn01", "chown root /home/alice")

@@ -6,6 +6,7 @@ import pytest
 
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import Endpoint, TransportError
+from support import needs
 
 
 def _eventually(condition):
@@ -91,7 +92,12 @@ def eventually():
 
 @pytest.fixture(scope="module")
 def shared_lab(start_module_lab):
-    return start_module_lab()
+    lab = start_module_lab()
+    if needs.RELEASE != "bookworm":  # OpenSSH 9.8 and later shut out an address that fails as often as these tests do
+        for node in ("head", "cn01"):
+            lab.run(node, "echo PerSourcePenalties no >>/etc/ssh/sshd_config; kill -HUP $(cat /run/sshd.pid)")
+            _eventually(lambda node=node: lab.run(node, "cat /var/log/sshd.log").stdout.count("on 0.0.0.0") == 2)
+    return lab
 
 
 @pytest.fixture

@@ -206,5 +206,5 @@ def test_no_python(own_client, options):
     with pytest.raises(TransportError, match="at /opt/python"):
         client.log_in(options=options, python="/opt/python")
     assert client.log_in(options=options, python="other-python").identity["hostname"] == "cn01"
-    client.lab.run("cn01", "mv /usr/bin/other-python /tmp/p; ln -s /usr/bin/python3.11 /usr/libexec/platform-python")
+    client.lab.run("cn01", "mv /usr/bin/other-python /tmp/p; ln -s /usr/bin/python3.1? /usr/libexec/platform-python")
     assert client.log_in(options=options).identity["hostname"] == "cn01"

@@ -26,6 +26,8 @@ class Mounted(NamedTuple):
     id: str
     parent: str
     mount: Mount
+    is_deleted: bool = False
+    """The directory that it binds has been removed."""
 
 
 def _unescaped(word: str) -> str:
@@ -55,13 +57,13 @@ def parse_info(text: str) -> list[Mounted]:
     """mountinfo, with options as /proc/mounts joins them: read-only if the mount or its file system is."""
     found = []
     for line in filter(None, text.split("\n")):
-        if not (row := re.fullmatch(r"(\S+) (\S+) \S+ \S+ (\S+) (\S+)(?: \S+)*? - (\S+) (\S*) (.*)", line, re.ASCII)):
+        if not (row := re.fullmatch(r"(\S+) (\S+) \S+ (\S+) (\S+) (\S+)(?: \S+)*? - (\S+) (\S*) (.*)", line, re.ASCII)):
             raise FormatError(f"mountinfo has the line '{line[:80]}'")
-        number, parent, point, own, kind, source, shared = map(_unescaped, row.groups())
+        number, parent, root, point, own, kind, source, shared = map(_unescaped, row.groups())
         options = f"{own},{shared}".split(",")
         access = "ro" if "ro" in options else "rw"
         others = (option for option in options if option not in ("ro", "rw"))
-        found.append(Mounted(number, parent, Mount(source, point, kind, (access, *others))))
+        found.append(Mounted(number, parent, Mount(source, point, kind, (access, *others)), root.endswith("//deleted")))
     return found
 
 

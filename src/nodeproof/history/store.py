@@ -283,12 +283,14 @@ class History:
             }
             for number, run in runs.items():
                 whole_role = run.scope.has_whole_roles(run.command)
-                alike: dict[int, Visit] = {}  # a year of 10,000 nodes is millions of visits, but few that differ
+                # A year of 10,000 nodes is millions of visits, but few that differ.
+                alike: dict[tuple[int, bool], Visit] = {}
                 for host, results in database.execute("SELECT host, results FROM nodes WHERE run = ?", (number,)):
                     if host in visits:
-                        if id(fared := summary(results)) not in alike:
-                            alike[id(fared)] = Visit(run.id, run.command, run.started, *fared, whole_role)
-                        visits[host].append(alike[id(fared)])
+                        fared, whole = summary(results), whole_role and not run.scope.leaves_out(host)
+                        if (id(fared), whole) not in alike:
+                            alike[id(fared), whole] = Visit(run.id, run.command, run.started, *fared, whole)
+                        visits[host].append(alike[id(fared), whole])
             return Past(list(runs.values()), visits)
 
     def details_since(self, started: float) -> list[dict[str, Any]]:

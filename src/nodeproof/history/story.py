@@ -117,7 +117,7 @@ def _tell_of_host(story: Story, run: Run, results: Sequence[Result], visits: Seq
     unjudged: set[str] = set()
     if "connection" in now:
         unjudged = ever_failed - now.keys()
-    elif not run.has_whole_roles:
+    elif not run.has_whole_role_of(host):
         unjudged = (ever_failed & before.keys()) - now.keys()
     if failed := sorted(check for check in unjudged if _last_decided(check, comparable) is Status.FAIL):
         story.last_seen_failing[host] = failed
@@ -157,7 +157,7 @@ def _trend(story: Story, run: Run, past: Past) -> None:
             continue
         seen = [(v.run, v.statuses, v.whole_role) for v in reversed(past.visits[host]) if v.run in tallies]
         was_failing = False
-        for name, statuses, whole_role in [*seen, (run.id, now, run.has_whole_roles)]:
+        for name, statuses, whole_role in [*seen, (run.id, now, run.has_whole_role_of(host))]:
             state = standing(statuses, whole_role)
             tallies[name][state] += 1
             if state != "not_checked":

@@ -63,7 +63,7 @@ class SubmitHost:
 
     def ask(self, *argv: str) -> str:
         try:
-            env = self.env | {"SLURM_TIME_FORMAT": "standard"}
+            env = {"SLURM_TIME_FORMAT": "standard"} | self.env
             arguments = {"argv": argv, "timeout": _QUERY_SECONDS, "env": env}
             output = Output(**self.session.call("processes", "run", time.monotonic() + 2 * _QUERY_SECONDS, **arguments))
         except (TransportError, AgentError) as error:

@@ -32,6 +32,20 @@ def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
     return {}
 
 
+def _is_occupied(node: SlurmNode) -> bool:
+    """One that is idle in a reservation is not: its test job shows that users are kept from it."""
+    return node.busy or node.is_out or not (node.is_idle or "RESERVED" in node.flags)
+
+
+def _sat_out(cluster: Cluster, occupied: dict[str, SlurmNode]) -> list[Result]:
+    results = []
+    for host, node in occupied.items():
+        why = "busy: Slurm has jobs on it" if node.busy else "Slurm does not have it as idle"
+        for test in cluster.site.targets[host].pace.verify:
+            results.append(Result(host, f"live.{test}", Status.SKIP, "", "not tested", why))
+    return results
+
+
 def _groups(hosts: list[str], size: int) -> list[list[str]]:
     """A last node alone would have no partner."""
     groups = [hosts[start : start + size] for start in range(0, len(hosts), size)]
@@ -144,7 +158,9 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     reached = list(survey.fleet.nodes)
     cluster.say("Running the site's tests")
     more = run_site_tests(site.directory, reached, pytest_arguments)
-    live = _live_tests(cluster, [host for host in reached if host not in states or states[host].is_idle], launch)
+    occupied = {host: states[host] for host in reached if host in states and _is_occupied(states[host])}
+    live = _live_tests(cluster, [host for host in reached if host not in occupied], launch)
+    live.results += _sat_out(cluster, occupied)
     checked = {(result.host, result.check) for result in run.results}
     tested = _with_unmended(cluster, reached, _without_lone_passes(cluster, live))
     more += (result for result in tested if (result.host, result.check) not in checked)

@@ -27,7 +27,10 @@ def bad_input(cause: str) -> str:
 def render(run: Run, story: Story | None = None) -> str:
     digest = Digest(run, story)
     figures = " ".join(f"{standing}={count};;;0;{len(digest.standings)}" for standing, count in digest.tally.items())
-    caveats = "".join(f"; {label.lower()}: {clipped(_line(said), 120)}" for label, said in digest.caveats.items())
+    remarks = dict(digest.caveats)
+    if failed_earlier := [host for host in digest.story.live_failures if digest.standings.get(host) != "failing"]:
+        remarks["Failed its last live test"] = ranges(failed_earlier)
+    caveats = "".join(f"; {label.lower()}: {clipped(_line(said), 120)}" for label, said in remarks.items())
     text = f"NODEPROOF {_STATES[digest.state][1]} - {digest.headline}{caveats} | {figures}\n"
     topics = [topic for group in ("new", "still", "fail", "unknown", "warn") for topic in digest.groups[group]]
     items: list[str | Topic] = [*run.refusals, *topics]

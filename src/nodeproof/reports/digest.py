@@ -84,8 +84,11 @@ class Digest:
         # A story that was told of this run ends with it.
         self.compared = bool(self.story.trend or self.story.newly_failing or self.story.still_failing)
         self.statuses = statuses_by_host(run.results)
-        whole_role = run.has_whole_roles
-        self.standings = {host: standing(own, whole_role) for host, own in self.statuses.items() if host != SITE}
+        self.standings: dict[str, str] = {}
+        for host, own in self.statuses.items():
+            found = standing(own, run.has_whole_role_of(host))
+            if host != SITE and not (found == "partly_checked" and run.scope.leaves_out(host)):
+                self.standings[host] = found
         self.nodes = Counter(self.standings.values())
         self.since = {(r.host, r.check): at for r, _, at in self.story.newly_failing + self.story.still_failing}
         self._still = {(since.result.host, since.result.check) for since in self.story.still_failing}
@@ -139,7 +142,7 @@ class Digest:
 
     def _nodes_that_do_not_fail(self) -> Iterator[str]:
         total, scope = len(self.standings), self.run.scope
-        left_out = scope.all_nodes - scope.nodes
+        left_out = scope.all_nodes - scope.nodes - sum(map(scope.leaves_out, self.standings))
         if not self.nodes["failing"]:
             if compliant := self.nodes["compliant"]:
                 share = f"{compliant} of " if compliant < total + left_out else "all " if total > 1 else ""

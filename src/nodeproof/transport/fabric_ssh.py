@@ -27,6 +27,7 @@ from nodeproof.transport.stream import remaining
 # Otherwise paramiko prints a traceback for every dead node.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 _SMALL_REQUEST = 4096
+_NO_BANNER = "sshd sends no SSH banner; it may be full, or be turning this address away after failed logins"
 
 
 class NeedsSystemSsh(Exception):
@@ -169,7 +170,7 @@ class FabricStream:
             if timed_out:
                 raise TransportError("no answer in time while logging in", NODE_DOWN) from None
             if "protocol banner" in str(error):
-                where = "the bastion cannot reach it" if gateway else "sshd does not greet us"
+                where = "the bastion cannot reach it" if gateway else _NO_BANNER
                 raise TransportError(where, NODE_DOWN) from None
             raise NeedsSystemSsh from None
 

@@ -238,6 +238,7 @@ class Investigation:
         if (key := (test, frozenset(hosts), ports)) not in self._live:
             settings = proving.default_settings(test)
             given = {"env": questions.live_env(self.ticket), "force": launch.force, "ports": ports}
+            given["owner"] = self.job.owner if self.job else None
             # A block between two nodes shows only if those two meet.
             given["all_pairs"] = test == "ports" and len(hosts) <= verdicts.MOST_WITH_EVERY_LINK
             fields = {field.name for field in dataclasses.fields(settings)}

@@ -88,8 +88,7 @@ class _Test:
     def _may_borrow(self, state: SlurmNode) -> bool:
         return bool(self.settings.for_apply) and state.is_out and state.reason.startswith(self.settings.for_apply)
 
-    def _partitions(self, node: Participant, state: SlurmNode, open_ones: dict[str, bool]) -> tuple[str, ...]:
-        """`open_ones` says of each partition that is up whether it is the default."""
+    def _partitions(self, node: Participant, state: SlurmNode, open_ones: set[str]) -> tuple[str, ...]:
         if named := self.request.partition or spec_of(node).partition:
             if not any(named in each.partitions for each in self.host.nodes.all):
                 raise NotReady(Status.UNKNOWN, f"no node is in a partition called {named}", "see sinfo")
@@ -99,7 +98,8 @@ class _Test:
         if not usable:
             raise NotReady(Status.SKIP, "it is in no partition that is up", "see slurm.drain in `nodeproof check`")
         # As users do, it names none where a default should serve. So a missing or wrong default shows.
-        has_default = any(open_ones[name] for name in usable) or not self.host.default_partition
+        default = self.host.default_partition
+        has_default = default is None or default in (usable if self.settings.for_apply else state.partitions)
         return () if has_default and not named else tuple(usable)
 
     def _require_free(self, state: SlurmNode) -> None:
@@ -123,7 +123,7 @@ class _Test:
             time.sleep(0.3)
             self.host.refresh()
         rows = map(str.split, self.host.ask("sinfo", "--all", "--noheader", "--format=%P %a").splitlines())
-        open_ones = {row[0].rstrip("*"): row[0].endswith("*") for row in rows if row[1:] == ["up"]}
+        open_ones = {row[0].rstrip("*") for row in rows if row[1:] == ["up"]}
         requests, users = [], dict[str | None, str]()
         for node, name in group:
             try:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,22 +15,25 @@ from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.relay import Relay, RelayedStream
 
 # Slurm copies the submitter's limits and environment into a job, so the job is submitted from a login of its user.
+# Their shell may be any, so it only starts /bin/sh, which reads the commands from its input.
 # That user's profile can print anything, so only a job of theirs, with our name, is ever cancelled.
 _SUBMIT = f"""trap '' HUP INT TERM PIPE
-user=$1; shift
-login='PATH=$PATH:$0; [ -z "$1" ] || export SLURM_CONF=$1; script=$2; shift 2
-echo; printf %s "$script" | sbatch --parsable "$@"'
+user=$1 commands=$2
+shell=$(getent passwd "$user" | cut -d: -f7)
+case $shell in */nologin|*/false|'') shell=/bin/bash;; esac
 if [ "$(id -un)" = "$user" ]; then
-    set -- bash -lc "$login" "$PATH" "${{SLURM_CONF:-}}" "$@"
+    set -- bash -lc 'exec /bin/sh -s'
 else
-    set -- su --login --shell /bin/bash --command "$login" -- "$user" "$PATH" "${{SLURM_CONF:-}}" "$@"
+    set -- su --login --shell "$shell" --command 'exec /bin/sh -s' -- "$user"
 fi
-job=$("$@" </dev/null | tail -n 1 | cut -d';' -f1)
+input='{{ read -r path; read -r conf; }} <<"END"\\n%s\\n%s\\nEND\\n%s\\n'
+job=$(printf "$input" "$PATH" "${{SLURM_CONF:-}}" "$commands" | "$@" | tail -n 1 | cut -d';' -f1)
 case $job in ''|*[!0-9]*) exit 1;; esac
 echo "nodeproof-ready $job"
 cat >/dev/null
 scancel --quiet --user="$user" --name={JOB_NAME} "$job"
 """
+_AFTER_LOGIN = 'PATH=$PATH:$path; [ -z "$conf" ] || export SLURM_CONF="$conf"; echo; '
 # The reservation keeps users' jobs off the node while it is undrained. It lasts a day, in case this script is killed.
 # A drain that Slurm has made meanwhile, as after a failed prolog, keeps its reason.
 _BORROW = """trap '' HUP INT TERM PIPE
@@ -111,7 +115,8 @@ class Queue:
         return name
 
     def submit(self, request: JobRequest, options: Sequence[str]) -> Job:
-        return Job(request, self._guarded(_SUBMIT, request.user, request.script, *options))
+        commands = f"{_AFTER_LOGIN}printf %s {shlex.quote(request.script)} | sbatch --parsable {shlex.join(options)}"
+        return Job(request, self._guarded(_SUBMIT, request.user, commands))
 
     def _refresh(self, jobs: Sequence[Job]) -> None:
         # By name: squeue fails when it is asked for one job that Slurm has forgotten.

@@ -23,6 +23,8 @@ class Settings:
     """Seconds from a job's start to its end, prolog and epilog included."""
     excused_limits: frozenset[str] = frozenset()
     """Limits that are known to be wrong for a reason that the test is not about."""
+    owner: str | None = None
+    """Of the job that a ticket is about. The test runs as them where no other user is named."""
     for_apply: str = ""
     """In an apply, how the reasons of its drains start. Such a node is undrained for its job, inside a reservation.
     Then no two-node job runs, and a node that users are kept from sits the test out."""
@@ -110,4 +112,4 @@ class JobRequest:
             "seconds": self.settings.deadline / 4,
         }
         arguments = [bundle.program("job"), json.dumps(order), "pair" if self.partner else "node"]
-        return f"#!/bin/sh\nset -- {shlex.join(arguments)}\n{start}\n"
+        return f"#!/bin/bash\nset -- {shlex.join(arguments)}\n{start}\n"

@@ -36,7 +36,7 @@ _LAUNCH_ERRORS = {
     "127:0": "the node has no Python 3 for the user",
     "0:53": "Slurm could not set the job up, or open /dev/null for it",
 }
-_WHO_MAY = "see --as-user, --account, --partition and --qos, or the role's live_job"
+_WHO_MAY = "see --as-user, --account, --partition and --qos, or the role's live_job, whose `gpus` asks for fewer"
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,11 @@ def _of_a_waiting_job(job: Job, node: SlurmNode) -> Ending:
         return _failed("start", "the job did not start, and slurmctld gets no answer from the node")
     if "held" in job.reason and "fail" in job.reason:
         return _failed("launch", f"Slurm holds the job: {job.reason}")
-    if node.busy or (not node.is_idle and _OTHERS_FIRST.search(job.reason)):
+    is_free = node.is_idle or "RESERVED" in node.flags
+    if node.busy or (not is_free and _OTHERS_FIRST.search(job.reason)):
         return Ending(Status.SKIP, "start", "busy: other jobs came first", "try later, or raise --queue-deadline")
     message = f"the node is free, but Slurm did not start the job: {job.reason}"
-    return Ending(Status.UNKNOWN, "start", message, f"see `scontrol show reservation`; {_WHO_MAY}")
+    return Ending(Status.UNKNOWN, "start", message, f"see `sinfo` and `scontrol show reservation`; {_WHO_MAY}")
 
 
 def _of_an_overdue_job(job: Job) -> Ending:

@@ -26,6 +26,11 @@ _DOMAINS_OF_NOBODY = (shells.ANYONE, "@nobody", "@nogroup")
 _EDIT_THE_SCRIPT = "raise or remove that `ulimit`; no PAM limits file can overrule it"
 
 
+def _job_user(node: Node) -> str | None:
+    user: str | None = getattr(node.role.specs.get("live_job"), "user", None)
+    return user
+
+
 def rounds(node: Node) -> Rounds:
     facts = node.facts
     files = [probe.read(_MAIN_FILE), probe.read_all(f"{_DROP_INS}/*.conf"), *map(probe.value, _UNCONFIGURED)]
@@ -33,6 +38,8 @@ def rounds(node: Node) -> Rounds:
     yield from facts.needs(lambda: _entries(facts))
     with suppress(NoEvidence, FormatError):  # judging meets it again
         yield from shells.rounds(facts, _pam_lines(facts), node.fleet.as_user)
+        if user := _job_user(node):
+            yield from shells.job_user_rounds(facts, _pam_lines(facts), user)
         if any(entry.domain != "*" for entry in _entries(facts)):
             yield from facts.needs(lambda: ceilings.of_daemon("sshd", "core", node))
 
@@ -158,6 +165,10 @@ def judge(item: str, least: float, node: Node) -> Verdict:
 def _judge_real_login(item: str, least: float, node: Node) -> Verdict:
     now = soft_limit(item, node)
     if now.value >= least:
+        user = _job_user(node)
+        own = shells.of_job_user(item, node.facts, _pam_lines(node.facts), user) if user else None
+        if own and own.value < least:
+            return failed(f"{own} at login", f"for {user}, {own.how}", _EDIT_THE_SCRIPT)
         return passed(show(now.value), now.how)
     by_script = shells.cap(item, node.facts, _pam_lines(node.facts))
     fix = _EDIT_THE_SCRIPT if by_script else f"look at each pam_limits line of {ssh_sessions.STACK}, and at its files"

@@ -91,6 +91,27 @@ def rounds(facts: Facts, pam_lines: PamLines, user: str | None) -> Rounds:
             yield [_FROM_THE_HIGHEST]
 
 
+def job_user_rounds(facts: Facts, pam_lines: PamLines, user: str) -> Rounds:
+    """A start-up file may set limits for a range of uids that ANYONE is outside."""
+    if facts.is_root:
+        yield [_MENTIONS]
+        if _is_mentioned(facts):
+            yield [probe.script("login", user, "system", *pam_lines)]
+
+
+def _is_mentioned(facts: Facts) -> bool:
+    output = facts.output(_MENTIONS)
+    return bool(output and output.stdout)
+
+
+def of_job_user(item: str, facts: Facts, pam_lines: PamLines, user: str) -> Given | None:
+    """What the system's start-up files leave a real account, if they touch the limit."""
+    if not (facts.is_root and _is_mentioned(facts)):
+        return None
+    login = _login(facts, probe.script("login", user, "system", *pam_lines))
+    return login.by_the_shell(item) if login and login.changes(item) else None
+
+
 def measured(item: str, facts: Facts, pam_lines: PamLines, user: str | None = None) -> Given | None:
     """The soft limit of a user's login, or of anyone's. None if none could be made."""
     login = _login(facts, _probe(user, pam_lines))

@@ -75,6 +75,9 @@ def judge(point: Point) -> Verdict:
     actual = f"{found.source} {found.type}"
     if point.is_other_file_system(found):
         return failed(actual, f"{point.path} is another file system", "unmount it once it is idle, and apply")
+    if any(each.is_deleted for each in point.table if each.mount is found):
+        message = f"the directory that is bound to {point.path} has been deleted, so nothing can be written there"
+        return failed("deleted", message, "unmount it, make that directory again, and mount it")
     if read_only := _read_only(point, found):
         return read_only
     if lacking := mount_options.lacking(point.spec.options, found.options, running=True):

@@ -19,6 +19,7 @@ class Slurm(Kind[SlurmSpec]):
         "conf",
         "constrain_devices",
         "default_mem_per_cpu_mb",
+        "default_partition",
         "drain",
         "files",
         "gres",

@@ -67,6 +67,9 @@ def findings(cluster: Cluster) -> Iterator[Finding]:
         return  # slurm.conf's own check says why
     if cluster.is_primary(cluster.leader):
         yield Finding("slurm.slurmctld", "running", attempt(daemons.judge_slurmctld, cluster), cluster.leader.node.name)
+        yield Finding(
+            "slurm.default_partition", "up", attempt(state.judge_default_partition, cluster), cluster.leader.node.name
+        )
     for host in fleet.selected:
         if host in fleet.nodes:
             yield from _of_a_compute_node(fleet.nodes[host])

@@ -2,7 +2,7 @@
 
 from nodeproof.formats.slurm_conf import Setting, Settings
 from nodeproof.formats.slurm_nodes import SlurmNode
-from nodeproof.resources.slurm.cluster import partition_state
+from nodeproof.resources.slurm.cluster import Cluster, partition_state
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Verdict, failed, passed
 from nodeproof.results import Status
@@ -75,3 +75,16 @@ def judge_drain(name: str, has_gpus: bool, nodes: Nodes) -> Verdict:
     if node.in_maintenance:
         return failed("out of service", "it is reserved for maintenance", "see `scontrol show reservation`")
     return passed("in service")
+
+
+def judge_default_partition(cluster: Cluster) -> Verdict:
+    partitions = cluster.running.partitions
+    default = next((name for name, own in partitions.items() if own.get("default", Setting("")).value == "YES"), None)
+    if default is None:
+        return Verdict(Status.SKIP, message="there is none, so each job names its partition")
+    if (state := partition_state(partitions[default])) == "UP":
+        return passed("up")
+    if "UP" not in map(partition_state, partitions.values()):
+        return Verdict(Status.SKIP, message="no partition is up; see slurm.drain")
+    message = f"the default partition {default} is {state}, so a job that names none does not start"
+    return failed(state.lower(), message, f"run `scontrol update PartitionName={default} State=UP`")
