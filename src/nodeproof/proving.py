@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,15 +12,15 @@ from nodeproof.engine.rollout import DRAIN_PURPOSE
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.figures import earlier_figures
 from nodeproof.live import job
-from nodeproof.live.launch import Launch, Launched, launched, submit_host
+from nodeproof.live.launch import Launch, Launched, launched
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.participants import participant
 from nodeproof.live.readiness import NotReady, Participant
-from nodeproof.live.slurm_jobs import NoSlurm, SubmitHost
 from nodeproof.resources.kind import matches_any
 from nodeproof.results import Result, Status, kind_of, unreachable
+from nodeproof.slurm import submit_host
+from nodeproof.slurm.client import NoSlurm, SubmitHost
 from nodeproof.surveying import Surveyor
-from nodeproof.transport.endpoint import Endpoint
 
 # The likeliest explanation first.
 _EXPLAINING = {
@@ -58,18 +57,20 @@ def _likeliest_controllers(cluster: Surveyor) -> list[str]:
 
 
 def find_submit_host(cluster: Surveyor, named: str | None = None, as_root: bool = False) -> SubmitHost:
-    """This machine if it has Slurm's commands; then the hosts without GPUs, which login and head nodes are."""
+    """This machine if its Slurm is the inventory's; then the hosts without GPUs, which login and head nodes are."""
     everyone = cluster.site.everyone
     if named and named not in everyone:
         raise InputError(f"--submit-from: no play has a host called '{named}'{did_you_mean(named, everyone)}")
     likeliest = [named] if named else _likeliest_controllers(cluster)
-    here = [Endpoint("this machine", local=True)] if shutil.which("sbatch") and not named else []
+    endpoints = [target.endpoint for target in everyone.values()]
+    tries_here = not named and submit_host.may_be_in_the_cluster(endpoints, cluster.connector.timeout)
+    here = [submit_host.THIS_MACHINE] if tries_here else []
     conf = getattr(next(iter(everyone.values())).role.specs.get("slurm"), "conf_path", None)
     hosts = [everyone[host].endpoint for host in likeliest[:_HOSTS_TRIED]]
     # Only the site's hosts are entered with -b.
     candidates = [*hosts, *here] if as_root and os.geteuid() else [*here, *hosts]
     env = {"SLURM_CONF": conf} if conf else {}
-    return submit_host(candidates, cluster.connector, env, cluster.options.as_user, list(everyone))
+    return submit_host.first_that_answers(candidates, endpoints, cluster.connector, env, cluster.options.as_user)
 
 
 def _left_out(test: str, how: Launched) -> list[Result]:

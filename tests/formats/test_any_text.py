@@ -34,7 +34,6 @@ from nodeproof.formats import (
     scontrol,
     sizes,
     slurm_conf,
-    slurm_nodes,
     sysctl_conf,
     tuned_conf,
     unit_limits,
@@ -44,6 +43,7 @@ from nodeproof.formats import (
 from nodeproof.formats.firewall import firewalld, iptables, nft, ruleset, ufw
 from nodeproof.formats.firewall.region import Region
 from nodeproof.site import source
+from nodeproof.slurm.states import SlurmNodes
 
 ROUNDS = 600
 SLIPS = [
@@ -213,8 +213,8 @@ TEXTS = {
     ),
     "sinfo gres": (scontrol.gres_by_node, "cn[01-02]|gpu:4\n"),
     "sinfo shapes": (scontrol.shapes, "a|1000+|8|2\n"),
-    "scontrol nodes": (lambda text: slurm_nodes.SlurmNodes(text, "").all, NODES),
-    "squeue": (lambda text: slurm_nodes.SlurmNodes(NODES, text).all, "cn[01-02]\n"),
+    "scontrol nodes": (lambda text: SlurmNodes(text, "").all, NODES),
+    "squeue": (lambda text: SlurmNodes(NODES, text).all, "cn[01-02]\n"),
     "slurm.conf": (slurm_files, 'Include b\nA = "b c" # d\nNodeName=cn[1-2] \\\n CPUs=1\nPartitionName=DEFAULT B=\n'),
     "gres": (slurm_conf.gpu_count, "gpu:a100:4(S:0-1),gpu:2,nic"),
     "sysctl.d": (lambda text: sysctl_conf.winner("a/b", {"f": sysctl_conf.parse(text, "f")}), "a.* = 1\n-a/c\n"),

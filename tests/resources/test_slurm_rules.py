@@ -5,10 +5,10 @@ import pytest
 from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.formats import scontrol, slurm_conf, slurm_versions
-from nodeproof.formats.slurm_nodes import SlurmNodes
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Role
 from nodeproof.resources.slurm import sharing
 from nodeproof.resources.slurm.shared_files import Writers, identifying
+from nodeproof.slurm.states import SlurmNodes
 from support.admin import Admin
 
 PATH = "/opt/slurm/etc/slurm.conf"

@@ -6,8 +6,8 @@ from typing import Any
 from nodeproof.engine.node_state import SLURM_DAEMONS
 from nodeproof.facts import NoEvidence, Output
 from nodeproof.formats import FormatError
-from nodeproof.formats.slurm_nodes import JOBS_NODES, SHOW_NODES, SlurmNode, SlurmNodes
 from nodeproof.resources.kind import Node
+from nodeproof.slurm.states import JOBS_NODES, SHOW_NODES, SlurmNode, SlurmNodes
 from nodeproof.transport.endpoint import AgentError, TransportError
 
 _QUERY_SECONDS = 30
@@ -69,8 +69,7 @@ class Drains:
             raise SlurmTrouble(str(error)) from None
         self.everyone, found = known.all, {}
         for host in hosts:
-            own = [str(self._nodes[host].facts.identity["hostname"])] if host in self._nodes else []
-            if node := known.find([host, *own]):
+            if node := known.find(next(iter(self._nodes.values())).fleet.host(host)):
                 found[host] = node
         self._states |= found
         return found

@@ -24,7 +24,9 @@ def fleet_of(site: Site) -> Fleet:
         implied = {key: kind.implied(role, declared) for key, kind in KINDS.items() if key not in role.specs}
         return replace(role, specs={**role.specs, **{key: spec for key, spec in implied.items() if spec is not None}})
 
-    return Fleet({name: role_of(target) for name, target in site.everyone.items()}, tuple(site.targets))
+    roles = {name: role_of(target) for name, target in site.everyone.items()}
+    addresses = {name: target.endpoint.address for name, target in site.everyone.items() if target.endpoint.address}
+    return Fleet(roles, tuple(site.targets), addresses=addresses)
 
 
 def lint(fleet: Fleet) -> list[Result]:

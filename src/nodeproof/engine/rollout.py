@@ -12,10 +12,10 @@ from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.verification import Verifier, between_nodes
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.results import SITE, Change, Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.site.playbook import Pace, share_of
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport.connector import Connector
 
 DRAIN_PURPOSE = "nodeproof apply"

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from nodeproof import probe
 from nodeproof.errors import InputError
 from nodeproof.facts import Facts, NoEvidence
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.live.readiness import NotReady, Participant
-from nodeproof.live.slurm_jobs import JobConnector, NoSlurm, Request, SubmitHost
+from nodeproof.live.slurm_jobs import JobConnector, Request
 from nodeproof.probing import ask
 from nodeproof.results import Status
+from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
 _BUSY = "wait for its jobs to end, or use --force"
@@ -40,27 +41,6 @@ class Launched:
     left_out: dict[str, NotReady | TransportError] = field(default_factory=dict)
 
 
-def submit_host(
-    candidates: Sequence[Endpoint], connector: Connector, env: dict[str, str], user: str | None, names: Sequence[str]
-) -> SubmitHost:
-    """The first where Slurm answers and knows some of `names`. Its session is the caller's to release."""
-    problems = []
-    for endpoint in candidates:
-        try:
-            session = connector.acquire(endpoint, connector.deadline())
-        except TransportError as error:
-            problems.append(f"{endpoint.name}: {error}")
-            continue
-        try:
-            if (desk := SubmitHost(session, env, user)).nodes.find(names):
-                return desk
-            problems.append(f"the Slurm on {endpoint.name} has none of these nodes")
-        except NoSlurm as error:
-            problems.append(str(error))
-        connector.release(session)
-    raise NoSlurm("; ".join(problems) or "there is no machine to submit from")
-
-
 def _runs_a_job(session: Session, deadline: float) -> bool:
     ask(session, facts := Facts(session.identity), [probe.processes("slurmstepd")], deadline)
     paths = [f"/proc/{pid}/cmdline" for pid in facts.pids("slurmstepd")]
@@ -69,9 +49,11 @@ def _runs_a_job(session: Session, deadline: float) -> bool:
     return any(command and "infinity" not in command for command in map(facts.value, paths))
 
 
-def _over_ssh(nodes: Sequence[Participant], desk: SubmitHost | None, launch: Launch, connector: Connector) -> Launched:
+def _over_ssh(
+    nodes: Sequence[Participant], states: dict[str, SlurmNode], launch: Launch, connector: Connector
+) -> Launched:
     def obstacle(node: Participant) -> NotReady | TransportError | None:
-        state = desk.nodes.find([node.name]) if desk else None
+        state = states.get(node.name)
         if state and state.busy:
             return NotReady(Status.SKIP, "busy: Slurm has jobs on it", _BUSY)
         deadline = connector.deadline()
@@ -135,11 +117,16 @@ def _unfit_for_a_job(state: SlurmNode, launch: Launch, offered: set[str]) -> Not
 
 
 def _in_jobs(
-    nodes: Sequence[Participant], desk: SubmitHost, launch: Launch, jobs: JobConnector, say: Callable[[str], None]
+    nodes: Sequence[Participant],
+    states: dict[str, SlurmNode],
+    desk: SubmitHost,
+    launch: Launch,
+    jobs: JobConnector,
+    say: Callable[[str], None],
 ) -> Launched:
-    launched, wanted = Launched("slurm", jobs), dict[str, SlurmNode]()
-    # A node that Slurm does not know, such as the head node, is reached as usual.
-    states = {node.name: state for node in nodes if (state := desk.nodes.find([node.name]))}
+    # A node that Slurm does not know, such as the head node, is reached as usual, unless it runs a job all the same.
+    others = _over_ssh([node for node in nodes if node.name not in states], {}, launch, jobs)
+    launched, wanted = Launched("slurm", jobs, left_out=others.left_out), dict[str, SlurmNode]()
     offered = {name for state in states.values() for name in state.partitions}
     for host, state in states.items():
         if unfit := _unfit_for_a_job(state, launch, offered):
@@ -188,14 +175,15 @@ def launched(
         if launch.launcher == "slurm":
             raise InputError(f"--launcher slurm: Slurm does not answer ({error}); see --submit-from") from None
         say(f"Using SSH, since Slurm does not answer ({error})")
+    states = desk.locate([node.endpoint for node in nodes], connector) if desk else {}
     if desk is None or launch.launcher == "ssh":
         if desk:
             connector.release(desk.session)
-        yield _over_ssh(nodes, desk, launch, connector)
+        yield _over_ssh(nodes, states, launch, connector)
         return
     jobs = JobConnector(connector, desk, launch.request)
     try:
-        yield _in_jobs(nodes, desk, launch, jobs, say)
+        yield _in_jobs(nodes, states, desk, launch, jobs, say)
     finally:
         jobs.end_jobs()
         connector.release(desk.session)

@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nodeproof.facts import Output
-from nodeproof.formats import FormatError
-from nodeproof.formats.slurm_nodes import JOBS_NODES, SHOW_NODES, SlurmNode, SlurmNodes
+from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 from nodeproof.transport.relay import Relay, RelayedStream
-from nodeproof.transport.session import Session
 from nodeproof.transport.stream import Stream
 
 # It outlives a killed agent by just long enough to cancel the job.
@@ -26,15 +24,10 @@ echo "nodeproof-job ${job%%;*}"
 cat >/dev/null
 scancel "${job%%;*}"
 """
-_QUERY_SECONDS = 20
 NEVER_STARTS = re.compile(
     r"Partition(Down|Inactive|Config|NodeLimit|TimeLimit)|BadConstraints|Invalid|[Hh]eld|PerJob|permitted to use"
 )
 """Reasons for which a pending job waits in vain."""
-
-
-class NoSlurm(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -46,39 +39,6 @@ class Request:
     queue_deadline: float = 60
     minutes: float = 30
     """The job's time limit. It is cancelled as soon as the test ends."""
-
-
-class SubmitHost:
-    """Raises NoSlurm unless Slurm answers there."""
-
-    def __init__(self, session: Session, env: dict[str, str], user: str | None) -> None:
-        self.session, self.env, self.user = session, env, user
-        self.refresh()
-
-    def refresh(self) -> None:
-        try:
-            self.nodes = SlurmNodes(self.ask(*SHOW_NODES), self.ask(*JOBS_NODES))
-        except FormatError as error:
-            raise NoSlurm(str(error)) from None
-
-    def ask(self, *argv: str) -> str:
-        try:
-            env = {"SLURM_TIME_FORMAT": "standard"} | self.env
-            arguments = {"argv": argv, "timeout": _QUERY_SECONDS, "env": env}
-            output = Output(**self.session.call("processes", "run", time.monotonic() + 2 * _QUERY_SECONDS, **arguments))
-        except (TransportError, AgentError) as error:
-            raise NoSlurm(f"{argv[0]} on {self.session.endpoint.name}: {error}") from None
-        if output.status:
-            raise NoSlurm(f"{argv[0]} on {self.session.endpoint.name}: {output.complaint}")
-        return output.stdout
-
-    @property
-    def default_partition(self) -> str | None:
-        """Only a preference among a node's partitions, so a failure of sinfo costs nothing."""
-        with contextlib.suppress(NoSlurm):
-            names = self.ask("sinfo", "--noheader", "--format=%P").split()
-            return next((name[:-1] for name in names if name.endswith("*")), None)
-        return None
 
 
 class JobConnector(Connector):

@@ -10,17 +10,17 @@ from typing import Any
 
 from nodeproof import checking, proving, reports
 from nodeproof.errors import InputError
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.history.story import Story, statuses_by_host, story_of
 from nodeproof.live.launch import Launch
 from nodeproof.live.outcome import Outcome
-from nodeproof.live.slurm_jobs import NoSlurm
 from nodeproof.nightly import letter
 from nodeproof.nightly.notify import Outbox
 from nodeproof.nightly.site_tests import run_site_tests
 from nodeproof.operations import Cluster
 from nodeproof.reports.files import write_atomically
 from nodeproof.results import SITE, Result, Run, Status
+from nodeproof.slurm.client import NoSlurm
+from nodeproof.slurm.states import SlurmNode
 
 
 def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
@@ -28,7 +28,7 @@ def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
         with contextlib.suppress(NoSlurm):
             desk = proving.find_submit_host(cluster, launch.submit_from)
             cluster.connector.release(desk.session)
-            return {host: node for host in cluster.site.targets if (node := desk.nodes.find([host]))}
+            return desk.locate([target.endpoint for target in cluster.site.targets.values()], cluster.connector)
     return {}
 
 

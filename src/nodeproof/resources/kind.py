@@ -11,6 +11,7 @@ from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.readings import Reading
 from nodeproof.resources.verdict import Finding
+from nodeproof.slurm.names import Host
 
 Spec = TypeVar("Spec")
 Shared = TypeVar("Shared")
@@ -66,6 +67,8 @@ class Fleet:
     """A host's newest saved answer to a probe, which leads to the older ones."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
     """Those that answered. Empty while facts are collected."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """Where SSH goes, for the hosts whose inventory says."""
     _shared: dict[object, Any] = field(default_factory=dict)
 
     def wants(self, check: str) -> bool:
@@ -74,6 +77,11 @@ class Fleet:
             return True
         only = self.only if "." in check else [glob.partition(".")[0] or "*" for glob in self.only]
         return (not only or matches_any(check, only)) and not matches_any(check, self.skip)
+
+    def host(self, name: str) -> Host:
+        """The names by which Slurm may know a host."""
+        hostname = str(self.nodes[name].facts.identity["hostname"]) if name in self.nodes else ""
+        return Host(name, self.addresses.get(name, ""), hostname)
 
     def specs_of(self, host: str) -> dict[str, Any]:
         return {key: spec for key, spec in self.roles[host].specs.items() if self.wants(key)}

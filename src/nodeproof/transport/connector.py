@@ -218,8 +218,7 @@ class Connector:
         # Imported here because Fabric is slow to load and local runs do without it.
         from nodeproof.transport.fabric_ssh import FabricStream, NeedsSystemSsh
 
-        options = (*endpoint.ssh_options, *(("-F", endpoint.ssh_config) if endpoint.ssh_config else ()))
-        config = SshConfig.resolve(endpoint.address or endpoint.name, options, remaining(deadline))
+        config = SshConfig.of(endpoint, remaining(deadline))
         gateway = self._gateways.reach(config.jumps, endpoint.ssh_config, deadline) if config.jumps else None
         route = f" through {','.join(config.jumps)}" if config.jumps else ""
         _log.info(
@@ -234,7 +233,7 @@ class Connector:
         proxy = []
         if gateway:
             proxy = [gateway.proxy_option(config)]
-            config = replace(config, options=system_ssh.without_jump(options))
+            config = replace(config, options=system_ssh.without_jump(config.options))
         ssh = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *proxy)
         _log.info("%s: %s", endpoint.name, shlex.join(ssh))
         return _routed(system_ssh.open_stream(config, ssh, command), route)

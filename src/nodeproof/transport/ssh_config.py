@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodeproof.transport.endpoint import TransportError
+from nodeproof.transport.endpoint import Endpoint, TransportError
 
 _OFF = ("no", "false", "none")
 # When one of these is on, only the system's ssh does what the admin asked for.
@@ -40,6 +40,11 @@ class SshConfig:
             name, _, value = line.partition(" ")
             settings.setdefault(name, []).append(value)
         return cls(destination, options, settings)
+
+    @classmethod
+    def of(cls, endpoint: Endpoint, timeout: float) -> "SshConfig":
+        options = (*endpoint.ssh_options, *(("-F", endpoint.ssh_config) if endpoint.ssh_config else ()))
+        return cls.resolve(endpoint.address or endpoint.name, options, timeout)
 
     def get(self, name: str) -> str:
         return self.settings.get(name, [""])[0]

@@ -17,14 +17,14 @@ from nodeproof.errors import InputError
 from nodeproof.formats import FormatError, scontrol
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.intervals import Intervals
-from nodeproof.formats.slurm_nodes import SHOW_NODES
 from nodeproof.live.launch import Launch
-from nodeproof.live.slurm_jobs import NoSlurm, SubmitHost
 from nodeproof.operations import Cluster, ticket_run
 from nodeproof.resources.gpu.environments import Interpreter
 from nodeproof.resources.ticket import KEY, with_inquiries
 from nodeproof.results import SITE, Result, Run, Status, kind_of
 from nodeproof.site.source import display
+from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.states import SHOW_NODES
 from nodeproof.tickets.clues import is_this_host
 from nodeproof.tickets.diagnosis import Cause, unexplained
 from nodeproof.tickets.knowledge import UNRECOGNISED, Knowledge

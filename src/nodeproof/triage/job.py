@@ -10,9 +10,9 @@ from nodeproof.agent.text import to_bytes
 from nodeproof.errors import InputError
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, hostlist
-from nodeproof.live.slurm_jobs import NoSlurm, SubmitHost
 from nodeproof.operations import Cluster
 from nodeproof.probing import ask
+from nodeproof.slurm.client import NoSlurm, SubmitHost
 from nodeproof.tickets.reading import Log
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeproof.formats.hostlist import fold
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.live import blame
 from nodeproof.live.job import verdicts
 from nodeproof.live.job.queue import Job, Queue, Refused
@@ -15,10 +14,11 @@ from nodeproof.live.job.request import JobRequest, Settings, spec_of
 from nodeproof.live.job.verdicts import Ending
 from nodeproof.live.outcome import Outcome, of_blame
 from nodeproof.live.readiness import NotReady, Participant
-from nodeproof.live.slurm_jobs import NoSlurm, Request, SubmitHost
+from nodeproof.live.slurm_jobs import Request
 from nodeproof.results import Status
+from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import TransportError
 
 __all__ = ["Settings", "not_run", "run", "user_of"]
 
@@ -51,21 +51,8 @@ class _Test:
         self.unblamed: set[str] = set()
         """Nodes whose two-node job failed, for a reason that may be the other node or the link."""
 
-    def slurm_name(self, node: Participant) -> str | None:
-        """A host that the inventory calls something else is asked for its own name."""
-        state = self.host.nodes.find([node.name])
-        if state is None and node.name == self.host.session.endpoint.name:
-            state = self.host.nodes.find([str(self.host.session.identity["hostname"])])
-        elif state is None:
-            with (
-                contextlib.suppress(TransportError),
-                self.connector.session(node.endpoint, self.connector.deadline()) as session,
-            ):
-                state = self.host.nodes.find([str(session.identity["hostname"])])
-        return state.name if state else None
-
     def _state(self, name: str) -> SlurmNode:
-        if (state := self.host.nodes.find([name])) is None:
+        if (state := self.host.nodes.by_name.get(name)) is None:
             raise NoSlurm(f"Slurm no longer has a node {name}")
         return state
 
@@ -221,9 +208,9 @@ def run(
 ) -> Outcome:
     """As many jobs at a time as the connector has forks. A head or login node gets no result, unless all are such."""
     test = _Test(settings, request, submit_host, connector)
-    names = dict(zip((node.name for node in nodes), connector.each(test.slurm_name, nodes), strict=True))
-    known = [(node, name) for node in nodes if (name := names[node.name])]
-    for node in (node for node in nodes if not names[node.name]):
+    states = submit_host.locate([node.endpoint for node in nodes], connector)
+    known = [(node, states[node.name].name) for node in nodes if node.name in states]
+    for node in (node for node in nodes if node.name not in states):
         if node.has_gpus or not known:
             status = Status.UNKNOWN if node.has_gpus else Status.SKIP
             test.endings[node.name] = Ending(status, "submit", "Slurm has no node of this name", "see slurm.conf")

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nodeproof.agent.job import MARK
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.live.job.request import JOB_NAME, JobRequest
-from nodeproof.live.slurm_jobs import NEVER_STARTS, NoSlurm, SubmitHost
+from nodeproof.live.slurm_jobs import NEVER_STARTS
+from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.relay import Relay, RelayedStream
 

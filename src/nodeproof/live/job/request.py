@@ -6,11 +6,11 @@ import shlex
 from dataclasses import dataclass
 
 from nodeproof.formats.limits_conf import RESOURCES, UNLIMITED
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.live.readiness import Participant
 from nodeproof.live.slurm_jobs import Request
 from nodeproof.resources.kind import matches_any
 from nodeproof.resources.live_job import LiveJobSpec
+from nodeproof.slurm.states import SlurmNode
 from nodeproof.transport import bundle
 from nodeproof.transport.session import PYTHONS
 

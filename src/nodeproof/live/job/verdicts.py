@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from nodeproof.agent.job import FIRST_STAGE_STATUS, STAGES
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.formats.wording import counted
 from nodeproof.live.job.queue import Job
 from nodeproof.results import Result, Status
+from nodeproof.slurm.states import SlurmNode
 
 CHECK = "live.job"
 _EXPECTED = "a job runs, and ends cleanly"

@@ -16,6 +16,7 @@ from nodeproof.resources import systemd
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
 from nodeproof.resources.slurm.shared_files import Writers, identifying
+from nodeproof.slurm.names import Host, short
 
 _USUAL_PATHS = (
     "/etc/slurm/slurm.conf",
@@ -42,10 +43,6 @@ _AWAIT_CONTROLLER = (
 _RECONFIGURE_AND_SET_STATES = (
     'scontrol reconfigure && while [ $# -gt 0 ]; do scontrol update "$1" "$2" || exit; shift 2; done'
 )
-
-
-def short(name: str) -> str:
-    return name.partition(".")[0]
 
 
 def select_type(conf: SlurmConf, version: tuple[int, ...]) -> str:
@@ -130,6 +127,10 @@ class Member:
     @property
     def has_own_copy(self) -> bool:
         return self.path is not None and self.keeps(self.path)
+
+    @property
+    def host(self) -> Host:
+        return replace(self.node.fleet.host(self.node.name), hostname=str(self.node.facts.identity["hostname"]))
 
     @property
     def names(self) -> set[str]:

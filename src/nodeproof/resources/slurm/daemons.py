@@ -8,7 +8,6 @@ from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, scontrol
 from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.formats.slurm_versions import oldest_served, release_of, shown, version_in
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.slurm import retries
@@ -16,6 +15,7 @@ from nodeproof.resources.slurm.cluster import Cluster, Member, flags
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Verdict, failed, only_later, passed, warned, worst
 from nodeproof.results import Status
+from nodeproof.slurm.states import SlurmNode
 
 RUNNING_SLURMDBD = probe.processes("slurmdbd")
 _COMMANDS_VERSION = probe.run("scontrol", "--version")

@@ -9,7 +9,7 @@ from nodeproof.formats.slurm_conf import Settings
 from nodeproof.probe import Probe
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.slurm import daemons, identity, job_files, nodes, state
-from nodeproof.resources.slurm.cluster import Cluster, Member, short
+from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Finding, attempt, no_evidence, warned
 
@@ -73,7 +73,7 @@ def findings(cluster: Cluster) -> Iterator[Finding]:
     for host in fleet.selected:
         if host in fleet.nodes:
             yield from _of_a_compute_node(fleet.nodes[host])
-        elif found := fleet.once(Nodes).listed(host, short(host)):
+        elif found := fleet.once(Nodes).listed(fleet.host(host)):
             # Slurm often knows why a node cannot be reached.
             yield from _by_the_controller(host, *found, fleet)
     for member in cluster.members:

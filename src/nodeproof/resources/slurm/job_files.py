@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from nodeproof import probe
 from nodeproof.formats import mount_table
 from nodeproof.resources.kind import MOUNT_TABLE
-from nodeproof.resources.slurm.cluster import Member, short
+from nodeproof.resources.slurm.cluster import Member
 from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
+from nodeproof.slurm.names import short
 
 _NAME_SERVICE = ("/etc/passwd", "/etc/hosts")
 _OTHERS_READ, _GROUP_READS, _OTHERS_ENTER = 0o004, 0o040, 0o001

@@ -5,10 +5,11 @@ from functools import cached_property
 from nodeproof import probe
 from nodeproof.formats import hostlist, scontrol
 from nodeproof.formats.slurm_conf import Settings
-from nodeproof.formats.slurm_nodes import SHOW_NODES, SlurmNode, SlurmNodes
 from nodeproof.resources.kind import Fleet, Rounds
 from nodeproof.resources.slurm import retries
 from nodeproof.resources.slurm.cluster import Cluster, Member
+from nodeproof.slurm.names import Directory, Host, short
+from nodeproof.slurm.states import SHOW_NODES, SlurmNode, SlurmNodes
 
 
 def gres_query(member: Member) -> probe.Probe:
@@ -35,24 +36,20 @@ class Nodes:
 
     def __init__(self, fleet: Fleet) -> None:
         self.cluster = fleet.once(Cluster)
-        self._by_host: dict[str, tuple[str, Settings]] = {}
-        for record in self.cluster.conf.nodes:
-            names = hostlist.expand(record["nodename"].value)
-            for key in ("nodehostname", "nodename", "nodeaddr"):
-                hosts = hostlist.expand(record[key].value) if key in record else []
-                for host, name in zip(hosts, names, strict=False):
-                    self._by_host.setdefault(host, (name, record))
+        conf = self.cluster.conf
+        self._directory = Directory.of_conf(conf)
+        self._records = {name: record for record in conf.nodes for name in hostlist.expand(record["nodename"].value)}
 
-    def listed(self, *names: str) -> tuple[str, Settings] | None:
-        """The name and record that slurm.conf has for the first of a host's names that it knows."""
-        return next((self._by_host[name] for name in names if name in self._by_host), None)
+    def listed(self, host: Host) -> tuple[str, Settings] | None:
+        """The name and record that slurm.conf has for a host."""
+        name = self._directory.find(host)
+        return (name, self._records[name]) if name else None
 
     def find(self, member: Member) -> tuple[str, Settings] | None:
         """A compute node's name in Slurm, and its record, which a dynamic node lacks."""
-        hostname = str(member.node.facts.identity["hostname"])
-        if found := self.listed(hostname, *sorted(member.names), member.node.name):
+        if found := self.listed(member.host):
             return found
-        return (hostname.partition(".")[0], {}) if member.node.facts.pids("slurmd") else None
+        return (short(member.host.hostname), {}) if member.node.facts.pids("slurmd") else None
 
     @cached_property
     def running_gres(self) -> dict[str, str]:
@@ -67,4 +64,4 @@ class Nodes:
 
     def state(self, name: str) -> SlurmNode | None:
         """The controller's word on a node, by Slurm's name for it."""
-        return self._states.find([name])
+        return self._states.find(Host(name))

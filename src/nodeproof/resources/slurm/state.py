@@ -1,11 +1,11 @@
 """Whether Slurm will give a node jobs, by the controller's own word."""
 
 from nodeproof.formats.slurm_conf import Setting, Settings
-from nodeproof.formats.slurm_nodes import SlurmNode
 from nodeproof.resources.slurm.cluster import Cluster, partition_state
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Verdict, failed, passed
 from nodeproof.results import Status
+from nodeproof.slurm.states import SlurmNode
 
 _REACHING = "check that slurmd runs, and that the controller can reach its address and port"
 

@@ -1,10 +1,11 @@
 """The state of Slurm's nodes, from `scontrol show node` and `squeue`."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nodeproof.formats import hostlist, scontrol
+from nodeproof.formats.slurm_conf import Settings
+from nodeproof.slurm.names import Directory, Host, NodeNames
 
 SHOW_NODES = ("scontrol", "--all", "show", "node")
 JOBS_NODES = ("squeue", "--all", "--noheader", "--format=%N")
@@ -30,6 +31,7 @@ class SlurmNode:
     hostname: str = ""
     partitions: tuple[str, ...] = ()
     gpus: int = 0
+    address: str = ""
 
     @property
     def is_out(self) -> bool:
@@ -88,22 +90,34 @@ def _reasons(shown: str) -> dict[str, str]:
     return reasons
 
 
+def _node(name: str, record: Settings, reason: str | None, has_jobs: bool) -> SlurmNode:
+    def value(key: str) -> str:
+        return record[key].value if key in record else ""
+
+    flags = frozenset(re.findall(r"[A-Z_]+|[*~#%$]", value("state")))
+    return SlurmNode(
+        name,
+        flags,
+        reason=value("reason") if reason is None else reason,
+        busy=has_jobs or bool(flags & _BUSY),
+        hostname=value("nodehostname"),
+        partitions=tuple(filter(None, value("partitions").split(","))),
+        gpus=sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)?(\d+)(?=$|[,(])", value("gres")))),
+        address=value("nodeaddr"),
+    )
+
+
 class SlurmNodes:
     def __init__(self, shown: str, jobs_nodes: str) -> None:
         with_jobs = {name for names in set(jobs_nodes.split()) for name in hostlist.expand(names)}
-        self.all: list[SlurmNode] = []
         reasons = _reasons(shown)
-        for name, record in scontrol.records(shown, "NodeName").items():
-            keys = ("state", "reason", "nodehostname", "partitions", "gres")
-            state, reason, hostname, partitions, gres = (record[key].value if key in record else "" for key in keys)
-            flags = frozenset(re.findall(r"[A-Z_]+|[*~#%$]", state))
-            gpus = sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)?(\d+)(?=$|[,(])", gres)))
-            busy, within = name in with_jobs or bool(flags & _BUSY), tuple(filter(None, partitions.split(",")))
-            self.all.append(SlurmNode(name, flags, reasons.get(name, reason), busy, hostname, within, gpus))
-        exact = {node.hostname: node for node in self.all if node.hostname} | {node.name: node for node in self.all}
-        self._known = {name.partition(".")[0]: node for name, node in exact.items()} | exact
+        self.by_name = {
+            name: _node(name, record, reasons.get(name), name in with_jobs)
+            for name, record in scontrol.records(shown, "NodeName").items()
+        }
+        self.all = list(self.by_name.values())
+        self._directory = Directory(NodeNames(node.name, node.hostname, node.address) for node in self.all)
 
-    def find(self, names: Iterable[str]) -> SlurmNode | None:
-        """By the first of a host's names that Slurm knows, with or without its domain."""
-        spellings = (spelling for name in names for spelling in (name, name.partition(".")[0]))
-        return next((self._known[spelling] for spelling in spellings if spelling in self._known), None)
+    def find(self, host: Host) -> SlurmNode | None:
+        name = self._directory.find(host)
+        return self.by_name[name] if name else None
