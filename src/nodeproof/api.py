@@ -94,8 +94,10 @@ class Site:
     def lint(self) -> Run:
         return operations.lint(self._loaded(fetch_secrets=False))
 
-    def check(self, *, only: Iterable[str] = (), skip: Iterable[str] = (), drain: bool = False) -> Run:
-        with self._cluster(drain, only=only, skip=skip) as cluster:
+    def check(
+        self, *, only: Iterable[str] = (), skip: Iterable[str] = (), drain: bool = False, allow: Iterable[str] = ()
+    ) -> Run:
+        with self._cluster(drain, only=only, skip=skip, allow=allow) as cluster:
             return cluster.check(drain)
 
     def plan(
@@ -117,8 +119,10 @@ class Site:
         with self._cluster(only=only, skip=skip, allow=allow, prune=prune) as cluster:
             return cluster.apply(lambda plan: confirm(plan) is True)
 
-    def rollback(self, run: str = "last", *, confirm: Callable[[Run], bool], force: bool = False) -> Run:
-        with self._cluster() as cluster:
+    def rollback(
+        self, run: str = "last", *, confirm: Callable[[Run], bool], force: bool = False, allow: Iterable[str] = ()
+    ) -> Run:
+        with self._cluster(allow=allow) as cluster:
             return cluster.rollback(run, force, lambda plan: confirm(plan) is True)
 
     def live(
@@ -159,10 +163,10 @@ class Site:
             brief = Brief(logs, _path(script), job, python, limited=bool(self.limit), live=live)
             return Investigation(brief, knowledge, cluster).run()
 
-    def nightly(self) -> Run:
+    def nightly(self, *, allow: Iterable[str] = ()) -> Run:
         if self.become_password is not None:
             raise InputError("nightly runs unattended, so it takes no sudo password")
-        with self._cluster() as cluster:
+        with self._cluster(allow=allow) as cluster:
             arguments = pytest_arguments(vars(self) | {"extra_vars": self._variables})
             return run_night(cluster, Launch(idle_only=True), arguments)
 

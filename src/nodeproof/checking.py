@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from nodeproof import probe
 from nodeproof.engine import health, waiving
 from nodeproof.engine.collect import Survey
 from nodeproof.engine.discretion import hide_secrets
-from nodeproof.engine.drains import Drains
+from nodeproof.engine.drains import drains_of
 from nodeproof.engine.fleet import fleet_of, idle_globs
-from nodeproof.engine.hands import Hands
 from nodeproof.engine.judge import results_of
-from nodeproof.engine.node_state import SLURM_DAEMONS
+from nodeproof.engine.node_state import FOR_DRAINING
 from nodeproof.errors import InputError
 from nodeproof.resources.kind import Node
 from nodeproof.results import Run
@@ -30,8 +28,7 @@ def _judge_into(run: Run, cluster: Surveyor, survey: Survey) -> None:
 
 
 def checked(cluster: Surveyor, run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
-    daemons = [probe.processes(name) for name in SLURM_DAEMONS if drain]
-    survey = cluster.survey(hosts, also=daemons, recording=True)
+    survey = cluster.survey(hosts, also=FOR_DRAINING if drain else (), recording=True)
     _judge_into(run, cluster, survey)
     return survey
 
@@ -44,10 +41,7 @@ def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
         run.results += moot
     hide_secrets(run, site.secrets)
     if drain:
-        endpoints = {name: target.endpoint for name, target in site.everyone.items()}
-        drains = Drains(
-            survey.fleet.nodes, Hands(run, endpoints, cluster.connector, 0, cluster.say).call, health.PURPOSE
-        )
+        drains = drains_of(survey.fleet, site, cluster.connector, health.PURPOSE, cluster.options.allow)
         for done in health.drain_and_resume(
             run, survey.fleet.roles, drains, cluster.history, site.settings.max_drained, whole
         ):

@@ -14,15 +14,17 @@ from nodeproof.engine import export, node_state, prune, seals
 from nodeproof.engine import fleet as fleets
 from nodeproof.engine.collect import Survey, collect_more
 from nodeproof.engine.discretion import hide_secrets
-from nodeproof.engine.drains import Drains
+from nodeproof.engine.drains import drains_of, may_have_jobs, refusal_to_drain
 from nodeproof.engine.hands import Hands
 from nodeproof.engine.judge import Judged, judge
 from nodeproof.engine.plan import make_plan
 from nodeproof.engine.rollback import plan_rollback, read_back
-from nodeproof.engine.rollout import DRAIN_PURPOSE, Rollout
+from nodeproof.engine.rollout import Rollout
+from nodeproof.engine.rollout_drains import DRAIN_PURPOSE, RolloutDrains
 from nodeproof.engine.seals import SavedPlan
-from nodeproof.engine.verification import Verifier
+from nodeproof.engine.verification import Verifier, between_nodes
 from nodeproof.errors import InputError
+from nodeproof.formats.hostlist import fold
 from nodeproof.live.launch import Launch
 from nodeproof.resources import KINDS
 from nodeproof.results import SITE, Result, Run, Status
@@ -71,7 +73,8 @@ class Cluster(Surveyor):
             for each in judged:
                 checks[each.result.host].add(each.result.check)
             nodes = survey.fleet.nodes
-            stale = {host: prune.stale_items(node, self.site.playbook, checks[host]) for host, node in nodes.items()}
+            owner, own_runs = self.site.owner, self.history.run_ids()
+            stale = {host: prune.stale_items(node, owner, own_runs, checks[host]) for host, node in nodes.items()}
             collect_more(survey, self.site.everyone, self.connector, {h: prune.probes(own) for h, own in stale.items()})
             judged += (
                 each for host, own in stale.items() for each in prune.leftovers(nodes[host], own, self.options.prune)
@@ -83,11 +86,34 @@ class Cluster(Surveyor):
     def _planned(self, command: str, survey: Survey) -> Run:
         run = self.new_run(command, survey.fleet.selected)
         judged, stale = self._judged(run, survey, planning=True)
-        plan = make_plan(survey, judged, self.options.allow, self.site.playbook, stale)
+        plan = make_plan(survey, judged, self.options.allow, self.site.owner, stale)
         run.changes, run.refusals = plan.changes, plan.refusals
         changing = (self.site.everyone[host] for host in dict.fromkeys(change.host for change in run.changes))
         run.refusals += objections_to_changes(file for each in changing for file in each.variables.encrypted_files)
+        run.refusals += self._refusals(run, survey)
         return run
+
+    def _refusals(self, run: Run, survey: Survey) -> list[str]:
+        """Those that hold for an apply and a rollback alike."""
+        refusals = []
+        if run.changes and self.site.settings.read_only:
+            refusals.append("the site is read-only; delete `read_only` in nodeproof.yml to allow changes")
+        if danger := refusal_to_drain(survey.fleet, self.options.allow):
+            draining = set()
+            for change in run.changes:
+                borrows_a_partner = run.command != "rollback" and between_nodes(
+                    self.site.everyone[change.host].pace.verify
+                )
+                disrupts = change.disruption != "live"
+                if (
+                    not change.stage
+                    and (disrupts or borrows_a_partner)
+                    and may_have_jobs(survey.fleet.nodes[change.host])
+                ):
+                    draining.add(change.host)
+            if draining:
+                refusals.append(f"{fold(draining)}: nodes would be drained, and {danger}")
+        return refusals
 
     def check(self, drain: bool = False) -> Run:
         return checking.check(self, drain)
@@ -108,17 +134,18 @@ class Cluster(Surveyor):
 
     def _hands(self, run: Run) -> Hands:
         endpoints = {name: target.endpoint for name, target in self.site.everyone.items()}
-        return Hands(run, endpoints, self.connector, self.options.confirm_timeout, self.say)
+        return Hands(run, self.site.owner, endpoints, self.connector, self.options.confirm_timeout, self.say)
 
     def _roll_out(self, run: Run, survey: Survey, verifier: Verifier | None, confirm: Confirm) -> list[Result] | None:
         """The rollout's own results, or None if no node was touched."""
         planned = any(change.state == "planned" for change in run.changes)
         if planned and not run.refusals and not confirm(hide_secrets(replace(run, command="plan"), self.site.secrets)):
             run.refusals.append("the plan was not confirmed")
-        if run.refusals:
+        if run.refusals or self.site.settings.read_only:
             return None
         hands, nodes = self._hands(run), survey.fleet.nodes
-        drains = Drains(nodes, hands.call, DRAIN_PURPOSE)
+        in_slurm = drains_of(survey.fleet, self.site, self.connector, DRAIN_PURPOSE, self.options.allow)
+        drains = RolloutDrains(run, nodes, in_slurm, hands)
         rollout = Rollout(run, self.site, self.connector, hands, drains, verifier, self.say, self.options.drain_timeout)
         run.facts_before = survey.facts
         self.saved(run)  # a controller that dies still leaves a record of what it set out to do
@@ -150,7 +177,8 @@ class Cluster(Surveyor):
     def _survey_with_timers_settled(self, hosts: Sequence[str], **of_the_fleet: Any) -> Survey:
         """An apply that was cut off may have left timers running. Getting in now is the proof that they wait for."""
         survey = self.survey(hosts, also=node_state.FOR_PLANNING, **of_the_fleet)
-        if ticking := [host for host, facts in survey.facts.items() if node_state.unconfirmed(facts)]:
+        ticking = [host for host, facts in survey.facts.items() if node_state.unconfirmed(facts)]
+        if ticking and not self.site.settings.read_only:
             self.connector.each(self._hands(self.new_run("apply")).settle, ticking)
             return self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING, **of_the_fleet)
         return survey
@@ -197,6 +225,7 @@ class Cluster(Surveyor):
         run = self.new_run("rollback")
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
         hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
+        run.refusals += self._refusals(run, survey)
         run.results += self._roll_out(run, survey, None, confirm) or []
         if run.refusals:
             return self.saved(run)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from nodeproof.engine.judge import judge
-from nodeproof.engine.rollout import DRAIN_PURPOSE
+from nodeproof.engine.rollout_drains import DRAIN_PURPOSE
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.figures import earlier_figures
 from nodeproof.live import job

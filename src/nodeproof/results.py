@@ -78,6 +78,10 @@ class Change:
     error: str = ""
 
     @property
+    def checks(self) -> list[str]:
+        return [self.check, *self.other_checks]
+
+    @property
     def made(self) -> bool:
         return self.state in ("done", "already")
 
@@ -91,6 +95,15 @@ def _tests_something(result: Result) -> bool:
 @lru_cache(maxsize=16)
 def _hosts_in(folded: str) -> frozenset[str]:
     return frozenset(hostlist.expand(folded) if folded else ())
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Whose a drain, or an addition to a node, is."""
+
+    site: str
+    """Empty for a site that has no name."""
+    playbook: str
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from nodeproof.agent import ledger
+from nodeproof.agent import ledger, unfinished
 from nodeproof.facts import Answer
 from nodeproof.probe import Probe
 from nodeproof.transport.answers import COMMAND_SECONDS, DISRUPTION, PATH
@@ -40,7 +40,7 @@ _COMMAND = (
     | {"stdin": text, "undo_stdin": text, "env": list_of(row(text, text)), "touches": list_of(PATH)}
     | {"phase": integer(1, 7), "timeout": COMMAND_SECONDS}
 )
-_ORIGIN = {"run": text, "step": integer()}
+_ORIGIN = {"run": text, "step": integer(), "site": text}
 _ITEM = either(
     record(_FILE | {"digest": text}, _ORIGIN),
     record(_FILE | {"hunks": list_of(row(text, text))}, _ORIGIN),
@@ -48,6 +48,8 @@ _ITEM = either(
     record(_COMMAND, _ORIGIN | {"snapshot": _WORDS}),
 )
 _LEDGER = record({"format": integer(), "items": list_of(_ITEM)})
+_UNFINISHED_RUN = record({"run": text, "site": text, "playbook": text, "planned": _WORDS, "untested": flag})
+_UNFINISHED = record({"format": integer(), "runs": list_of(_UNFINISHED_RUN)})
 
 _PROBLEM = record({"problem": text}, extensible=True)
 _RESOLVED = map_of(text, either(nothing, record({"addresses": list_of(word(64)), "error": text})))
@@ -78,6 +80,7 @@ _BY_SCRIPT: dict[tuple[str, ...], Shape] = {
     ("rdma_sysfs", "devices"): list_of(record({"name": word(255), "ports": list_of(_RDMA_PORT)}, extensible=True)),
 }
 _LONGEST_REMEMBERED = 1 << 18
+_OWN_FILES = (f"/nodeproof/{ledger.NAME}", f"/nodeproof/{unfinished.NAME}")
 
 
 def _links(value: Any) -> bool:
@@ -87,7 +90,7 @@ def _links(value: Any) -> bool:
 
 def _shape_of(asked: Probe) -> Shape | None:
     if asked[0] == "one":
-        return _LEDGER
+        return _LEDGER if asked[2].endswith(ledger.NAME) else _UNFINISHED
     if asked[0] == "run":
         return _links if asked[1] == ("ip", "-json", "address") else None
     module, arguments = asked[1:3]
@@ -113,7 +116,7 @@ _fits_as_before = lru_cache(maxsize=256)(_fits)  # nodes mostly say the same
 
 
 def _json_in(asked: Probe, answer: Answer) -> str | None:
-    if asked[:2] == ("one", "value") and asked[2].endswith(f"/nodeproof/{ledger.NAME}"):
+    if asked[:2] == ("one", "value") and asked[2].endswith(_OWN_FILES):
         return answer.get("text")
     prints_json = asked[0] == "script" or (asked[0] == "run" and not {"-json", "--json"}.isdisjoint(asked[1]))
     return answer["stdout"] if prints_json and answer.get("status") == 0 else None

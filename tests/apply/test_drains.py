@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from support.admin import Admin
 from support.changes import await_words, batches, content, in_background, notes, report, slurm_node, states
 from support.proofs import eventually, job_state, submit
 
@@ -196,4 +197,80 @@ def test_a_test_that_cannot_start_is_no_pass(admin):
     applied = admin.declare(MOTD, "compute", serial=2, verify=["collective"]).apply("--as-user", "nobody-at-all")
     assert (applied.status, batches(applied), notes(applied)) == (1, ["cn[01-02]"], [("cn01", "stopped")])
     assert applied.result("rollout").status == "unknown"
-    assert "no later apply tests cn[01-02]" in applied.result("rollout").fix
+    assert "Verifying cn[01-02]" in admin.apply().stderr
+
+
+BREAKING = "commands:\n  a: {check: test -e /tmp/fixed, fix: touch /tmp/fixed /tmp/broken, disruption: restart}\n"
+SOUND = "  sound: test ! -e /tmp/broken\n"
+
+
+def test_only_a_pass_of_its_own_checks_in_its_own_playbook_brings_a_broken_node_back(lab, admin, tmp_path):
+    def site(directory, name, role):
+        other = Admin(tmp_path / directory, lab.inventory).declare(role, "cn01")
+        other.write("nodeproof.yml", f"name: {name}")
+        return other
+
+    assert site("mine", "one", BREAKING + SOUND).apply().json["left_drained"] == ["cn01"]
+    reason = slurm_node(lab)
+    unrelated = site("mine", "one", MOTD)
+    unrelated.write("playbooks/other.yml", (unrelated.site / "playbooks/site.yml").read_text())
+    assert unrelated.apply(unrelated.site / "playbooks/other.yml").status == 0
+    assert (slurm_node(lab), content(lab, "cn01", "/etc/motd")) == (reason, "new")
+    assert notes(site("mine", "one", BREAKING).apply()) == [("cn01", "left drained")]
+    waiving = site("waiving", "one", BREAKING + SOUND)
+    waiving.write("waivers.yml", "- {check: commands.sound, hosts: cn01, reason: known, expires: 2099-01-31}")
+    assert notes(waiving.apply()) == [("cn01", "left drained")]
+
+    lab.run("cn01", "rm /tmp/broken")
+    site("stranger", "other", BREAKING + SOUND).apply()
+    assert slurm_node(lab).startswith("drained")
+    assert site("colleague", "one", BREAKING + SOUND).apply().status == 0
+    eventually(lambda: all_idle(lab))
+
+
+def test_a_drain_that_names_no_owner_is_lifted_by_the_checks_in_its_runs_journal(lab, admin):
+    run = admin.declare(DISRUPTIVE, "cn01").apply().json["run"]
+    lab.run("head", f"scontrol update NodeName=cn01 State=DRAIN Reason='nodeproof apply {run} by me, changing'")
+    assert notes(admin.declare(MOTD, "cn01").apply()) == [("cn01", "left drained")]
+    assert admin.declare(DISRUPTIVE, "cn01").apply().status == 0
+    eventually(lambda: all_idle(lab))
+
+
+def test_live_changes_do_not_wait_for_the_drain_and_a_busy_node_holds_up_no_other(lab, admin):
+    jobs = [job_on(lab, node) for node in ("cn01", "cn02", "cn03")]
+    admin.declare(MOTD + DISRUPTIVE, "compute", serial=2, max_drained="100%")
+    with in_background(admin, "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn02")
+        assert ([content(lab, node, "/etc/motd") for node in NODES], list(fixed(lab))) == (
+            ["new", "new", "old", "new"],
+            ["cn04"],
+        )
+        lab.run("cn02", "touch /tmp/finish")
+        lab.run("cn03", "touch /tmp/finish")
+        eventually(lambda: len(fixed(lab)) == 3)
+        assert job_state(lab, jobs[0]).startswith("RUNNING")
+        lab.run("cn01", "touch /tmp/finish")
+        assert applying.wait() == 0
+    assert max(fixed(lab).values()) == 2
+
+
+def test_a_live_change_that_breaks_a_busy_node_is_rolled_back_and_goes_no_further(lab, admin):
+    for node in ("cn01", "cn02"):
+        job_on(lab, node)
+    applied = admin.declare(MOTD + DISRUPTIVE + "  sound: grep old /etc/motd", "cn0[1-2]").apply()
+    assert notes(applied) == [("cn01", "rolled back"), ("cn01", "stopped")]
+    assert (states(applied), slurm_node(lab).split()[0]) == ({"cn01": "skipped undone", "cn02": "skipped"}, "mixed")
+
+
+def test_where_drained_instances_are_terminated_no_node_is_drained_unless_that_is_allowed(lab, admin):
+    lab.run("cn01", "mkdir /etc/parallelcluster; touch /etc/parallelcluster/cfnconfig")
+    try:
+        for role, play in ((DISRUPTIVE, {}), (MOTD, {"verify": ["collective"]})):
+            refused = admin.declare(role, "compute", **play).apply("-l", "cn01")
+            assert (refused.status, "--allow instance-loss" in refused.json["refusals"][0]) == (2, True)
+        admin.declare(DISRUPTIVE + "critical: [commands.a]", "cn01")
+        assert ("ParallelCluster" in admin.check("--drain").result("drain").message, all_idle(lab)) == (True, True)
+        assert admin.apply("--allow", "instance-loss").status == 0
+        assert admin.run("rollback --yes").status == 2
+    finally:
+        lab.run("cn01", "rm -r /etc/parallelcluster")

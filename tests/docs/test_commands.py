@@ -118,8 +118,8 @@ class Reader:
         self.mend.append("nft -f /etc/nftables.conf")
 
     def allow_changes(self):
-        for role in Path("roles").iterdir():
-            role.write_text(re.sub(r"(?m)^check_only:.*\n", "", role.read_text()))
+        for path in (Path("nodeproof.yml"), *Path("roles").iterdir()):
+            path.write_text(re.sub(r"(?m)^(check_only|read_only):.*\n", "", path.read_text()))
 
 
 # What has happened before a page's first command that starts so. Otherwise the cluster is sound.

@@ -5,7 +5,10 @@ import json
 import pytest
 
 from support.admin import Admin
+from support.changes import content
 from support.gpus import Gpus
+from support.proofs import eventually
+from support.slurm import configure, running_job
 
 ROLE = "{files: {/etc/health: {content: ok}, /etc/minor: {content: ok}}, critical: [files./etc/health, gpu.*]}"
 
@@ -36,7 +39,7 @@ def test_a_node_is_drained_with_the_reason_and_resumed_once_a_day(slurm_lab, adm
     for resumed in (True, False):
         slurm_lab.run("cn01", "echo bad > /etc/health")
         admin.check("--drain")
-        assert drained(slurm_lab) == {"cn01": "nodeproof check files./etc/health fails: other content"}
+        assert drained(slurm_lab)["cn01"].startswith("nodeproof check files./etc/health fails: other content (playbook")
         slurm_lab.run("cn01", "printf ok > /etc/health")
         admin.check("--drain", "--only", "files./etc/minor")
         assert "cn01" in drained(slurm_lab)
@@ -149,3 +152,71 @@ def test_the_night_tells_of_a_drain_by_day(slurm_lab, admin, mailbox):
         admin.run("nightly")
     (letter,) = mailbox.letters
     assert "cn01  files./etc/health fails" in letter.get_content().partition("Drained:")[2]
+
+
+def commands(admin, **checks):
+    return admin.declare(json.dumps({"commands": checks, "critical": ["commands.*"]}), "cn01").check("--drain")
+
+
+def test_only_a_pass_of_every_check_behind_a_drain_lifts_it(slurm_lab, admin):
+    commands(admin, a="false", b="true")
+    assert "commands.a was not checked again" in commands(admin, b="true").result("drain").message
+    commands(admin, a="true", b="false")
+    assert commands(admin, a="true").result("drain").message.startswith("it stays drained")
+    assert list(drained(slurm_lab)) == ["cn01"]
+    commands(admin, a="true", b="true")
+    assert drained(slurm_lab) == {}
+
+
+def test_neither_a_waiver_nor_warn_only_lifts_a_drain(slurm_lab, admin):
+    commands(admin, a="false")
+    admin.declare("{commands: {a: 'false'}, critical: [commands.*], warn_only: [commands.a]}", "cn01").check("--drain")
+    admin.write("waivers.yml", "- {check: commands.a, hosts: cn01, reason: cable on order, expires: 2099-01-31}")
+    assert "a waiver lifts no drain" in commands(admin, a="false").result("drain").message
+    assert list(drained(slurm_lab)) == ["cn01"]
+
+
+def test_another_checkout_of_the_site_lifts_its_drain_and_another_site_does_not(slurm_lab, tmp_path, admin):
+    admin.write("nodeproof.yml", "name: our site, (a)")
+    commands(admin, a="false")
+    for name, left in (("theirs", ["cn01"]), ("our site, (a)", [])):
+        other = Admin(tmp_path / name, slurm_lab.inventory)
+        other.write("nodeproof.yml", f"name: {name}")
+        commands(other, a="true")
+        assert list(drained(slurm_lab)) == left
+
+
+def test_a_drain_that_names_no_owner_is_lifted_by_the_check_that_it_names(slurm_lab, admin):
+    slurm_lab.run("head", "scontrol update nodename=cn01 state=drain reason='nodeproof check commands.a fails: no'")
+    commands(admin, b="true")
+    assert list(drained(slurm_lab)) == ["cn01"]
+    commands(admin, a="true")
+    assert drained(slurm_lab) == {}
+
+
+def test_a_role_can_have_a_lasting_unknown_drain_the_node(slurm_lab, admin):
+    role = "{commands: {a: 'test -e /etc/health || kill -9 $$'}, critical: [commands.*], drain_on_unknown: %s}"
+    slurm_lab.run("cn01", "rm /etc/health")
+    for lasting, left in (("0.001s", []), ("1h", []), ("0.001s", ["cn01"])):
+        admin.declare(role % lasting, "cn01").check("--drain")
+        assert list(drained(slurm_lab)) == left
+    assert drained(slurm_lab)["cn01"].startswith("nodeproof check commands.a is unknown")
+    slurm_lab.run("cn01", "touch /etc/health")
+    admin.check("--drain")
+    slurm_lab.run("cn01", "rm /etc/health")
+    admin.check("--drain")
+    assert drained(slurm_lab) == {}
+
+
+@pytest.mark.slow
+def test_a_reboot_that_an_admin_has_asked_for_outlives_our_drain(start_lab, tmp_path):
+    lab = start_lab(slurm=True)
+    lab.run("cn01", "install /dev/stdin /usr/local/bin/as-if", "#!/bin/sh\n: >/tmp/rebooted\n")
+    configure(lab, ("MpiDefault=none", "MpiDefault=none\nRebootProgram=/usr/local/bin/as-if"), restart=True)
+    admin, job = Admin(tmp_path, lab.inventory), running_job(lab)
+    commands(admin, a="false")
+    lab.run("head", "scontrol reboot cn01")
+    assert commands(admin, a="true").json["drains"]["resumed"] == ["cn01"]
+    assert "REBOOT_REQUESTED" in lab.run("head", "scontrol show node cn01").stdout
+    lab.run("head", f"scancel {job}")
+    eventually(lambda: content(lab, "cn01", "/tmp/rebooted") is not None, seconds=120)

@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Any, Dict, List, Optional
 
-from . import atomic, ledger, lock, processes, timer, undo
+from . import atomic, ledger, lock, processes, timer, undo, unfinished
 from .journal import Journal
 from .probes import read_bytes
 from .steps import CommandStep, FileStep, Moved, RebootStep, Step, ValueStep, digest_of, reason
@@ -85,13 +85,24 @@ class _Execution:
         now = digest_of(read_bytes(path)) if os.path.exists(path) else None
         return {"state": self.make(dict(change, before=now)), "error": ""}
 
-    def undo_all(self) -> None:
-        """For the timer. It goes on past failures: every step back may be the one that lets SSH in."""
+    def start_timer(self, seconds: float) -> timer.Timer:
         run = self._header["run"]
-        items = undo.plan(self._root, run)
-        if not items:
-            undo.redo(self._root, run)
-        for item in (item for item in items if item["possible"] and not item.get("stage")):
+        earlier_steps = self._journal.last_step(run)
+        return timer.Timer(self._root, run, seconds, lambda: self._take_back(earlier_steps))
+
+    def _take_back(self, earlier_steps: int) -> None:
+        """For the timer: this execution alone, since earlier ones were confirmed.
+
+        It goes on past failures: every step back may be the one that lets SSH in.
+        """
+        run = self._header["run"]
+        own = [entry for entry in self._journal.entries(run) if entry["step"] > earlier_steps]
+        if own and own[0]["change"]["type"] == "undo":
+            undo.redo(self._root, own)
+            return
+        for item in undo.plan(self._root, run):
+            if not item["possible"] or item["step"] <= earlier_steps:
+                continue
             change = {"type": "undo", "run": run, "step": item["step"], "force": False}
             with contextlib.suppress(Exception):
                 try:
@@ -113,8 +124,19 @@ def hold(run: str, who: str, root: str, planned_at: Optional[float] = None) -> N
         Journal(root).tidy()
 
 
-def release(root: str) -> None:
+def release(root: str, finished: Optional[str] = None) -> None:
+    """`finished` is a run that has got to its end on every node."""
+    if finished:
+        with contextlib.suppress(OSError):
+            unfinished.end(root, finished)
     lock.release(root)
+
+
+def _note_the_start(root: str, record: unfinished.Record) -> None:
+    try:
+        unfinished.begin(root, record)
+    except OSError as error:
+        raise _NotJournalled("not made, because the journal cannot be written: " + reason(error)) from None
 
 
 def apply(
@@ -126,10 +148,12 @@ def apply(
     confirm_within: Optional[float] = None,
     rehearsal: bool = False,
     planned_at: Optional[float] = None,
+    site: str = "",
+    record: Optional[unfinished.Record] = None,
 ) -> List[Dict[str, str]]:
     """Make the changes in order. Each one's state is done, already, moved, failed or skipped."""
     outcomes = [{"state": "skipped", "error": ""} for _ in changes]
-    execution = _Execution(root, {"run": run, "who": who, "commit": commit})
+    execution = _Execution(root, {"run": run, "who": who, "commit": commit, "site": site})
     os.umask(0o022)
     index, ran_a_command = 0, False
     with contextlib.ExitStack() as at_the_end:
@@ -144,8 +168,10 @@ def apply(
             for index, change in enumerate(changes):  # noqa: B007 - the handler reads index
                 execution.rehearse(change)
             index = 0
+            if record and not rehearsal:
+                _note_the_start(root, record)
             if confirm_within and not rehearsal:
-                at_the_end.callback(timer.Timer(root, run, confirm_within, execution.undo_all).start)
+                at_the_end.callback(execution.start_timer(confirm_within).start)
             for index, change in enumerate([] if rehearsal else changes):
                 with processes.uninterrupted:
                     if processes.ending.is_set():

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 from . import atomic
 from .text import to_bytes, to_text
@@ -14,6 +14,7 @@ from .text import to_bytes, to_text
 FORMAT = 1
 KEPT_RUNS = 50
 Entry = Dict[str, Any]
+_MEMBERS = frozenset(("run", "step", "change", "before", "state"))
 
 
 def _numbered(directory: bytes) -> List[bytes]:
@@ -37,17 +38,28 @@ class Journal:
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def entries(self, run: str) -> List[Entry]:
-        entries = []
-        for name in _numbered(self._directory(run)):
+    def _read(self, run: str, name: bytes) -> Optional[Entry]:
+        """None if it is damaged."""
+        try:
             with open(os.path.join(self._directory(run), name), encoding="ascii") as file:
-                try:
-                    entries.append(json.load(file))
-                except ValueError:
-                    raise ValueError("{} of run {} is damaged".format(to_text(name), run)) from None
-            if entries[-1]["format"] > FORMAT:
-                raise ValueError("the journal of {} was written by a newer nodeproof".format(run))
-        return entries
+                entry: Entry = json.load(file)
+            is_newer = entry["format"] > FORMAT
+            is_whole = is_newer or (_MEMBERS.issubset(entry) and "type" in entry["change"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        if is_newer:
+            raise ValueError("the journal of {} was written by a newer nodeproof".format(run))
+        return entry if is_whole else None
+
+    def entries(self, run: str) -> List[Entry]:
+        """Those that can be read."""
+        return [entry for entry in (self._read(run, name) for name in _numbered(self._directory(run))) if entry]
+
+    def damaged_steps(self, run: str) -> List[int]:
+        return [int(name[:-5]) for name in _numbered(self._directory(run)) if not self._read(run, name)]
+
+    def last_step(self, run: str) -> int:
+        return max((int(name[:-5]) for name in _numbered(self._directory(run))), default=0)
 
     def begin(self, header: Dict[str, Any], change: Dict[str, Any], before: Dict[str, Any]) -> Entry:
         """Put an entry on disk ahead of its change."""
@@ -56,7 +68,7 @@ class Journal:
             if not os.path.isdir(directory):
                 os.mkdir(directory, 0o700)
                 atomic.sync_directory(os.path.dirname(directory))
-        step = 1 + max((int(name[:-5]) for name in _numbered(own)), default=0)
+        step = 1 + self.last_step(header["run"])
         entry = dict(header, format=FORMAT, step=step, time=time.time(), change=change, before=before)
         self.mark(entry, "started")
         if step == 1 and change["type"] != "undo":  # a rollback may be about to read the oldest

@@ -13,7 +13,7 @@ from typing import Any, Dict, List, Optional, Set
 
 from .text import to_bytes, to_text
 
-STARTED = time.time()
+STARTED = time.monotonic()
 MAX_OUTPUT = 32 << 20
 SYSTEM_PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 PYTHON = "{python}"  # as a command's first word: the agent's own interpreter

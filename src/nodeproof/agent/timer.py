@@ -42,7 +42,8 @@ def _leave_the_login_session(pid: int) -> None:
 def _start_counting(root: str) -> None:
     """The agent and the timer both try. If a full disk stops both, nothing can confirm, and the timer fires."""
     with contextlib.suppress(OSError):
-        os.utime(_path(root, "changing"), (time.time(), time.time()))
+        now = time.monotonic()  # not the time of day, which a change may have set back
+        os.utime(_path(root, "changing"), (now, now))
         os.rename(_path(root, "changing"), _path(root, "counting"))
 
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import atomic, ledger
+from . import atomic, ledger, unfinished
 from .journal import Entry, Journal
 from .probes import read_bytes
 from .steps import State, Step, ValueStep, digest_of, file_state, fingerprint, run_command
@@ -158,6 +158,8 @@ def plan(root: str, run: str) -> List[Dict[str, Any]]:
         except (OSError, ValueError):
             item["edited"] = change.get("path", "a file")  # into something that cannot even be read
         planned.append(item)
+    for step in Journal(root).damaged_steps(run):
+        planned.append({"type": "damaged", "step": step, "undone": False, "possible": False, "edited": None})
     return planned
 
 
@@ -176,10 +178,9 @@ def read_back(root: str, run: str) -> Dict[str, bool]:
     return same
 
 
-def redo(root: str, rollback: str) -> None:
-    """For the timer, when it is a rollback that has shut SSH out. It goes on past failures."""
+def redo(root: str, undoings: List[Entry]) -> None:
+    """For the timer, when it is undoing that has shut SSH out. It goes on past failures."""
     journal = Journal(root)
-    undoings = [entry for entry in journal.entries(rollback) if entry["change"]["type"] == "undo"]
     originals = {entry["step"]: entry for entry in journal.entries(undoings[0]["change"]["run"])}
     # What the earliest undoing found is what the apply left.
     left = {saved["path"]: saved for undoing in reversed(undoings) for saved in _saved_files(undoing)}
@@ -198,7 +199,28 @@ def redo(root: str, rollback: str) -> None:
                 ledger.update(root, added, change.get("forgets", []).__contains__)
 
 
-def applies(root: str) -> List[str]:
-    """The runs that changed this node, rollbacks aside."""
+def applies(root: str) -> List[Dict[str, Any]]:
+    """The runs that changed this node, rollbacks aside. `planned` is there for one that did not get to its end."""
     journal = Journal(root)
-    return [run for run in journal.runs() if _entries(journal, run)]
+    planned = {record["run"]: record["planned"] for record in unfinished.read(root)}
+    found = []
+    for run in journal.runs():
+        try:
+            entries = _entries(journal, run)
+            if not entries and not journal.damaged_steps(run):
+                continue
+        except ValueError:  # a newer format is refused only if that run is chosen
+            entries = []
+        changes = [
+            (entry["change"].get("check", ""), entry["state"]) for entry in entries if not entry.get("untouched")
+        ]
+        found.append(
+            {
+                "run": run,
+                "site": entries[0].get("site") if entries else None,
+                "checks": sorted({check for check, _ in changes}),
+                "in_place": sorted({check for check, state in changes if state != "undone" and check}),
+                "planned": planned.get(run),
+            }
+        )
+    return found

@@ -97,6 +97,12 @@ class ClusterOptions(SiteOptions):
         return Cluster(site, options, say, keep)
 
 
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="RISK", help="Go ahead despite job-loss, missing-nodes, lock-out or instance-loss."),
+]
+
+
 @dataclass
 class NodeOptions(ClusterOptions):
     """For commands whose arguments are something other than the playbook."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nodeproof.cli.options import ClusterOptions, NodeOptions, with_option_groups, words
+from nodeproof.cli.options import Allow, ClusterOptions, NodeOptions, with_option_groups, words
 from nodeproof.cli.output import Output, say, takes_colour
 from nodeproof.errors import InputError
 
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from nodeproof.results import Run
     from nodeproof.site.loader import Site
 
-Allow = Annotated[
-    list[str] | None, typer.Option(metavar="RISK", help="Go ahead despite job-loss, missing-nodes or lock-out.")
-]
 Prune = Annotated[bool, typer.Option("--prune", help="Remove what applies added and the roles no longer ask for.")]
 
 
@@ -43,13 +40,14 @@ def check(
         bool, typer.Option("--drain", help="Drain nodes that fail a critical check; resume ours.")
     ] = False,
     saved: Annotated[str | None, typer.Option("--from", metavar="RUN", help="Judge its facts, with no SSH.")] = None,
+    allow: Allow = None,
 ) -> None:
     """Compare the nodes with their roles."""
     from nodeproof.checking import replay
 
     if drain and saved:
         raise InputError("--drain needs the nodes as they are now, so it does not go with --from")
-    with options.connect(drain, **narrowing.globs) as cluster:
+    with options.connect(drain, allow=words(allow), **narrowing.globs) as cluster:
         output.finish(replay(cluster, saved) if saved else cluster.check(drain), history=cluster.history)
 
 
@@ -61,9 +59,11 @@ def _saying_what_is_only_checked(site: "Site") -> Iterator[None]:
     try:
         yield
     finally:
+        if site.settings.read_only:
+            say("This site is read-only: apply changes nothing until you delete `read_only` in nodeproof.yml.")
         if held := [name for name, target in site.targets.items() if "*" in target.role.check_only]:
             say(f'Nothing is changed on {fold(held)} while a role of theirs has `check_only: ["*"]`. Delete that line;')
-            say("`nodeproof init` puts it in roles/base.yml, and `capture` in each role that it writes.")
+            say("`capture` puts it in each role that it writes.")
 
 
 @with_option_groups
@@ -88,7 +88,7 @@ class Changing:
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False
     brief: Annotated[bool, typer.Option("--brief", help="List the changes without their diffs.")] = False
     confirm_timeout: Annotated[
-        float, typer.Option(min=1, max=3600, metavar="SECONDS", help="A node undoes what may have cut SSH after this.")
+        float, typer.Option(min=1, max=3600, metavar="SECONDS", help="A node undoes its changes if no login comes.")
     ] = 60
     drain_timeout: Annotated[
         float | None,
@@ -148,8 +148,9 @@ def rollback(
     changing: Changing,
     run: Annotated[str, typer.Argument(help="An apply's id.")] = "last",
     force: Annotated[bool, typer.Option("--force", help="Overwrite what was edited since.")] = False,
+    allow: Allow = None,
 ) -> None:
     """Take back an apply, from the nodes' own journals."""
-    with options.connect(True, **changing.timeouts) as cluster:
+    with options.connect(True, allow=words(allow), **changing.timeouts) as cluster:
         undone = cluster.rollback(run, force, changing.confirm)
     output.finish(undone, changing.with_diffs(output))

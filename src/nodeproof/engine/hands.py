@@ -8,16 +8,17 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from nodeproof.agent.undo import can_be_undone
 from nodeproof.engine import prune
 from nodeproof.engine.node_state import ROOT
-from nodeproof.results import Change, Run
+from nodeproof.results import Change, Owner, Run
 from nodeproof.secrecy import HIDDEN
 from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, TransportError
 
 NodeTrouble = (TransportError, AgentError)
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
@@ -42,18 +43,37 @@ def _discreet(error: str) -> str:
     return f"{safe[0] if safe else 'it failed'} (the rest may show a secret)"
 
 
+def _pause_after_refusal(times: int, timer_left: float) -> float:
+    """sshd and fail2ban ban an address that keeps failing to log in, and the ban would outlast the undo."""
+    if timer_left <= 0:
+        return 1 - timer_left
+    until_undone = timer_left + 1
+    return min(until_undone, {1: 1, 2: timer_left / 2}.get(times, until_undone))
+
+
+@dataclass(frozen=True)
+class _Login:
+    got_in: bool
+    stopped_the_timer: bool
+    refused: str
+    """Why the first attempt failed, if one did."""
+
+
 class Hands:
     def __init__(
         self,
         run: Run,
+        owner: Owner,
         endpoints: Mapping[str, Endpoint],
         connector: Connector,
         confirm_timeout: float,
         say: Callable[[str], None],
     ) -> None:
         self._run, self._endpoints, self._connector = run, endpoints, connector
-        self._confirm_timeout, self._say = confirm_timeout, say
+        self.owner, self._confirm_timeout, self._say = owner, confirm_timeout, say
         self._planned_at: dict[str, float | None] = {}
+        self.locked_out: set[str] = set()
+        """Nodes that no new login has got in to since their change."""
 
     def call(self, host: str, module: str, function: str, longer: float = 0, /, **arguments: Any) -> Any:
         with self._connector.session(self._endpoints[host], self._connector.deadline()) as session:
@@ -72,17 +92,24 @@ class Hands:
         if session := self._connector.idle_session(self._endpoints[host]):
             with contextlib.suppress(*NodeTrouble):
                 session.call("executor", "release", time.monotonic() + 5, root=ROOT)
+        if host in self.locked_out:  # or the old connection would go on to pass the node's checks
+            self._connector.drop(self._endpoints[host])
+
+    def finish(self, host: str) -> None:
+        """Release a node, of a run that has got to its end."""
+        with contextlib.suppress(*NodeTrouble):
+            self.call(host, "executor", "release", root=ROOT, finished=self._run.id)
 
     def _execute(self, host: str, changes: Sequence[Change], **options: Any) -> None:
         actions = [change.action for change in changes]
         longer = sum(action.get("timeout", 60 * bool(action.get("validate"))) for action in actions)
-        header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "root": ROOT}
+        header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "site": self.owner.site}
         for change in changes:
             change.state = "unknown"  # which is what an interrupted run has to record
             if not options.get("rehearsal"):
                 _log.info("%s: %s", host, _deed(change))
         try:
-            outcomes = self.call(host, "executor", "apply", longer, changes=actions, **header, **options)
+            outcomes = self.call(host, "executor", "apply", longer, changes=actions, root=ROOT, **header, **options)
             states = [(str(outcome["state"]), str(outcome["error"])) for outcome in outcomes]
         except AgentError as error:
             states = [("failed", str(error)), *[("skipped", "")] * (len(changes) - 1)]
@@ -99,52 +126,102 @@ class Hands:
             change.state = "planned"
         return not any(change.error for change in changes)
 
-    def confirm(self, host: str, run: str | None = None) -> str:
-        """Log in anew, and tell the node's timer so: `confirmed`, `none` if there is no timer, or `lost`."""
-        endpoint = self._endpoints[host]
-        anew = replace(endpoint, ssh_options=("-oControlPath=none", *endpoint.ssh_options))
-        give_up = self._connector.deadline() + self._confirm_timeout
+    def _log_in_anew(self, host: str, run: str | None) -> _Login:
+        """Tell the node's timer of a new login. If that stops the timer, the new session takes the old one's place."""
+        endpoint, refused = self._endpoints[host], ""
+        timer_ends, give_up = (
+            time.monotonic() + self._confirm_timeout,
+            self._connector.deadline() + self._confirm_timeout,
+        )
+        times_turned_away = 0
         while time.monotonic() < give_up:
+            pause = 0.5
             # Short attempts: one unanswered packet must not use up the timer.
-            deadline = time.monotonic() + max(
-                _LOGIN_ATTEMPT_SECONDS, min(self._connector.timeout, self._confirm_timeout) / 2
-            )
-            with contextlib.suppress(*NodeTrouble), self._connector.session(anew, deadline) as session:
-                with contextlib.closing(session):
+            patience = max(_LOGIN_ATTEMPT_SECONDS, min(self._connector.timeout, self._confirm_timeout) / 2)
+            deadline = time.monotonic() + patience
+            try:
+                session = self._connector.acquire(endpoint, deadline, anew=True)
+                try:
                     answer = session.call("timer", "confirm", deadline, root=ROOT, run=run)
-                if answer in ("confirmed", "none"):
-                    return str(answer)
-            time.sleep(0.5)
-        return "lost"
+                    if answer == "confirmed":
+                        self.release(host)
+                        self._connector.drop(endpoint)
+                    elif answer == "wait":
+                        session.close()  # only a login made after the changes counts
+                finally:
+                    self._connector.release(session)
+                if answer != "wait":
+                    return _Login(got_in=True, stopped_the_timer=answer == "confirmed", refused=refused)
+            except NodeTrouble as error:
+                refused = refused or str(error)
+                if getattr(error, "fix", "") != NODE_DOWN:
+                    times_turned_away += 1
+                    pause = _pause_after_refusal(times_turned_away, timer_ends - time.monotonic())
+            time.sleep(max(0, min(pause, give_up - time.monotonic())))
+        return _Login(got_in=False, stopped_the_timer=False, refused=refused)
 
     def settle(self, host: str) -> None:
         """Stop another run's timer, or clear away one that a reboot has ended."""
-        if self.hold(host) and self.confirm(host) != "lost":
+        if self.hold(host) and self._log_in_anew(host, None).got_in:
             self.hold(host)  # returns once the timer has let go
         self.release(host)
 
     def _guarded(self, host: str, changes: Sequence[Change], **options: Any) -> None:
-        self._execute(host, changes, confirm_within=self._confirm_timeout, **options)
-        outcome = self.confirm(host, self._run.id)
-        made = [change for change in changes if change.state == "done"]
-        if outcome == "confirmed" or not made:
+        """Any change can cut access, so the node undoes each unless a new login confirms it."""
+        if self._endpoints[host].local or host in self.locked_out:
+            self._execute(host, changes, **options)
             return
-        for change in (change for change in made if change.action["type"] == "undo" or can_be_undone(change.action)):
-            change.state = "undone" if outcome == "none" else "unknown"
-        culprit = next((change for change in made if change.action.get("cuts_access")), made[0])
-        sequel = "so the node undid its changes" if outcome == "none" else "and the node has not come back"
-        culprit.error = f"no new SSH connection got in within {self._confirm_timeout:g} s, {sequel}"
+        self._execute(host, changes, confirm_within=self._confirm_timeout, **options)
+        if any(change.state == "moved" for change in changes):
+            return  # the node was left alone
+        login = self._log_in_anew(host, self._run.id)
+        if login.stopped_the_timer:
+            self.hold(host, self._planned_at.get(host))
+            return
+        if not login.got_in:
+            self.locked_out.add(host)
+        made = [change for change in changes if change.state == "done"]
+        for change in made:
+            if change.action["type"] == "undo" or can_be_undone(change.action):
+                change.state = "undone" if login.got_in else "unknown"
+        if made:
+            culprit = next((change for change in made if change.action.get("cuts_access")), made[0])
+            why = f" ({login.refused})" if login.refused else ""
+            sequel = "so the node undid its changes" if login.got_in else "and the node has not come back"
+            culprit.error = f"no new SSH connection got in within {self._confirm_timeout:g} s{why}, {sequel}"
 
-    def make(self, host: str, changes: Sequence[Change], reboot_timeout: float = 0) -> bool:
-        """Set each change's state, and say whether none went wrong."""
+    def make(self, host: str, changes: Sequence[Change], reboot_timeout: float = 0, untested: bool = False) -> bool:
+        """Set each change's state, and say whether none went wrong. `untested` says that live tests are to follow."""
         reboots = [change for change in changes if change.action["type"] == "reboot"]
         if others := [change for change in changes if change.action["type"] != "reboot"]:
-            risky = any(change.action.get("cuts_access") for change in others) and not self._endpoints[host].local
+            record = None if others[0].stage else self._record(untested)
             # The lock has gone with its session, if that was lost or could not be kept.
-            (self._guarded if risky else self._execute)(host, others, planned_at=self._planned_at.get(host))
-        if reboots and all(change.made for change in others):
+            self._guarded(host, others, planned_at=self._planned_at.get(host), record=record)
+        if reboots and all(change.made and not change.error for change in others):
             self._reboot(host, reboots[0], reboot_timeout)
-        return all(change.made or change.state in ("skipped", "planned") for change in changes)
+        if host in self.locked_out:
+            return False
+        return all(change.state in ("skipped", "planned") or (change.made and not change.error) for change in changes)
+
+    def _record(self, untested: bool) -> dict[str, Any] | None:
+        """What the node keeps until the apply has got to its end."""
+        if self._run.command != "apply":
+            return None
+        owner = {"site": self.owner.site, "playbook": self.owner.playbook}
+        return {"run": self._run.id, **owner, "planned": self._planned_checks, "untested": untested}
+
+    @cached_property
+    def _planned_checks(self) -> list[str]:
+        return sorted({change.check for change in self._run.changes})
+
+    def mark_tested(self, host: str) -> None:
+        with contextlib.suppress(*NodeTrouble):  # then the next apply tests it again
+            self.call(host, "unfinished", "mark_tested", root=ROOT, site=self.owner.site, playbook=self.owner.playbook)
+
+    def checks_changed(self, host: str, run: str) -> set[str]:
+        with contextlib.suppress(*NodeTrouble):
+            return {entry["check"] for entry in self.call(host, "undo", "plan", root=ROOT, run=run) if "check" in entry}
+        return set()
 
     def _boot_id(self, host: str) -> Any:
         with contextlib.suppress(*NodeTrouble):
@@ -183,12 +260,20 @@ class Hands:
         due = (entry for entry in entries if entry["possible"] and not entry["undone"])
         undoings = (undoing(host, self._run.id, entry, False) for entry in due)
         if steps := [step for step in undoings if step.stage == changes[0].stage]:
-            self._execute(host, steps)
+            self._guarded(host, steps)
         if problem := next((step.error for step in steps if step.error), None):
             return problem
         for change in changes:
             if change.state in ("done", "unknown") and can_be_undone(change.action):
                 change.state = "undone"
+        if host in self.locked_out:
+            try:
+                self._connector.release(
+                    self._connector.acquire(self._endpoints[host], self._connector.deadline(), True)
+                )
+            except TransportError as error:
+                return f"no new SSH connection gets in: {error}"
+            self.locked_out.discard(host)
         return None
 
 

@@ -1,18 +1,20 @@
-"""Draining nodes that fail a critical check, and resuming them once they pass."""
+"""Draining nodes that fail a critical check, and resuming them once those very checks pass."""
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from nodeproof.engine.drains import Drains, SlurmTrouble
 from nodeproof.formats.hostlist import fold
-from nodeproof.history.store import History
+from nodeproof.history.store import History, Visit
 from nodeproof.resources.gpu import HARDWARE_FAULTS
 from nodeproof.resources.kind import Role, matches_any
 from nodeproof.results import SITE, Result, Run, Status, kind_of
 from nodeproof.site.playbook import share_of
+from nodeproof.slurm.client import NoSlurm
+from nodeproof.slurm.drains import Drain, Drains, code_of
 
 PURPOSE = "nodeproof check"
 _FOR_A_PERSON = "hardware:"
@@ -20,92 +22,168 @@ _HARDWARE = (*HARDWARE_FAULTS, "rdma.*.counters", "rdma.*.pcie")
 _DAY = 86400
 _NEXT_BOOT_CHECK = "gpu.next_boot"
 _DRAIN_CHECK = "slurm.drain"
+_BY_HAND = "resume it by hand once it is known to be healthy"
+_NO_PASS = {
+    Status.WAIVED: "is waived, and a waiver lifts no drain",
+    Status.WARN: "warns",
+    Status.UNKNOWN: "is unknown",
+    Status.FAIL: "fails",
+}
 
 
-def _reason(failing: list[Result]) -> str:
+def _is_critical(check: str, role: Role) -> bool:
+    if check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
+        return False
+    if check == _NEXT_BOOT_CHECK:  # the node runs jobs until it is rebooted, so `gpu.*` does not drain it
+        return check in role.critical
+    # A bare kind stands for checks that could not even be listed.
+    return matches_any(check, role.critical) or any(fnmatchcase(check, kind_of(glob)) for glob in role.critical)
+
+
+def _unknown_since(check: str, visits: Sequence[Visit], now: float) -> float:
+    """`visits` are the newest first. One that did not judge the check says nothing."""
+    since = now
+    for visit in visits:
+        statuses = {status for name, status in visit.statuses.items() if check in (name, kind_of(name))}
+        if statuses - {Status.UNKNOWN}:
+            break
+        if statuses or visit.statuses.get(kind_of(check)) is Status.UNKNOWN:
+            since = visit.started
+    return since
+
+
+def _reason(causes: list[Result]) -> str:
+    failing = [result for result in causes if result.status is Status.FAIL]
     hardware = [result for result in failing if matches_any(result.check, _HARDWARE)]
-    first = (hardware or failing)[0]
+    first = (hardware or failing or causes)[0]
+    text = f"{first.check} {_NO_PASS[first.status]}: {first.actual or first.message}"
     # Slurm keeps a reason on one line, and `scontrol show` cannot be read back if it holds Key=value.
-    said = "".join(each if each.isprintable() and each not in '="' else " " for each in first.actual or first.message)
-    return f"{_FOR_A_PERSON} " * bool(hardware) + f"{first.check} fails: {said}"[:200]
+    text = "".join(each if each.isprintable() and each not in '="' else " " for each in text[:200])
+    return f"{_FOR_A_PERSON} {text}" if hardware else text
 
 
-def _held_back(run: Run, hosts: list[str], why: str, fix: str) -> None:
-    run.results += (Result(host, "drain", Status.WARN, "", "", why, fix, manual=True) for host in hosts)
+def _first_cause(drain: Drain) -> str:
+    return (
+        drain.why.removeprefix(f"{_FOR_A_PERSON} ")
+        .partition(": ")[0]
+        .removesuffix(" fails")
+        .removesuffix(" is unknown")
+    )
 
 
-def _doubt(cause: str, results: list[Result], critical: list[Result]) -> str:
-    """Why a node that fails no critical check may not be resumed. A skipped check that did not drain it is no cause."""
+def _codes(drain: Drain) -> frozenset[str]:
+    """A drain that names no owner names its check only in words."""
+    return drain.codes if drain.owner else frozenset([code_of(_first_cause(drain))])
+
+
+def _passing(results: Sequence[Result]) -> set[str]:
+    """The codes of the checks that pass, and of the kinds that could be judged."""
+    passes = [result.check for result in results if result.status is Status.PASS]
+    in_doubt = {kind_of(result.check) for result in results if result.status is Status.UNKNOWN}
+    return set(map(code_of, {*passes, *({kind_of(check) for check in passes} - in_doubt)}))
+
+
+def _why_it_stays(drain: Drain, results: list[Result], critical: list[Result]) -> str:
+    """Of a node that has no new cause for a drain."""
+    if drain.why.startswith(_FOR_A_PERSON):
+        return f"it had a hardware fault, {_first_cause(drain)}"
     if unknown := [result.check for result in critical if result.status is Status.UNKNOWN]:
         return f"{unknown[0]} is unknown"
-    again = [result for result in results if result.check == cause]
-    if not again and kind_of(cause) not in ("live", "checks"):  # some checks are listed only while they fail
-        again = [result for result in results if kind_of(result.check) == kind_of(cause)]
-    judged = any(result.status not in (Status.SKIP, Status.UNKNOWN) for result in again)
-    return "" if judged else f"{cause} was not checked again"
+    if not (missing := _codes(drain) - _passing(results)):
+        return ""
+    for result in results:
+        if code_of(result.check) in missing and result.status in _NO_PASS:
+            return f"{result.check} {_NO_PASS[result.status]}"
+    cause = _first_cause(drain)
+    return f"{cause if code_of(cause) in missing else 'a check that drained it'} was not checked again"
 
 
-def _act(run: Run, roles: Mapping[str, Role], drains: Drains, history: History, max_drained: str, whole: bool) -> None:
-    results: dict[str, list[Result]] = defaultdict(list)
-    critical: dict[str, list[Result]] = defaultdict(list)
-    for result in (result for result in run.results if result.host in run.facts):
-        results[result.host].append(result)
-        if result.check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
-            continue
-        if result.check == _NEXT_BOOT_CHECK and result.check not in roles[result.host].critical:
-            continue  # the node runs jobs until it is rebooted, so `gpu.*` does not drain it
-        # A bare kind stands for checks that could not even be listed.
-        kinds = [glob.partition(".")[0] for glob in roles[result.host].critical]
-        if matches_any(result.check, roles[result.host].critical) or any(
-            fnmatchcase(result.check, kind) for kind in kinds
-        ):
-            critical[result.host].append(result)
-    if not drains.finds_slurm and any(result.status is Status.FAIL for own in critical.values() for result in own):
-        raise SlurmTrouble("no node of this run has a Slurm daemon, so no failing node was drained")
-    states = drains.refresh(run.facts)
-    ours = {host for host, node in states.items() if drains.is_ours(node)}
-    for_a_person = {host for host in ours if states[host].reason.startswith(f"{PURPOSE} {_FOR_A_PERSON}")}
+class _Review:
+    def __init__(self, run: Run, roles: Mapping[str, Role], drains: Drains, history: History) -> None:
+        self._run, self._roles, self._drains, self._history = run, roles, drains, history
+        self._results: dict[str, list[Result]] = defaultdict(list)
+        self._critical: dict[str, list[Result]] = defaultdict(list)
+        for result in run.results:
+            if result.host in run.facts:
+                self._results[result.host].append(result)
+                if _is_critical(result.check, roles[result.host]):
+                    self._critical[result.host].append(result)
+        causes = self._find_causes()
+        if causes and not drains.finds_slurm:
+            raise NoSlurm("no node of this run has a Slurm daemon, so no failing node was drained")
+        self._states = drains.refresh(run.facts)
+        self._causes = {host: causes[host] for host in self._states if host in causes}
+        self._ours = {host: drain for host, node in self._states.items() if (drain := drains.ours(node))}
 
-    failing = {host: own for host in states if (own := [r for r in critical[host] if r.status is Status.FAIL])}
-    recovered = []
-    for host in (host for host in states if whole and host in ours and host not in failing):
-        cause = states[host].reason.removeprefix(f"{PURPOSE} ").partition(" fails")[0]
-        if host in for_a_person:
-            why = f"it had a hardware fault, {cause.removeprefix(_FOR_A_PERSON).strip()}"
-        else:
-            why = _doubt(cause, results[host], critical[host])
-        if why:
-            _held_back(run, [host], f"it stays drained: {why}", "resume it by hand once it is known to be sound")
-        else:
-            recovered.append(host)
-    today = {
-        host for each in history.details_since(time.time() - _DAY) for host in each.get("drains", {}).get("resumed", ())
-    }
-    _held_back(
-        run,
-        [host for host in recovered if host in today],
-        "it stays drained: it was resumed once today already",
-        "resume it by hand, or wait",
-    )
-    if resumed := [host for host in recovered if host not in today]:
-        drains.resume(resumed)
-        run.details["drains"]["resumed"] = resumed
+    def _find_causes(self) -> dict[str, list[Result]]:
+        causes: dict[str, list[Result]] = defaultdict(list)
+        unknown = []
+        for result in (result for own in self._critical.values() for result in own):
+            if result.status is Status.FAIL:
+                causes[result.host].append(result)
+            elif result.status is Status.UNKNOWN and self._roles[result.host].drain_on_unknown is not None:
+                unknown.append(result)
+        visits = self._history.past({result.host for result in unknown}).visits if unknown else {}
+        for result in unknown:
+            since = _unknown_since(result.check, visits[result.host], self._run.started)
+            if self._run.started - since >= (self._roles[result.host].drain_on_unknown or 0):
+                causes[result.host].append(result)
+        return causes
 
-    new = [host for host in failing if not states[host].is_out]
-    room = max(0, share_of(max_drained, len(drains.everyone)) - sum(map(drains.is_ours, drains.everyone)))
-    _held_back(
-        run,
-        new[room:],
-        f"it fails a critical check, but max_drained is {max_drained}",
-        "look for a cause that the nodes share",
-    )
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for host in [*new[:room], *(host for host in failing if host in ours and host not in for_a_person)]:
-        if (reason := _reason(failing[host])).startswith(_FOR_A_PERSON) or host not in ours:
+    def _hold_back(self, hosts: Sequence[str], why: str, fix: str) -> None:
+        self._run.results += (Result(host, "drain", Status.WARN, "", "", why, fix, manual=True) for host in hosts)
+
+    def resume(self) -> None:
+        earlier = self._history.details_since(time.time() - _DAY)
+        today = {host for details in earlier for host in details.get("drains", {}).get("resumed", ())}
+        resumed = []
+        for host, drain in self._ours.items():
+            if host in self._causes:
+                continue
+            if why := _why_it_stays(drain, self._results[host], self._critical[host]):
+                self._hold_back([host], f"it stays drained: {why}", _BY_HAND)
+            elif host in today:
+                self._hold_back(
+                    [host], "it stays drained: it was resumed once today already", "resume it by hand, or wait"
+                )
+            else:
+                resumed.append(host)
+        if resumed:
+            self._drains.resume(resumed)
+            self._run.details["drains"]["resumed"] = resumed
+
+    def _within_cap(self, max_drained: str) -> list[str]:
+        """The nodes in service that are to be drained now."""
+        new = [host for host in self._causes if not self._states[host].is_out]
+        if self._drains.refusal:
+            self._hold_back(new, f"it was not drained: {self._drains.refusal}", "")
+            return []
+        everyone = self._drains.everyone
+        out = [node for node in everyone if self._drains.drain_on(node)]
+        room = max(0, share_of(max_drained, len(everyone)) - len(out))
+        why = f"it fails a critical check, but max_drained is {max_drained}"
+        self._hold_back(new[room:], why, "look for a cause that the nodes share")
+        return new[:room]
+
+    def drain(self, max_drained: str) -> None:
+        by_reason: dict[str, list[str]] = defaultdict(list)
+        codes, news = {}, set()
+        for host in [*self._within_cap(max_drained), *(host for host in self._causes if host in self._ours)]:
+            reason = _reason(self._causes[host])
+            codes[host] = {code_of(result.check) for result in self._causes[host]}
+            old = self._ours.get(host)
+            if old is None or (reason.startswith(_FOR_A_PERSON) and not old.why.startswith(_FOR_A_PERSON)):
+                news.add(host)
+            elif codes[host] <= _codes(old):
+                continue
+            else:
+                reason = old.why
+            # What fails while it is drained must pass too.
+            codes[host] |= _codes(old) if old else set()
             by_reason[reason].append(host)
-    for reason, hosts in by_reason.items():
-        drains.drain(hosts, reason)
-        run.details["drains"]["drained"] |= dict.fromkeys(hosts, reason)
+        for reason, hosts in by_reason.items():
+            self._drains.drain(hosts, reason, codes)
+            self._run.details["drains"]["drained"] |= {host: reason for host in hosts if host in news}
 
 
 def _as_left(result: Result, drains: dict[str, Any]) -> Result:
@@ -114,7 +192,7 @@ def _as_left(result: Result, drains: dict[str, Any]) -> Result:
         return Result(result.host, result.check, Status.PASS, result.expected, "in service", "this run resumed it")
     if result.check == _DRAIN_CHECK and result.status is Status.PASS and result.host in drains["drained"]:
         message = f"out of service, drained by this run: {drains['drained'][result.host]}"
-        return Result(result.host, result.check, Status.FAIL, result.expected, "out of service", message, manual=True)
+        return replace(result, status=Status.FAIL, actual="out of service", message=message, fix="", manual=True)
     return result
 
 
@@ -124,8 +202,11 @@ def drain_and_resume(
     """Records what it does in the run, and returns it in words. `whole` says that no check was left out."""
     run.details["drains"] = {"drained": {}, "resumed": []}
     try:
-        _act(run, roles, drains, history, max_drained, whole)
-    except SlurmTrouble as error:
+        review = _Review(run, roles, drains, history)
+        if whole:
+            review.resume()
+        review.drain(max_drained)
+    except NoSlurm as error:
         run.results.append(Result(SITE, "drain", Status.UNKNOWN, message=f"Slurm does not answer: {error}"))
     run.results = [_as_left(result, run.details["drains"]) for result in run.results]
     return [f"{what.capitalize()} {fold(hosts)}" for what, hosts in run.details["drains"].items() if hosts]

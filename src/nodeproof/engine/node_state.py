@@ -3,8 +3,9 @@
 import contextlib
 
 from nodeproof import probe
-from nodeproof.agent import ledger, timer
+from nodeproof.agent import ledger, timer, unfinished
 from nodeproof.facts import Facts, NoEvidence, NotCollected
+from nodeproof.results import Owner
 
 ROOT = "/var/lib/nodeproof"
 LEDGER = probe.value(f"{ROOT}/{ledger.NAME}")
@@ -12,13 +13,26 @@ TIMER_BEFORE, TIMER_AFTER = (view(f"{ROOT}/{timer.FLAG}") for view in (probe.val
 """Asked before and after all other probes, so that no timer can start or end unseen between them."""
 _FILE_READS = (("one", "read"), ("one", "digest"), ("glob", "read"))
 SLURM_DAEMONS = ("slurmctld", "slurmd", "slurmstepd")
-FOR_PLANNING = tuple(map(probe.processes, SLURM_DAEMONS))
+PARALLEL_CLUSTER = probe.stat("/etc/parallelcluster/cfnconfig")
+"""Every node of an AWS ParallelCluster has it."""
+FOR_DRAINING = (*map(probe.processes, SLURM_DAEMONS), PARALLEL_CLUSTER)
+_UNFINISHED = probe.value(f"{ROOT}/{unfinished.NAME}")
+FOR_PLANNING = (*FOR_DRAINING, _UNFINISHED)
 
 
 def added(facts: Facts) -> list[ledger.Item]:
     with contextlib.suppress(NoEvidence, ValueError, KeyError, TypeError):
         return ledger.items_in(facts.value(LEDGER[2]) or "")
     return []
+
+
+def untested_run(facts: Facts, owner: Owner) -> str | None:
+    """The newest of this playbook's applies whose change here has not had its live tests."""
+    with contextlib.suppress(NoEvidence):
+        for record in reversed(unfinished.records_in(facts.value(_UNFINISHED[2]) or "")):
+            if record["untested"] and Owner(record["site"], record["playbook"]) == owner:
+                return str(record["run"])
+    return None
 
 
 def secret_paths(facts: Facts) -> set[str]:

@@ -12,7 +12,7 @@ from nodeproof.engine.node_plan import NodePlan, Wanted
 from nodeproof.facts import USE_SUDO
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
-from nodeproof.results import Change, Status, kind_of
+from nodeproof.results import Change, Owner, Status, kind_of
 
 
 @dataclass
@@ -21,14 +21,15 @@ class Plan:
     refusals: list[str] = field(default_factory=list)
 
 
-def _for_the_ledger(changes: Sequence[Change], playbook: str, stale: Sequence[Item]) -> None:
+def _for_the_ledger(changes: Sequence[Change], owner: Owner, stale: Sequence[Item]) -> None:
     last_for = {check: change for change in changes for check in (change.check, *change.other_checks)}
     for item in stale:
         if change := last_for.get(prune.PREFIX + item["check"]):
             change.action.setdefault("forgets", []).append(item)
+    names = {"playbook": owner.playbook} | ({"site": owner.site} if owner.site else {})
     for change in changes:
         adds = (item for item in change.action["adds"] if not item["check"].startswith(prune.PREFIX))
-        change.action["adds"] = [item | {"playbook": playbook} for item in adds]
+        change.action["adds"] = [item | names for item in adds]
 
 
 def _goes_last(pruning: Judged) -> bool:
@@ -37,7 +38,7 @@ def _goes_last(pruning: Judged) -> bool:
 
 
 def make_plan(
-    survey: Survey, judged: Sequence[Judged], allow: Collection[str], playbook: str, stale: Mapping[str, Sequence[Item]]
+    survey: Survey, judged: Sequence[Judged], allow: Collection[str], owner: Owner, stale: Mapping[str, Sequence[Item]]
 ) -> Plan:
     wanted: dict[str, list[Wanted]] = defaultdict(list)
     passing: dict[str, set[str]] = defaultdict(set)
@@ -71,7 +72,7 @@ def make_plan(
         if own.paths and (more := follow_ups(node, own.paths)):
             take(more)
             own = NodePlan(node, wanted[host])
-        _for_the_ledger(own.changes, playbook, stale.get(host, ()))
+        _for_the_ledger(own.changes, owner, stale.get(host, ()))
         plan.changes += own.changes
         for conflict in own.conflicts(passing[host]):
             objections[conflict].append(host)

@@ -12,14 +12,19 @@ from nodeproof.formats import hunks
 from nodeproof.probe import Probe
 from nodeproof.resources.kind import Node, matches_any
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy, SetValue, Step
-from nodeproof.results import Result, Status, kind_of
+from nodeproof.results import Owner, Result, Status, kind_of
 
 PREFIX = "prune."
 
 
-def stale_items(node: Node, playbook: str, checks: Collection[str]) -> list[Item]:
+def _is_own(item: Item, owner: Owner, own_runs: Collection[str]) -> bool:
+    """What a site added before it had a name, or this one, is shown to be its own by the run in its history."""
+    return item["playbook"] == owner.playbook and (item.get("site", "") == owner.site or item.get("run") in own_runs)
+
+
+def stale_items(node: Node, owner: Owner, own_runs: Collection[str], checks: Collection[str]) -> list[Item]:
     """The newest first. `checks` are the node's; a bare kind among them could not say what its own are."""
-    own = (item for item in reversed(node_state.added(node.facts)) if item["playbook"] == playbook)
+    own = (item for item in reversed(node_state.added(node.facts)) if _is_own(item, owner, own_runs))
     gone = (item for item in own if item["check"] not in checks and kind_of(item["check"]) not in checks)
     return [item for item in gone if node.fleet.wants(item["check"])]
 

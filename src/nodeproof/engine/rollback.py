@@ -1,7 +1,7 @@
 """Planning a rollback from the nodes' own journals, so that any admin can make it from any checkout."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,13 +38,42 @@ def _out_of_reach(survey: Survey, history: History) -> list[str]:
     return [run.id for run in runs if any(c.host in survey.unreachable and c.state in touched for c in run.changes)]
 
 
-def _chosen(name: str, survey: Survey, hands: Hands, connector: Connector, history: History) -> str:
-    journalled = _ask_everyone(survey, hands, connector, "applies").values()
-    known = sorted({*(run for runs in journalled for run in runs), *_out_of_reach(survey, history)})
-    if not known or name not in (*known, "last"):
-        what = "an apply" if name == "last" else f"an apply called '{name}'"
-        raise InputError(f"none of {fold(survey.fleet.nodes)} has a journal of {what}{did_you_mean(name, known)}")
-    return str(known[-1] if name == "last" else name)
+def _own_applies(journalled: dict[str, list[Any]], site: str, history: History) -> dict[str, dict[str, Any]]:
+    """What each node's journal says of this site's applies, by run and then by host."""
+    saved = history.run_ids()
+    applies: dict[str, dict[str, Any]] = defaultdict(dict)
+    for host, runs in journalled.items():
+        for summary in runs:
+            # One that names no site may be anybody's. One in the history is from before the site had this name.
+            if summary["site"] in (None, site) or summary["run"] in saved:
+                applies[summary["run"]][host] = summary
+    return applies
+
+
+def _chosen(name: str, own: Collection[str], journalled: dict[str, list[Any]], survey: Survey) -> str:
+    """Another site's apply must be named."""
+    known = sorted({*own, *(summary["run"] for runs in journalled.values() for summary in runs)})
+    if name == "last" and own:
+        return max(own)
+    if name in known:
+        return name
+    what = "an apply of this site" if name == "last" else f"an apply called '{name}'"
+    raise InputError(f"none of {fold(survey.fleet.nodes)} has a journal of {what}{did_you_mean(name, known)}")
+
+
+def _left_by_earlier_runs(undone_run: str, applies: dict[str, dict[str, Any]]) -> Iterator[Result]:
+    """An apply that finished an interrupted one made only part of the change."""
+    checks = {check for summary in applies.get(undone_run, {}).values() for check in summary["checks"]}
+    for run in sorted((run for run in applies if run < undone_run), reverse=True):
+        planned = {check for summary in applies[run].values() for check in summary["planned"] or ()}
+        if checks.isdisjoint(planned):
+            return
+        for host, summary in applies[run].items():
+            if summary["in_place"]:
+                actual = f"keeps {', '.join(summary['in_place'])}"
+                why = f"run {run} made that, and stopped before its end; run {undone_run} did the rest"
+                fix = f"nodeproof rollback {run}"
+                yield Result(host, "rollback.unfinished", Status.FAIL, "", actual, why, fix, manual=True)
 
 
 def plan_rollback(
@@ -57,7 +86,11 @@ def plan_rollback(
         return []
     if not_root := [host for host, node in nodes.items() if not node.facts.is_root]:
         raise InputError(f"{fold(not_root)}: only root can read a journal: {USE_SUDO}")
-    run.details["rolls_back"] = undone_run = _chosen(name, survey, hands, connector, history)
+    journalled = _ask_everyone(survey, hands, connector, "applies")
+    applies = _own_applies(journalled, hands.owner.site, history)
+    undone_run = _chosen(name, [*applies, *_out_of_reach(survey, history)], journalled, survey)
+    run.details["rolls_back"] = undone_run
+    run.results += _left_by_earlier_runs(undone_run, applies)
     objections: dict[str, list[str]] = defaultdict(list)
     journals = _ask_everyone(survey, hands, connector, "plan", run=undone_run)
     for host, entries in journals.items():
@@ -65,6 +98,10 @@ def plan_rollback(
         for entry in (entry for entry in entries if not entry["undone"]):
             if entry["type"] == "reboot":
                 rebooted = True
+            elif entry["type"] == "damaged":
+                why = f"{ROOT}/journal/{undone_run}/{entry['step']:04d}.json cannot be read, so its change stays"
+                fix = f"`nodeproof report {undone_run}` has the diffs; undo that one by hand"
+                run.results.append(Result(host, "rollback.journal", Status.UNKNOWN, "", "", why, fix, manual=True))
             elif not entry["possible"]:
                 said = (str(entry.get("diff", "")).strip(), "this cannot be undone", "undo it by hand, if need be")
                 run.results.append(Result(host, f"rollback.{entry.get('check')}", Status.WARN, "", *said, manual=True))
@@ -94,6 +131,8 @@ def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector
     for change in run.changes:
         own[change.host].append(change)
 
+    damaged = {result.host for result in run.results if result.check == "rollback.journal"}
+
     def result(host: str) -> Result:
         said = partial(Result, host, "rollback", expected=f"as before run {run.details['rolls_back']}")
         if left := [change for change in own[host] if not change.made]:
@@ -106,6 +145,8 @@ def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector
             if own[host]:
                 return said(Status.FAIL, actual=f"{differing} not as before", fix="compare with the node's journal")
             return said(Status.WARN, actual=f"{differing} changed since an earlier rollback", manual=True)
+        if host in damaged:
+            return said(Status.UNKNOWN, message="all is undone that its journal still has")
         commands = sum(change.diff.startswith("$ ") for change in own[host])
         message = f"undo commands that succeeded: {commands}; `check` judges their effect" if commands else ""
         return said(Status.PASS, actual=f"files and kernel values read back: {len(same)}", message=message)

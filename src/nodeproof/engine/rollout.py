@@ -1,26 +1,25 @@
 """Making a run's changes across the fleet: a canary, then batches, then the cluster's own stages."""
 
-import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from nodeproof.engine.drains import Drains, SlurmTrouble
+from nodeproof.engine import node_state
+from nodeproof.engine.ahead import changes_ahead
 from nodeproof.engine.hands import Hands
+from nodeproof.engine.rollout_drains import RolloutDrains
 from nodeproof.engine.stages import make_stages, stopped
+from nodeproof.engine.take_back import TakeBack
 from nodeproof.engine.verification import Verifier, between_nodes
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import SITE, Change, Result, Run, Status
 from nodeproof.site.loader import Site
-from nodeproof.site.playbook import Pace, share_of
-from nodeproof.slurm.states import SlurmNode
+from nodeproof.site.playbook import Pace
+from nodeproof.slurm.client import NoSlurm
 from nodeproof.transport.connector import Connector
 
-DRAIN_PURPOSE = "nodeproof apply"
-_CHANGING = ", changing"
-"""Joins a drain's reason once the node may have been touched."""
 _LONGEST_POLL_SECONDS = 15
 
 
@@ -30,12 +29,30 @@ class _Stop(Exception):
 
 
 @dataclass
+class _Batch:
+    """The nodes whose failures are counted together."""
+
+    size: int
+    is_canary: bool
+    most_at_once: int = 0
+    tried: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+    def require_few_failures(self, pace: Pace) -> None:
+        nodes = max(self.most_at_once, len(self.tried))
+        tolerated = 0 if self.is_canary else int(pace.max_fail_percentage * min(nodes, self.size) / 100)
+        if len(self.failed) > tolerated:
+            what = "the canary" if self.is_canary else f"{len(self.failed)} of {nodes} in a batch"
+            raise _Stop(self.failed[0], f"{what} failed ({fold(self.failed)}), so no further node was changed")
+
+
+@dataclass
 class Rollout:
     run: Run
     site: Site
     connector: Connector
     hands: Hands
-    drains: Drains
+    drains: RolloutDrains
     verifier: Verifier | None
     """None for a rollback, which is itself neither verified nor rolled back."""
     say: Callable[[str], None]
@@ -47,30 +64,25 @@ class Rollout:
         self._staged: list[Change] = []
         for change in (change for change in self.run.changes if change.state == "planned"):
             (self._staged if change.stage else self._own[change.host]).append(change)
-        self._slurm_is_silent = False
         self._left_drained: set[str] = set()
-        self._suspect: set[str] = set()
-        """Those that an earlier run left drained after it had begun to change them."""
-        self._only_waiting: set[str] = set()
-        self._reason = f"{self.run.id} by {self.run.who}"
+        self._untested: dict[str, str] = {}
+        """The earlier run whose change has not had its live tests, by host."""
+        self._waiting: dict[str, float] = {}
+        """Since when each drained node has waited for its jobs."""
+        self._tested_paces: set[Pace] = set()
 
     def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
         self.notes.append(Result(host, "rollout", status, "", actual, why, fix))
 
-    def _slurm_view(self, hosts: Iterable[str]) -> dict[str, SlurmNode]:
-        """For choices that can do without Slurm."""
-        try:
-            return {} if self._slurm_is_silent else self.drains.refresh(hosts)
-        except SlurmTrouble:
-            self._slurm_is_silent = True
-            return {}
-
     def go(self, reachable: Sequence[str]) -> bool:
         """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
-        ours = {host: node for host, node in self._slurm_view(reachable).items() if self.drains.is_ours(node)}
-        self._left_drained = {host for host in ours if self.verifier or host in self._own}
-        self._suspect = self._left_changed({host: ours[host] for host in self._left_drained})
-        involved = {*self._own, *self._left_drained, *(change.host for change in self._staged)}
+        left = self.drains.left_drained(self.drains.view(reachable))
+        self._left_drained = {host for host in left if self.verifier or host in self._own}
+        for host in reachable:
+            run = node_state.untested_run(self.run.facts_before[host], self.site.owner)
+            if run and self.verifier and self.site.everyone[host].pace.verify:
+                self._untested[host] = run
+        involved = {*self._own, *self._left_drained, *self._untested, *(change.host for change in self._staged)}
         hosts = [host for host in reachable if host in involved]
         try:
             with self.connector.heartbeat():
@@ -83,16 +95,12 @@ class Rollout:
         except InputError as error:  # as an error, it would say that nothing was touched
             self.notes.append(stopped(SITE, str(error), Status.UNKNOWN, f"{self.run.command} again"))
         finally:
-            with contextlib.suppress(SlurmTrouble):
-                if self._only_waiting:
-                    self.drains.resume(self._only_waiting - self._suspect)
-            self.connector.each(self.hands.release, hosts)
+            self.drains.give_back_all_waiting()
+            is_complete = self.verifier and self.run.changes and all(change.made for change in self.run.changes)
+            self.connector.each(self.hands.finish if is_complete else self.hands.release, hosts)
             for change in self.run.changes if not self.run.refusals else ():
                 change.state = "skipped" if change.state == "planned" else change.state
         return bool(hosts) and not self.run.refusals
-
-    def _left_changed(self, states: dict[str, SlurmNode]) -> set[str]:
-        return {host for host, node in states.items() if self.drains.is_ours(node) and _CHANGING in node.reason}
 
     def _hold(self, host: str) -> str | None:
         return self.hands.hold(host, self.run.facts_before[host].identity["time"])
@@ -105,60 +113,117 @@ class Rollout:
             if not self.verifier:
                 pace = replace(pace, serial=("100%",), verify=())
             try:
-                if unfinished := [host for host in members if host in self._left_drained and not self._own[host]]:
-                    self.say(f"Finishing {fold(unfinished)}, which an earlier apply left drained")
-                    self.drains.resume(host for host in unfinished if host not in self._suspect)
-                    self._change([host for host in unfinished if host in self._suspect], pace)
+                self._finish_earlier_runs([host for host in members if not self._own[host]], pace)
                 self._play([host for host in members if self._own[host]], pace)
-            except SlurmTrouble as error:
+            except NoSlurm as error:
                 why = f"nodes cannot be drained or resumed: {error}"
                 raise _Stop(members[0], why, Status.UNKNOWN, "apply again once Slurm answers") from None
         run_to_undo = self.run.id if self.verifier else None
         self.notes += make_stages(self._staged, self.hands, self.connector, self.say, run_to_undo)
 
+    def _finish_earlier_runs(self, unchanged: list[str], pace: Pace) -> None:
+        if drained := [host for host in unchanged if host in self._left_drained]:
+            self.say(f"Finishing {fold(drained)}, which an earlier apply left drained")
+            self.drains.give_back_unchanged(drained)
+            self._left_drained -= set(drained) - self.drains.suspect.keys()
+            self._change([host for host in drained if host in self.drains.suspect], pace)
+        if untested := [host for host in unchanged if host in self._untested and host not in self._left_drained]:
+            self.say(f"Finishing {fold(untested)}, which an earlier apply changed and did not test")
+            if failed := self._change(untested, pace):
+                run = self._untested[failed[0]]
+                why = f"what run {run} changed fails on {fold(failed)}, so no further node was changed"
+                raise _Stop(failed[0], why, fix=f"take it back with `nodeproof rollback {run}`")
+
     def _disrupts(self, host: str) -> bool:
         return any(change.disruption != "live" for change in self._own[host]) and self.drains.may_have_jobs(host)
 
-    def _within_cap(self, batch: list[str], pace: Pace) -> list[str]:
-        if not any(map(self._disrupts, batch)):
-            return batch
-        states = self.drains.refresh(batch)
-        self._suspect |= self._left_changed(states)  # Slurm may have been silent when the rollout began
-        out = [node for node in self.drains.everyone if node.is_out]
-        room = share_of(pace.max_drained, len(self.drains.everyone)) - len(out)
-        # However many nodes others have taken out, one at a time can still be changed.
-        room = max(room, int(not any(map(self.drains.is_ours, out))))
-        costly = [host for host in batch if self._disrupts(host) and not (host in states and states[host].is_out)]
-        postponed = set(costly[room:])
-        if not (allowed := [host for host in batch if host not in postponed]):
-            why = f"{fold(node.name for node in out)} are out of Slurm, and max_drained is {pace.max_drained}"
-            raise _Stop(batch[0], why, fix="mend and resume those nodes, or raise max_drained")
-        return allowed
+    def _within_cap(self, hosts: list[str], pace: Pace) -> list[str]:
+        postponed = set(self.drains.beyond_the_cap(list(filter(self._disrupts, hosts)), pace.max_drained))
+        return [host for host in hosts if host not in postponed]
+
+    def _next_nodes(self, queue: list[str], size: int, pace: Pace) -> list[str]:
+        """A node that waits for its jobs keeps its place in the batch, and the other places go on."""
+        hosts = self._within_cap(queue[: max(0, size - len(self._waiting))], pace)
+        if self._waiting:
+            return hosts
+        if not hosts:
+            why = f"{self.drains.nodes_out} are out of Slurm, and max_drained is {pace.max_drained}"
+            raise _Stop(queue[0], why, fix="mend and resume those nodes, or raise max_drained")
+        if len(hosts) == 1 and (companion := self._companion(hosts[0], queue, pace)):
+            return self._within_cap([*hosts, companion], pace)
+        return hosts
 
     def _play(self, hosts: list[str], pace: Pace) -> None:
-        states = self._slurm_view(hosts) if len(hosts) > 1 else {}
+        states = self.drains.view(hosts) if len(hosts) > 1 else {}
         # Idle nodes first: they make quick canaries, and can be tested.
         queue = sorted(hosts, key=lambda host: (host not in self._left_drained, host in states and states[host].busy))
-        batches_done = 0
-        while queue:
-            batch = self._within_cap(queue[: pace.batch_size(batches_done, len(hosts))], pace)
-            if len(batch) == 1 and (companion := self._companion(batch[0], queue, pace)):
-                batch = self._within_cap([*batch, companion], pace)
-            taken = set(batch)
-            queue = [host for host in queue if host not in taken]
-            is_canary = not batches_done and pace.has_canary(len(hosts))
-            tolerated = 0 if is_canary else int(pace.max_fail_percentage * len(batch) / 100)
-            failed = self._batch(batch, pace, tolerated if self.verifier else len(batch))
-            if len(failed) > tolerated and self.verifier:
-                what = "the canary" if is_canary else f"{len(failed)} of {len(batch)} in a batch"
-                raise _Stop(failed[0], f"{what} failed ({fold(failed)}), so no further node was changed")
-            batches_done += any(change.state == "done" for host in batch for change in self._own[host])
+        batches_done, batch = 0, None
+        try:
+            while queue or self._waiting:
+                if batch is None:
+                    is_canary = not batches_done and pace.has_canary(len(hosts))
+                    batch = _Batch(pace.batch_size(batches_done, len(hosts)), is_canary)
+                new = self._next_nodes(queue, batch.size, pace)
+                taken = set(new)
+                queue = [host for host in queue if host not in taken]
+                self._step(new, batch, pace)
+                if not self._waiting or len(batch.tried) >= batch.size:
+                    batches_done += any(change.state == "done" for host in batch.tried for change in self._own[host])
+                    batch = None
+        except _Stop:
+            self._give_up_on(list(self._waiting), "the rollout stopped")
+            raise
+
+    def _step(self, new: list[str], batch: _Batch, pace: Pace) -> None:
+        """Take in more nodes, and change those that are free of jobs or need not be."""
+        batch.most_at_once = max(batch.most_at_once, len(new) + len(self._waiting))
+        draining = list(filter(self._disrupts, new))
+        self.drains.start_waiting(draining)
+        candidates = [*self._waiting, *new]
+        busy = self.drains.busy([*self._waiting, *draining])
+        ready = [host for host in candidates if host not in busy]
+        self._waiting = {host: self._waiting.get(host, time.monotonic()) for host in candidates if host in busy}
+        if ready:
+            batch.tried += ready
+            self._count(self._change(ready, pace), batch, pace)
+        timeout = pace.drain_timeout if self.drain_timeout is None else self.drain_timeout
+        if newly_waiting := [host for host in new if host in busy]:
+            self._count(self._change_ahead(newly_waiting, pace), batch, pace)
+            if still_waiting := [host for host in newly_waiting if host in self._waiting]:
+                self.say(f"Waiting up to {timeout:g} s for the jobs on {fold(still_waiting)}")
+        if ready or new:
+            return  # their jobs may have ended meanwhile
+        now = time.monotonic()
+        if late := [host for host, since in self._waiting.items() if now - since > timeout]:
+            self._give_up_on(late, f"its jobs ran on for over {timeout:g} s", ", or raise --drain-timeout")
+        else:
+            time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (now - max(self._waiting.values())) / 10))
+
+    def _count(self, failed: list[str], batch: _Batch, pace: Pace) -> None:
+        if self.verifier:
+            batch.failed += failed
+            batch.require_few_failures(pace)
+
+    def _give_up_on(self, hosts: list[str], why: str, advice: str = "") -> None:
+        for host in hosts:
+            del self._waiting[host]
+            actual = "partly changed" if any(change.made for change in self._own[host]) else "not changed"
+            self._skip_the_rest(host)
+            self._note(host, Status.WARN, actual, why, f"{self.run.command} again later{advice}")
+        self.drains.give_back_unchanged(hosts)
+
+    def _planned(self, host: str) -> list[Change]:
+        return [change for change in self._own[host] if change.state == "planned"]
+
+    def _skip_the_rest(self, host: str) -> None:
+        for change in self._planned(host):
+            change.state = "skipped"
 
     def _partner(self, host: str) -> str | None:
         """An idle node of the same sort, one with nothing wrong if there is any."""
         assert self.verifier
         everyone, verifier = self.site.everyone, self.verifier
-        states = self._slurm_view(everyone)
+        states = self.drains.view(everyone)
         has_gpus = "gpu" in everyone[host].role.specs
         alike = (name for name, target in everyone.items() if ("gpu" in target.role.specs) == has_gpus)
         idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
@@ -185,91 +250,94 @@ class Rollout:
                 return partner
         return None
 
-    def _batch(self, batch: list[str], pace: Pace, tolerated: int) -> list[str]:
-        """Change each node once it is free of jobs, if it has to be. Returns those that failed."""
-        waiting = list(filter(self._disrupts, batch))
-        timeout = pace.drain_timeout if self.drain_timeout is None else self.drain_timeout
-        started, failed, announced = time.monotonic(), list[str](), False
-        if waiting:
-            self._only_waiting.update(waiting)
-            self.drains.drain((host for host in waiting if host not in self._suspect), self._reason)
-        while batch:
-            if len(failed) > tolerated:
-                self._give_up_on(batch, "the rollout stopped")
-                break
-            states = self.drains.refresh(waiting) if waiting else {}
-            if strangers := [host for host in waiting if host not in states]:
-                raise SlurmTrouble(f"Slurm runs on {fold(strangers)}, but has no node of that name")
-            # One that somebody has resumed meanwhile may get a job at any moment.
-            busy = {host for host in waiting if states[host].busy or not states[host].is_out}
-            if ready := [host for host in batch if host not in busy]:
-                batch = waiting = [host for host in batch if host in busy]
-                self._only_waiting.difference_update(ready)
-                failed += self._change(ready, pace)
-            elif time.monotonic() - started > timeout:
-                self._give_up_on(batch, f"its jobs ran on for over {timeout:g} s", ", or raise --drain-timeout")
-                break
-            else:
-                if not announced:
-                    self.say(f"Waiting up to {timeout:g} s for the jobs on {fold(batch)}")
-                announced = True
-                time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (time.monotonic() - started) / 10))
-        return failed
+    def _make(self, changes: Mapping[str, list[Change]], pace: Pace) -> tuple[dict[str, str], set[str]]:
+        """Returns the nodes that failed, with why, and those that had changed since the plan."""
 
-    def _give_up_on(self, hosts: list[str], why: str, advice: str = "") -> None:
-        self.drains.resume(set(hosts) - self._suspect)
-        self._only_waiting.difference_update(hosts)
+        def make(host: str) -> bool:
+            return self.hands.make(host, changes[host], pace.reboot_timeout, untested=bool(pace.verify))
+
+        went_well = self.connector.each(make, changes, doing="Changing nodes")
+        moved = {host for host, own in changes.items() if any(change.state == "moved" for change in own)}
+        failed = (host for host, well in zip(changes, went_well, strict=True) if not well and host not in moved)
+        return dict.fromkeys(failed, "a change failed"), moved
+
+    def _take_back(self, failed: Mapping[str, str], pace: Pace) -> set[str]:
+        assert self.verifier
+        take_back = TakeBack(self.run.id, self._own, self.hands, self.connector, self.verifier, self.say, self.notes)
+        return take_back.of(failed, pace, self.drains.suspect)
+
+    def _change_ahead(self, hosts: list[str], pace: Pace) -> list[str]:
+        """Make the live changes of nodes that wait for their jobs. Returns those that failed."""
+        # A busy node cannot be tested, so it is no canary for a play that has tests.
+        if not self.verifier or (pace.verify and pace not in self._tested_paces):
+            return []
+        ahead = {
+            host: own for host in hosts if host not in self.drains.suspect and (own := changes_ahead(self._own[host]))
+        }
+        if not ahead:
+            return []
+        self.say(f"Making the live changes on {fold(ahead)}")
+        failed, moved = self._make(ahead, pace)
+        changed = [host for host in ahead if host not in failed and host not in moved]
+        due = {host: {check for change in self._planned(host) for check in change.checks} for host in changed}
+        failed |= self.verifier.broken(changed, excused=due)
+        unmended = [host for host in changed if host not in failed and self._is_unmended(host, ahead[host])]
+        stopping = [*failed, *moved, *unmended]
+        for host in stopping:
+            del self._waiting[host]
+            self._skip_the_rest(host)
+        kept_out = failed.keys() - self._take_back(failed, pace)
+        self._leave_drained([host for host in stopping if host in kept_out])
+        self.drains.give_back_unchanged(host for host in stopping if host not in kept_out)
+        return [*failed, *unmended]
+
+    def _checks_changed(self, host: str) -> list[str]:
+        return [check for change in self._own[host] for check in change.checks]
+
+    def _leave_drained(self, hosts: Collection[str]) -> None:
+        wrong = {host: self.verifier.behind_a_drain(host) for host in hosts} if self.verifier else {}
+        self.drains.keep_out_until({host: wrong.get(host) or self._checks_changed(host) for host in hosts})
         for host in hosts:
-            for change in self._own[host]:
-                change.state = "skipped"
-            self._note(host, Status.WARN, "not changed", why, f"{self.run.command} again later{advice}")
+            self.run.details.setdefault("left_drained", []).append(host)
+            why = "it is not known to be healthy"
+            if self.verifier and self.drains.unproved(host, self.verifier.passing(host)):
+                why = "a check that it was drained for has not passed"
+            fix = "this playbook's next apply resumes it once those checks pass; or resume it by hand"
+            self._note(host, Status.WARN, "left drained", why, fix)
 
     def _change(self, hosts: list[str], pace: Pace) -> list[str]:
+        """Change, judge and test nodes that may be disturbed. Returns those that failed."""
         if changing := [host for host in hosts if self._own[host]]:
             self.say(f"Changing {fold(changing)}")
-        if drained := dict.fromkeys(host for host in hosts if self._disrupts(host) or host in self._left_drained):
-            self.drains.drain(drained, self._reason + _CHANGING)
-        went_well = self.connector.each(
-            lambda host: self.hands.make(host, self._own[host], pace.reboot_timeout), hosts, doing="Changing nodes"
-        )
-        moved = {host for host in hosts if any(change.state == "moved" for change in self._own[host])}
-        failed = {
-            host: "a change failed"
-            for host, well in zip(hosts, went_well, strict=True)
-            if not well and host not in moved
-        }
+        drained = [host for host in hosts if self._disrupts(host) or host in self._left_drained]
+        self.drains.keep_out_until({host: self._checks_changed(host) for host in drained})
+        failed, moved = self._make({host: self._planned(host) for host in hosts}, pace)
+        suspect = self.drains.suspect.keys()
         # What has not been judged does not go back to work.
-        not_run, kept_out, unmended = "", {*failed, *(self._suspect & moved if self.verifier else self._suspect)}, []
+        not_run, kept_out, unmended = "", {*failed, *suspect}, []
         if self.verifier:
             changed = [host for host in hosts if host not in failed and host not in moved]
-            failed |= self.verifier.broken(changed, strictly=self._suspect)
-            unmended = [host for host in changed if host not in failed and self._is_unmended(host)]
+            failed |= self.verifier.broken(changed, strictly=suspect)
+            unmended = [host for host in changed if host not in failed and self._is_unmended(host, self._own[host])]
             not_run = self._test([host for host in changed if host not in failed], pace, failed)
-            kept_out |= set(failed)
-            kept_out -= self._take_back(failed, pace)
+            kept_out = failed.keys() - self._take_back(failed, pace)
+            kept_out |= suspect & moved
+            kept_out |= {host for host in drained if self.drains.unproved(host, self.verifier.passing(host))}
             kept_out |= set(changed) - set(failed) if not_run else set()
-        if drained:
-            self.drains.resume(host for host in drained if host not in kept_out)
-        for host in (host for host in drained if host in kept_out):
-            self._note(
-                host, Status.WARN, "left drained", "it is not known to be sound", "the next apply resumes it if it is"
-            )
+        self.drains.resume([host for host in drained if host not in kept_out])
+        self._leave_drained([host for host in drained if host in kept_out])
         if not_run:
-            fix = "apply again when it can, or take it out of `verify`"
-            if at_work := [host for host in changed if host not in failed and host not in drained]:
-                fix += f"; no later apply tests {fold(at_work)}, which stays changed, so use `nodeproof live` for that"
+            fix = "apply again when it can, which tests them first; or take it out of `verify`"
             raise _Stop(hosts[0], not_run, Status.UNKNOWN, fix)
         return list(dict.fromkeys([*failed, *unmended]))
 
-    def _is_unmended(self, host: str) -> bool:
+    def _is_unmended(self, host: str, changes: Sequence[Change]) -> bool:
         """A change that did not help would not help the rest of the fleet. It did no harm, so it stays."""
         assert self.verifier
-        own = self._own[host]
         # Some take effect only with a reboot, which the play may not allow.
-        rebooted = any(change.action["type"] == "reboot" for change in own)
-        tried = (change for change in own if rebooted or change.disruption != "reboot")
-        checks = {check for change in tried for check in (change.check, *change.other_checks)}
-        if all(change.made for change in own) and (result := self.verifier.unmended(host, checks)):
+        rebooted = any(change.action["type"] == "reboot" for change in changes)
+        checks = {check for change in changes if rebooted or change.disruption != "reboot" for check in change.checks}
+        if all(change.made for change in changes) and (result := self.verifier.unmended(host, checks)):
             self._note(host, Status.FAIL, "not mended", f"{result.check} fails just as it did before its change")
             return True
         return False
@@ -280,55 +348,20 @@ class Rollout:
             return ""
         needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
         partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
-        if needs_partner and not partners and any(name != hosts[0] for name in self._slurm_view(self.site.everyone)):
+        if needs_partner and not partners and any(name != hosts[0] for name in self.drains.view(self.site.everyone)):
             return f"no idle node can partner {hosts[0]} in its tests"
         self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
-        borrowed = list(self._slurm_view(partners)) if partners else []
+        borrowed = list(self.drains.view(partners)) if partners else []
         try:
             if borrowed:
-                self.drains.drain(borrowed, f"{self.run.id} is testing {hosts[0]} with this node")
+                self.drains.borrow(borrowed, hosts[0])
             outcome = self.verifier.test(pace.verify, hosts, partners)
         finally:
-            if borrowed:
-                self.drains.resume(borrowed)
+            self.drains.resume(borrowed)
         self.notes += outcome.results
+        self.verifier.note_tests(outcome.results)
         failed |= outcome.failed
+        if outcome.tests_passed == len(pace.verify):
+            self._tested_paces.add(pace)
+            self.connector.each(self.hands.mark_tested, hosts)
         return outcome.not_run
-
-    def _reboots(self, host: str) -> list[Change]:
-        return [change for change in self._own[host] if change.action["type"] == "reboot" and change.state == "done"]
-
-    def _undo(self, host: str, pace: Pace) -> str | None:
-        again = [replace(reboot) for reboot in self._reboots(host)[:1]]
-        if problem := self.hands.undo(host, self._own[host]):
-            return problem
-        return None if self.hands.make(host, again, pace.reboot_timeout) else again[0].error
-
-    def _take_back(self, failed: dict[str, str], pace: Pace) -> set[str]:
-        """Roll failed nodes back, side by side. Returns those that are as sound as before."""
-        assert self.verifier
-        hosts, sound = [], set()
-        for host, why in failed.items():
-            own = self._own[host]
-            awaits_a_reboot = any(change.disruption == "reboot" for change in own) and not self._reboots(host)
-            if not own or (awaits_a_reboot and all(change.made for change in own)):
-                self._note(host, Status.FAIL, "not sound", why, "reboot it, and apply again" if own else "")
-            else:
-                self.say(f"Rolling back {host}: {why}")
-                hosts.append(host)
-        problems = dict(zip(hosts, self.connector.each(lambda host: self._undo(host, pace), hosts), strict=True))
-        problems |= self.verifier.broken([host for host in hosts if not problems[host]], self._suspect)
-        for host, problem in problems.items():
-            why, made = failed[host], (change for change in self._own[host] if change.state in ("done", "unknown"))
-            if problem:
-                fix = f"see `nodeproof rollback {self.run.id}`"
-                self._note(host, Status.FAIL, "not as it was", f"{why}; then, in rolling back: {problem}", fix)
-            elif lasting := dict.fromkeys(change.check for change in made if change.action["type"] != "reboot"):
-                fix = f"undo {', '.join(lasting)} by hand, if need be"
-                self._note(host, Status.FAIL, "rolled back, but for what has no undo", why, fix)
-                if not pace.verify:  # it has not passed its live tests with what is left
-                    sound.add(host)
-            else:
-                self._note(host, Status.FAIL, "rolled back", why)
-                sound.add(host)
-        return sound

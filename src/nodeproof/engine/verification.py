@@ -1,7 +1,7 @@
 """Whether a batch of changed nodes is sound: its checks again, then the playbook's live tests."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nodeproof.formats.hostlist import fold
@@ -9,6 +9,8 @@ from nodeproof.results import Result, Status
 
 _WELL = (Status.PASS, Status.WARN)
 _ON_ONE_NODE = ("job",)
+Excused = Mapping[str, Collection[str]]
+"""By host, checks whose own changes are still to come."""
 
 
 def between_nodes(tests: Sequence[str]) -> list[str]:
@@ -22,6 +24,8 @@ class Soundness:
     """Why, by host."""
     not_run: str = ""
     results: list[Result] = field(default_factory=list)
+    tests_passed: int = 0
+    """How many of the tests some of the nodes took and passed."""
 
 
 class Verifier:
@@ -35,6 +39,9 @@ class Verifier:
         self._check, self._live = check, live
         self._before: dict[str, dict[str, Result]] = defaultdict(dict)
         self._after: dict[str, list[Result]] = {}
+        self._live_results: dict[str, list[Result]] = defaultdict(list)
+        self._wrong: dict[str, set[str]] = defaultdict(set)
+        """The checks that have counted against each node."""
         for result in before:
             self._before[result.host][result.check] = result
         self.failing_before = {result.host for result in before if result.status is Status.FAIL}
@@ -48,25 +55,50 @@ class Verifier:
             return strictly or was in _WELL or (was is None and "." not in result.check)
         return result.status is Status.FAIL and (strictly or was is not Status.FAIL)
 
-    def _worse(self, hosts: Sequence[str], strictly: Collection[str]) -> dict[str, Result]:
+    def _worse(self, hosts: Sequence[str], strictly: Collection[str], excused: Excused) -> dict[str, list[Result]]:
         self._after |= {host: [] for host in hosts}
         for whole in (False, True):
             own = dict.fromkeys(host for host in hosts if (host in strictly) == whole)
             for result in self._check(list(own), whole) if own else ():
                 if result.host in own:
                     self._after[result.host].append(result)
-        results = sorted((r for host in hosts for r in self._after[host]), key=lambda r: r.status is Status.FAIL)
-        return {result.host: result for result in results if self._is_worse(result, result.host in strictly)}
+        worse: dict[str, list[Result]] = defaultdict(list)
+        for host in hosts:
+            for result in self._after[host]:
+                if result.check not in excused.get(host, ()) and self._is_worse(result, host in strictly):
+                    worse[host].append(result)
+        return worse
 
-    def broken(self, hosts: Sequence[str], strictly: Collection[str] = ()) -> dict[str, str]:
+    def broken(
+        self, hosts: Sequence[str], strictly: Collection[str] = (), excused: Mapping[str, Collection[str]] = {}
+    ) -> dict[str, str]:
         """Nodes with a check that has stopped passing; `strictly`, with any that fails or is unknown."""
-        worse = self._worse(hosts, strictly)
+        found = self._worse(hosts, strictly, excused)
         # One slow answer is no reason to roll a node back.
-        unsure = [host for host, result in worse.items() if result.status is Status.UNKNOWN]
-        worse = {host: result for host, result in worse.items() if result.status is Status.FAIL}
-        worse |= self._worse(unsure, strictly)
+        unsure = [host for host, own in found.items() if all(result.status is Status.UNKNOWN for result in own)]
+        found = {host: own for host, own in found.items() if host not in unsure}
+        found |= self._worse(unsure, strictly, excused)
+        worse = {}
+        for host, own in found.items():
+            self._wrong[host].update(result.check for result in own)
+            worse[host] = next((result for result in reversed(own) if result.status is Status.FAIL), own[-1])
         verbs = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown"}
         return {host: f"{r.check} {verbs[r.status]} now: {r.message or r.actual}" for host, r in worse.items()}
+
+    def passing(self, host: str) -> set[str]:
+        """The checks that passed when `broken` last saw the node, and its live tests. Waivers play no part."""
+        results = (*self._after.get(host, ()), *self._live_results[host])
+        return {result.check for result in results if result.status is Status.PASS}
+
+    def behind_a_drain(self, host: str) -> set[str]:
+        """The checks that have counted against a node. A kind that could not be judged names none."""
+        failed_tests = {result.check for result in self._live_results[host] if result.status is Status.FAIL}
+        return {check for check in self._wrong[host] if "." in check} | failed_tests
+
+    def note_tests(self, results: Sequence[Result]) -> None:
+        """Of changed nodes."""
+        for result in results:
+            self._live_results[result.host].append(result)
 
     def unmended(self, host: str, checks: Collection[str]) -> Result | None:
         """Of the checks that `broken` last saw, one that fails just as it did before its change."""
@@ -88,6 +120,7 @@ class Verifier:
             unsure = [result for result in results if result.status in (Status.UNKNOWN, Status.FAIL)]
             too_few = not passed & batch or (partners and len(passed) < 2)
             # A node that sits a job out has other jobs, somebody's drain or no slurmd, and no drain of ours to lift.
+            outcome.tests_passed += not (unsure or too_few)
             if unsure or (too_few and not is_alone):
                 excuse = next((r for r in [*unsure, *results] if r.status not in _WELL), None)
                 why = f" ({excuse.host}: {excuse.message})" if excuse else ""

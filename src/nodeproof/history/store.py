@@ -205,6 +205,12 @@ class History:
             run.changes = [Change(host, **blobs.get_json(blob)) for host, blob in database.execute(query, (number,))]
             return run
 
+    def run_ids(self) -> set[str]:
+        if not self.path.exists():
+            return set()
+        with self._transaction() as database:
+            return {name for (name,) in database.execute("SELECT id FROM runs")}
+
     def earlier(self, host: str, asked: Probe, before: str | None = None) -> Facts | None:
         """The newest saved answer of a host to one probe, with its identity at the time."""
         return self.newest_reading(host, asked, before)

@@ -10,7 +10,7 @@ from nodeproof.reference.shapes import Key, Shape, shape_of
 from nodeproof.resources import KINDS, ticket
 from nodeproof.resources.kind import Kind
 from nodeproof.resources.schema import Schema, one_or_many
-from nodeproof.site.playbook import _PlaySchema
+from nodeproof.site.playbook import Duration, _PlaySchema
 from nodeproof.site.settings import Settings
 from nodeproof.site.waivers import _WaiverSchema
 
@@ -44,6 +44,8 @@ class _BesideTheKinds(Schema):
     """Globs, as in `check_only`, over checks that fail only as a warning."""
     critical: _Names = ()
     """Globs over the checks whose failure makes `check --drain` drain the node."""
+    drain_on_unknown: Duration | None = None
+    """How long a critical check may stay `unknown` before it drains the node too. Left out, it never does."""
     take_over: _Names = ()
     """Globs over paths that apply may edit although they are marked as another tool's."""
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
+from nodeproof.reports import failed_apply
 from nodeproof.reports.caveats import caveats_in_a_line
 from nodeproof.results import SITE, Change, Result, Run, Status
 
@@ -82,6 +83,14 @@ class TextReport:
                 yield ""
         yield from () if with_diffs or not changes else [""]
 
+    def _failure(self, run: Run) -> Iterator[str]:
+        if rows := failed_apply.summary(run):
+            yield self._paint("THE APPLY FAILED", _RED)
+            for label, lines in rows.items():
+                text = printable("\n".join(lines)).replace("\n", "\n" + " " * 17)
+                yield f"  {self._paint(label.ljust(13), _DIM)}  {text}"
+            yield ""
+
     def _effects(self, changes: Sequence[Change]) -> Iterator[str]:
         sentences = (sentence for change in changes for sentence in re.split(r"(?<=\.) (?=[A-Zs])", change.effect))
         if effects := list(dict.fromkeys(filter(None, sentences))):
@@ -114,6 +123,7 @@ class TextReport:
         mended = {(change.host, check) for change in planned for check in (change.check, *change.other_checks)}
         left = [result for result in run.results if result.manual or (result.host, result.check) not in mended]
         lines = [
+            *self._failure(run),
             *self._changes(run.changes, with_diffs),
             *self._effects(planned),
             *self._findings(left, self.everything or run.is_live_test),

@@ -24,6 +24,7 @@ _RESERVED = (
     "rollback",
     "prune",
     "critical",
+    "drain_on_unknown",
     "checks",
     "drain",
     "waivers",

@@ -116,7 +116,6 @@ def _remedy(spec: CommandSpec) -> Remedy | None:
     as_user = ("runuser", "-u", spec.user, "--") if spec.user else ()
     fix = Command((*as_user, *spec.fix), timeout=spec.fix_timeout, undo=(*as_user, *spec.undo) if spec.undo else ())
     steps = (fix, Reboot()) if spec.disruption == "reboot" else (fix,)
-    # A fix can do anything, so the timer guards each that it could take back.
     return Remedy(steps, disruption=spec.disruption, cuts_access=bool(spec.undo))
 
 
@@ -148,6 +147,7 @@ def _short_form(written: Any) -> Any:
 
 class Commands(Kind[dict[str, CommandSpec]]):
     key = "commands"
+    needs_packages = True
     schema = dict[Annotated[str, AfterValidator(_word)], Annotated[CommandSpec, BeforeValidator(_short_form)]]
 
     def collect(self, spec: dict[str, CommandSpec], node: Node) -> Rounds:

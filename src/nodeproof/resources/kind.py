@@ -45,6 +45,8 @@ class Role:
     may_reboot: bool = False
     critical: tuple[str, ...] = ()
     """Globs over the checks whose failure makes `--drain` drain the node."""
+    drain_on_unknown: float | None = None
+    """Seconds after which a critical check that stays `unknown` drains the node too."""
 
 
 @dataclass
@@ -116,6 +118,8 @@ class Kind(Generic[Spec]):
     """Collected on every node, and judged once, with any one node."""
     keeps_secrets: ClassVar[bool] = False
     """It marks its own private facts, so the others can be saved although the role has secrets."""
+    needs_packages: ClassVar[bool] = False
+    """Its changes may need what a package, module or mount of the same plan brings, so they never go ahead of one."""
     prunes_last: ClassVar[bool] = False
     """What it adds is in place before `--prune` takes the old away. Such a kind defines `outlive`."""
 

@@ -113,7 +113,7 @@ class Guard:
     reason: str
 
 
-ALLOWABLE = ("job-loss", "missing-nodes", "lock-out", "package-removal")
+ALLOWABLE = ("job-loss", "missing-nodes", "lock-out", "package-removal", "instance-loss")
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Remedy:
     disruption: str = "live"
     guards: tuple[Guard, ...] = ()
     cuts_access: bool = False
-    """It could shut SSH out, so the node undoes it unless a new connection confirms it."""
+    """It could shut SSH out, so a lock-out is reported on it before any other change."""
     shares: tuple[tuple[Command, Command], ...] = ()
     """A step that serves several checks, and what it adds for this one alone, whose `undo` is for `--prune`."""
 

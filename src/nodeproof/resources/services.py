@@ -252,6 +252,7 @@ def _short_form(written: Any) -> Any:
 
 class Services(Kind[dict[str, ServiceSpec]]):
     key = "services"
+    needs_packages = True
     schema = Annotated[dict[str, Annotated[ServiceSpec, BeforeValidator(_short_form)]], AfterValidator(_by_unit)]
 
     def collect(self, spec: dict[str, ServiceSpec], node: Node) -> Rounds:

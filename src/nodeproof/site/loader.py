@@ -12,6 +12,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Role
 from nodeproof.resources.ticket import with_inquiries
+from nodeproof.results import Owner
 from nodeproof.secrecy import Secrets
 from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
@@ -49,10 +50,14 @@ class Site:
     targets: dict[str, Target]
     """Those of them that `-l` leaves."""
     playbook: str
-    """Its name. What one playbook added to a node is not another's to prune."""
+    """Its name."""
     secrets: Secrets
     waivers: tuple[Waiver, ...]
     settings: Settings
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.settings.name or "", self.playbook)
 
 
 def _assignments(argument: str) -> list[str]:

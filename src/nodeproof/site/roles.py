@@ -14,6 +14,7 @@ from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Role
 from nodeproof.secrecy import Secrets
 from nodeproof.site import ansible_forms
+from nodeproof.site.playbook import Duration
 from nodeproof.site.secret_sources import differing
 from nodeproof.site.sharing import SharedWork
 from nodeproof.site.slips import refuse_mistyped
@@ -82,7 +83,7 @@ class RoleLibrary:
             raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
         ansible_forms.refuse_tasks_as_role(tree)
         document = as_map(tree, "a role", where)
-        known = ("extends", "vars", "secrets", "take_over", *_GLOB_KEYS, *KINDS)
+        known = ("extends", "vars", "secrets", "take_over", "drain_on_unknown", *_GLOB_KEYS, *KINDS)
         for key in document:
             if key not in known:
                 raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
@@ -134,6 +135,8 @@ class RoleLibrary:
         if not merged:
             return None
         ((key, tree),) = merged.items()
+        if key == "drain_on_unknown":
+            return _Part(convert(Duration, tree, key, key.where))
         if key not in KINDS:
             return _Part(_globs(tree, key) if key in _GLOB_KEYS else tuple(map(str, as_names(tree, key))))
         templates = _Templates(variables, decoy, self._secrets)

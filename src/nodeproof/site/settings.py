@@ -1,4 +1,4 @@
-"""nodeproof.yml: what is kept, what runs at night, and who is told."""
+"""nodeproof.yml: the site's name, what is kept, what runs at night, and who is told."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -75,6 +75,10 @@ class Nightly(Schema):
 
 
 class Settings(Schema):
+    name: Annotated[FilledLine, Field(max_length=64)] | None = None
+    """Tells this site's drains and additions from those of another site on the same nodes."""
+    read_only: bool = False
+    """While it is set, apply and rollback change nothing."""
     keep_days: Annotated[int, Field(ge=1, le=100_000)] = 400
     max_drained: Share = "10%"
     """The most of Slurm's nodes that `--drain` may have out."""

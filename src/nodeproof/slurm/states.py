@@ -10,7 +10,9 @@ from nodeproof.slurm.names import Directory, Host, NodeNames
 SHOW_NODES = ("scontrol", "--all", "show", "node")
 JOBS_NODES = ("squeue", "--all", "--noheader", "--format=%N")
 """A suspended job leaves its node looking idle."""
-_OUT = frozenset({"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL", "FAILING"})
+_DRAINED = frozenset({"DRAIN", "DRAINING", "DRAINED"})
+_OUT = _DRAINED | {"DOWN", "FAIL", "FAILING"}
+_REBOOTING = frozenset({"REBOOT", "REBOOT_REQUESTED", "REBOOT_ISSUED", "@", "^"})
 _BUSY = frozenset({"ALLOCATED", "MIXED", "COMPLETING"})
 # POWER_DOWN is only a request, which waits for the node's jobs.
 _POWERED_DOWN = frozenset({"POWERED_DOWN", "POWERING_DOWN", "POWER", "~", "%", "FUTURE"})
@@ -36,6 +38,15 @@ class SlurmNode:
     @property
     def is_out(self) -> bool:
         return bool(self.flags & _OUT)
+
+    @property
+    def is_drained(self) -> bool:
+        return bool(self.flags & _DRAINED)
+
+    @property
+    def way_back(self) -> str:
+        """The state that lifts a drain. RESUME cancels a pending reboot, but only it ends the DOWN after one."""
+        return "RESUME" if "DOWN" in self.flags and not self.flags & _REBOOTING else "UNDRAIN"
 
     @property
     def is_invalid(self) -> bool:
@@ -94,7 +105,7 @@ def _node(name: str, record: Settings, reason: str | None, has_jobs: bool) -> Sl
     def value(key: str) -> str:
         return record[key].value if key in record else ""
 
-    flags = frozenset(re.findall(r"[A-Z_]+|[*~#%$]", value("state")))
+    flags = frozenset(re.findall(r"[A-Z_]+|[*~#%$@^]", value("state")))
     return SlurmNode(
         name,
         flags,

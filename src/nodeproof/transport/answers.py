@@ -54,6 +54,10 @@ _JOURNAL_ENTRY = record(
     {"check": text, "diff": text, "undo_diff": text, "stage": integer(0, 4), "disruption": DISRUPTION}
     | {"cuts_access": flag, "secret": flag, "together": list_of(_NAME), "timeout": COMMAND_SECONDS},
 )
+_APPLY = record(
+    {"run": _NAME, "site": either(nothing, _NAME), "planned": either(nothing, list_of(text))}
+    | {"checks": list_of(text), "in_place": list_of(text)}
+)
 _EVENT = either(
     record({"worker": _NAME, "line": text}), record({"worker": _NAME, "exit": integer(-255, 255), "log": text})
 )
@@ -69,7 +73,7 @@ _FIXED: dict[str, Shape] = {
     "server.hello": _IDENTITY,
     "probes.clock": _TIME,
     "processes.run": _OUTPUT,
-    "undo.applies": list_of(_NAME),
+    "undo.applies": list_of(_APPLY),
     "undo.plan": list_of(_JOURNAL_ENTRY),
     "undo.read_back": map_of(PATH, flag),
     "timer.confirm": one_of("confirmed", "none", "wait"),

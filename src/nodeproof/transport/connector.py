@@ -147,16 +147,18 @@ class Connector:
 
         yield from ((items[place], outcome) for place, outcome in parallel.from_workers(share, count))
 
-    def acquire(self, endpoint: Endpoint, deadline: float) -> Session:
+    def acquire(self, endpoint: Endpoint, deadline: float, anew: bool = False) -> Session:
+        """`anew` is a real login: neither a kept session, nor a connection that ssh shares."""
+        route = replace(endpoint, ssh_options=("-oControlPath=none", *endpoint.ssh_options)) if anew else endpoint
         with self._lock:
             closings = self._closings
-            session = self._idle.pop(endpoint, None)
+            session = None if anew else self._idle.pop(endpoint, None)
         if session and time.monotonic() - session.last_used > _TRUSTED_IDLE_SECONDS:
             with contextlib.suppress(TransportError):
                 session.call("probes", "answer_all", min(deadline, time.monotonic() + 5), probes=[], timeout=1)
         if session is None or session.closed:
             try:
-                session = Session(endpoint, lambda command: self._open(endpoint, command, deadline), deadline)
+                session = Session(endpoint, lambda command: self._open(route, command, deadline), deadline)
             except (TimeoutError, subprocess.TimeoutExpired):
                 raise TransportError("no answer in time while logging in", NODE_DOWN) from None
             except OSError as error:
@@ -181,6 +183,13 @@ class Connector:
     def idle_session(self, endpoint: Endpoint) -> Session | None:
         with self._lock:
             return self._idle.get(endpoint)
+
+    def drop(self, endpoint: Endpoint) -> None:
+        """Close the session that is kept for a node."""
+        with self._lock:
+            session = self._idle.pop(endpoint, None)
+        if session:
+            session.close()
 
     @contextlib.contextmanager
     def heartbeat(self) -> Iterator[None]:

@@ -170,6 +170,9 @@ class Session:
                     room.keep(self, self.last_weight)
                 self.last_used = time.monotonic()
                 return value
+            except KeyboardInterrupt:
+                self.close()  # or the next call, such as one that gives a node back, would get this one's answer
+                raise
             except TimeoutError:
                 problem, fix = f"the node stopped answering{self._stream.route}", NODE_DOWN
             except (OSError, EOFError):

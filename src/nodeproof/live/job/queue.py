@@ -38,10 +38,10 @@ _AFTER_LOGIN = 'PATH=$PATH:$path; [ -z "$conf" ] || export SLURM_CONF="$conf"; e
 # The reservation keeps users' jobs off the node while it is undrained. It lasts a day, in case this script is killed.
 # A drain that Slurm has made meanwhile, as after a failed prolog, keeps its reason.
 _BORROW = """trap '' HUP INT TERM PIPE
-name=$1 user=$2 node=$3 reason=$4
+name=$1 user=$2 node=$3 reason=$4 way_back=$5
 scontrol create reservation "ReservationName=$name" "Users=$user" "Nodes=$node" StartTime=now Duration=1-0 \\
     Flags=MAINT,IGNORE_JOBS >/dev/null || exit
-if scontrol update "NodeName=$node" State=RESUME; then
+if scontrol update "NodeName=$node" "State=$way_back"; then
     echo "nodeproof-ready 0"
     cat >/dev/null
 fi
@@ -112,7 +112,7 @@ class Queue:
     def borrow(self, node: SlurmNode, user: str) -> str:
         """Undrain a node for one user until `close`, and return the reservation's name."""
         name = f"nodeproof-{node.name}-{int(time.time() * 1000):x}"
-        self._guarded(_BORROW, name, user, node.name, node.bare_reason)
+        self._guarded(_BORROW, name, user, node.name, node.bare_reason, node.way_back)
         return name
 
     def submit(self, request: JobRequest, options: Sequence[str]) -> Job:
