@@ -45,7 +45,7 @@ sudo-plugin-missing: {files: {/etc/sudo.conf: {content: "Plugin sudoers_policy m
 
 accounts-from-a-missing-service: {files: {/etc/nsswitch.conf: {content: "passwd: sss\ngroup: files\nhosts: files\n"}}}
 account-removed: {fix: "cp /etc/passwd /root; sed -i /^alice:/d /etc/passwd", undo: cp /root/passwd /etc}
-passwd-private: {files: {/etc/passwd: {mode: "0600"}}}
+shadow-emptied: {fix: "cp -p /etc/shadow /root; sed -i /^alice:/d /etc/shadow", undo: cp -p /root/shadow /etc}
 
 firewall-rejects: {fix: nft insert rule inet filter input tcp dport 22 ct state new reject with tcp reset, undo: nft -f /etc/nftables.conf}
 firewall-drops-everything: {fix: nft insert rule inet filter input drop, undo: nft -f /etc/nftables.conf}

@@ -231,7 +231,8 @@ def test_only_a_pass_of_its_own_checks_in_its_own_playbook_brings_a_broken_node_
 def test_a_drain_that_names_no_owner_is_lifted_by_the_checks_in_its_runs_journal(lab, admin):
     run = admin.declare(DISRUPTIVE, "cn01").apply().json["run"]
     lab.run("head", f"scontrol update NodeName=cn01 State=DRAIN Reason='nodeproof apply {run} by me, changing'")
-    assert notes(admin.declare(MOTD, "cn01").apply()) == [("cn01", "left drained")]
+    assert admin.declare(MOTD, "cn01").apply().status == 0
+    assert slurm_node(lab) == f"drained nodeproof apply {run} by me, changing"
     assert admin.declare(DISRUPTIVE, "cn01").apply().status == 0
     eventually(lambda: all_idle(lab))
 

@@ -23,6 +23,8 @@ from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, Transp
 NodeTrouble = (TransportError, AgentError)
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
 _LOGIN_ATTEMPT_SECONDS = 15
+_PENALTY_SECONDS = 10
+"""What OpenSSH charges for a refused login, which takes a connection by Fabric and another by ssh."""
 _log = logging.getLogger(__name__)
 
 
@@ -46,9 +48,9 @@ def _discreet(error: str) -> str:
 def _pause_after_refusal(times: int, timer_left: float) -> float:
     """sshd and fail2ban ban an address that keeps failing to log in, and the ban would outlast the undo."""
     if timer_left <= 0:
-        return 1 - timer_left
+        return max(1, -timer_left)
     until_undone = timer_left + 1
-    return min(until_undone, {1: 1, 2: timer_left / 2}.get(times, until_undone))
+    return min(until_undone, {1: _PENALTY_SECONDS, 2: max(_PENALTY_SECONDS, timer_left / 2)}.get(times, until_undone))
 
 
 @dataclass(frozen=True)

@@ -294,9 +294,17 @@ class Rollout:
     def _checks_changed(self, host: str) -> list[str]:
         return [check for change in self._own[host] for check in change.checks]
 
+    def _checks_behind_a_drain(self, host: str) -> Collection[str]:
+        if not self.verifier:
+            return self._checks_changed(host)
+        if wrong := self.verifier.behind_a_drain(host):
+            return wrong
+        if host in self.drains.suspect:  # its drain has reasons already
+            return set(self._checks_changed(host)) - self.verifier.passing(host)
+        return self._checks_changed(host)
+
     def _leave_drained(self, hosts: Collection[str]) -> None:
-        wrong = {host: self.verifier.behind_a_drain(host) for host in hosts} if self.verifier else {}
-        self.drains.keep_out_until({host: wrong.get(host) or self._checks_changed(host) for host in hosts})
+        self.drains.keep_out_until({host: self._checks_behind_a_drain(host) for host in hosts})
         for host in hosts:
             self.run.details.setdefault("left_drained", []).append(host)
             why = "it is not known to be healthy"

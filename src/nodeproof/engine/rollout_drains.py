@@ -26,7 +26,7 @@ def _codes(checks: Iterable[str]) -> set[str]:
 
 class RolloutDrains:
     def __init__(self, run: Run, nodes: Mapping[str, Node], drains: Drains, hands: Hands) -> None:
-        self._nodes, self._drains, self._hands, self._run_id = nodes, drains, hands, run.id
+        self._nodes, self._drains, self._hands, self._run = nodes, drains, hands, run
         self._reason = f"{run.id} by {run.who}"
         self._slurm_is_silent = False
         self._only_waiting: set[str] = set()
@@ -44,21 +44,29 @@ class RolloutDrains:
     def may_have_jobs(self, host: str) -> bool:
         return host in self._drains.seen or may_have_jobs(self._nodes[host])
 
-    def _must_pass(self, host: str, drain: Drain) -> set[str]:
+    def _must_pass(self, host: str, drain: Drain) -> set[str] | None:
+        """None if the drain turns out to be another playbook's."""
         if drain.owner:
             return set(drain.codes)
         # Its reason has only the run, whose journal has the checks.
-        return _codes(self._hands.checks_changed(host, drain.why.split()[0]))
+        codes = _codes(self._hands.checks_changed(host, drain.why.split()[0]))
+        judged = _codes(result.check for result in self._run.results if result.host == host)
+        return codes if codes <= judged else None
 
     def left_drained(self, states: Mapping[str, SlurmNode]) -> set[str]:
         """Those of the nodes that an earlier run has drained. Notes which are suspect."""
         left = set()
         for host, node in states.items():
             drain = self._drains.ours(node)
-            if drain and not drain.why.startswith(f"{self._run_id} "):
-                left.add(host)
-                if _CHANGING in drain.why and host not in self.suspect:
-                    self.suspect[host] = self._must_pass(host, drain)
+            if not drain or drain.why.startswith(f"{self._run.id} "):
+                continue
+            if _CHANGING in drain.why and host not in self.suspect:
+                codes = self._must_pass(host, drain)
+                if codes is None:
+                    self._drains.disown(node)
+                    continue
+                self.suspect[host] = codes
+            left.add(host)
         return left
 
     def beyond_the_cap(self, hosts: Sequence[str], max_drained: str) -> list[str]:
@@ -115,4 +123,4 @@ class RolloutDrains:
         return bool(self.suspect.get(host, set()) - _codes(passing))
 
     def borrow(self, partners: Collection[str], host: str) -> None:
-        self._drains.drain(partners, f"{self._run_id} is testing {host} with this node")
+        self._drains.drain(partners, f"{self._run.id} is testing {host} with this node")

@@ -29,7 +29,7 @@ class Drain:
 
     why: str
     owner: Owner | None = None
-    """None where the reason names none, as those of nodeproof 0.1 do not."""
+    """None where the reason names none, as the first release's do not."""
     codes: frozenset[str] = frozenset()
     """Of the checks that must pass before it is lifted."""
 
@@ -64,6 +64,7 @@ class Drains:
         self.seen: set[str] = set()
         """The hosts that Slurm has been found to know."""
         self.everyone: list[SlurmNode] = []
+        self._disowned: set[str] = set()
 
     @property
     def finds_slurm(self) -> bool:
@@ -87,7 +88,12 @@ class Drains:
 
     def ours(self, node: SlurmNode) -> Drain | None:
         drain = self.drain_on(node)
-        return drain if drain and drain.owner in (None, self._owner) else None
+        is_ours = drain and drain.owner in (None, self._owner) and node.name not in self._disowned
+        return drain if is_ours else None
+
+    def disown(self, node: SlurmNode) -> None:
+        """Leave alone a drain that names no owner, and has been found to be somebody else's."""
+        self._disowned.add(node.name)
 
     def _update(self, settings: Mapping[str, tuple[str, ...]]) -> None:
         """By Slurm's names for the nodes."""
