@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from nodeproof.lab.host import as_root
-from nodeproof.resources.slurm import cluster
+from nodeproof.resources.slurm import change
 from support.admin import Admin
 from support.proofs import eventually, job_state, jobs_share
 from support.slurm import CONF, await_idle, conf, configure, everywhere, running_job, side_by_side, stop
@@ -34,7 +34,7 @@ def lab(start_lab):
 
 
 def edited_hosts(outcome):
-    return [change.host for change in outcome.changes if change.diff.startswith("---")]
+    return [each.host for each in outcome.changes if each.diff.startswith("---")]
 
 
 def test_no_default_memory_is_named_and_mended_under_a_running_job(lab, admin):
@@ -213,7 +213,7 @@ def test_srun_listens_in_the_range(lab, admin):
 
 
 def test_a_controller_that_does_not_come_back_fails_the_apply(lab, admin, monkeypatch):
-    monkeypatch.setattr(cluster, "_AWAIT_CONTROLLER", cluster._AWAIT_CONTROLLER.replace("120", "0"))
+    monkeypatch.setattr(change, "_AWAIT_CONTROLLER", change._AWAIT_CONTROLLER.replace("120", "0"))
     configure(lab, (MEMORY, f"{MEMORY}MessageTimeout=2\n"))
     dies_on_reconfigure = """#!/bin/sh
         /usr/bin/scontrol.real "$@" || exit
@@ -223,7 +223,7 @@ def test_a_controller_that_does_not_come_back_fails_the_apply(lab, admin, monkey
     lab.run("head", script, stdin=dies_on_reconfigure)
     outcome = admin.declare("slurm: {sharing: exclusive}").apply()
     assert outcome.status != 0
-    assert [change.state for change in outcome.changes if "has not answered" in change.error] == ["failed"]
+    assert [each.state for each in outcome.changes if "has not answered" in each.error] == ["failed"]
 
 
 def give_gpus(lab, count):

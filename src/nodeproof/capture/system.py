@@ -8,15 +8,16 @@ from fnmatch import fnmatchcase
 from nodeproof.capture.draft import Entry, Note, Parts, Value
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import ip, limits_conf, mount_table, sysctl_conf
-from nodeproof.formats.slurm_conf import Settings, SlurmConf
+from nodeproof.formats.slurm_conf import Settings, SlurmConf, flags
 from nodeproof.resources import snapshot
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.interfaces import interfaces_of
 from nodeproof.resources.kind import Node
 from nodeproof.resources.limits import ceilings, logins
 from nodeproof.resources.slurm import sharing
-from nodeproof.resources.slurm.cluster import Cluster, Member, flags, select_type
+from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.sysctl import PORT_RANGE, RESERVED_PORTS, proc_path
+from nodeproof.slurm.reconfigure import select_type
 
 _NOT_A_SETTING = re.compile(r"kernel\.(host|domain)name|kernel\.random\.|secret|_key$|drop_caches|\.(veth|cali|enx)")
 _FROM_UBUNTU = re.compile(

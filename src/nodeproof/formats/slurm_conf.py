@@ -30,6 +30,10 @@ Settings = dict[str, Setting]
 """By lower-case key."""
 
 
+def value_of(settings: Settings, key: str, default: str = "") -> str:
+    return settings[key.lower()].value if key.lower() in settings else default
+
+
 @dataclass(frozen=True)
 class _Pair:
     key: str
@@ -95,13 +99,27 @@ class SlurmConf:
     files: list[str] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)
     controllers: list[str] = field(default_factory=list)
+    controller_addresses: dict[str, str] = field(default_factory=dict)
+    """By name, for the controllers that are given one."""
     nodes: list[Settings] = field(default_factory=list)
     partitions: dict[str, Settings] = field(default_factory=dict)
     others: list[Settings] = field(default_factory=list)
     """Other records, such as gres.conf's."""
 
     def get(self, key: str, default: str = "") -> str:
-        return self.settings[key.lower()].value if key.lower() in self.settings else default
+        return value_of(self.settings, key, default)
+
+    def nodes_by_name(self) -> dict[str, Settings]:
+        return {name: record for record in self.nodes for name in hostlist.expand(record["nodename"].value)}
+
+    def hostnames(self) -> dict[str, str]:
+        """The host name that each node runs under, by its name. Several nodes may have one."""
+        hostnames: dict[str, str] = {}
+        for record in self.nodes:
+            names = hostlist.expand(record["nodename"].value)
+            given = hostlist.expand(record["nodehostname"].value) if "nodehostname" in record else names
+            hostnames |= zip(names, given * len(names) if len(given) == 1 else given, strict=False)
+        return hostnames
 
     def hosts(self) -> dict[str, Settings]:
         """Each node's record, by the host name that it runs under."""
@@ -132,7 +150,8 @@ def parse(path: str, read: Callable[[str], str | None]) -> SlurmConf:
                 if "*" not in name:  # Slurm skips a glob
                     take(posixpath.normpath(posixpath.join(posixpath.dirname(path), name)), depth + 1)
             elif statement.record is None:
-                named = (pair.value for pair in statement.pairs if pair.key in _CONTROLLER_KEYS)
+                named = [pair.value for pair in statement.pairs if pair.key in _CONTROLLER_KEYS]
+                conf.controller_addresses |= re.findall(r"([^,()]+)\(([^()]+)\)", ",".join(named))
                 conf.controllers += [host for value in named for host in re.sub(r"\(.*?\)", "", value).split(",")]
                 conf.settings |= settings
             elif statement.record not in defaults:
@@ -145,6 +164,9 @@ def parse(path: str, read: Callable[[str], str | None]) -> SlurmConf:
                 conf.partitions.setdefault(name, defaults["partitionname"] | settings)
 
     take(path, 0)
+    for host, address in (("ControlMachine", "ControlAddr"), ("BackupController", "BackupAddr")):
+        if conf.get(host) and conf.get(address):
+            conf.controller_addresses[conf.get(host)] = conf.get(address)
     return conf
 
 
@@ -156,16 +178,31 @@ def meaning(text: str) -> list[tuple[str | None, list[tuple[str, str]]]]:
     return [(each.include, [(pair.key, pair.value) for pair in each.pairs]) for each in _statements(text)]
 
 
-def gpu_types(gres: str) -> dict[str, int]:
-    """How many GPUs of each type a node's Gres has, like `gpu:a100:4(S:0-1),gpu:t4,nic:2`. No type is ""."""
-    counts: dict[str, int] = {}
-    for item in re.sub(r"\(.*?\)", "", gres).split(","):
+def items(value: str) -> set[str]:
+    """A list's items, however the file or scontrol spells them: `task/cgroup` is `cgroup`."""
+    return {item.strip().rpartition("/")[2].removeprefix("cr_") for item in value.lower().split(",")} - {"", "none"}
+
+
+def flags(conf: SlurmConf, key: str) -> set[str]:
+    return items(conf.get(key))
+
+
+def gres_counts(gres: str) -> dict[str, dict[str, int]]:
+    """By name and type, from a node's Gres like `gpu:a100:4(S:0-1),gpu:t4,tmp:2G`. No type is ""."""
+    found: dict[str, dict[str, int]] = {}
+    for item in filter(None, re.sub(r"\(.*?\)", "", gres).split(",")):
         name, *parts = item.replace(":no_consume", "").split(":")
-        if name.lower() == "gpu":
-            count = int(parts.pop()) if parts and parts[-1].isdecimal() else 1
-            gpu_type = parts[0] if parts else ""
-            counts[gpu_type] = counts.get(gpu_type, 0) + count
-    return counts
+        count = 1
+        if parts and (number := re.fullmatch(r"(\d{1,18})([KMGTP]?)", parts[-1].upper())):
+            count = int(number[1]) * 1024 ** " KMGTP".index(number[2] or " ")
+            parts.pop()
+        counts, gres_type = found.setdefault(name.lower(), {}), parts[0] if parts else ""
+        counts[gres_type] = counts.get(gres_type, 0) + count
+    return found
+
+
+def gpu_types(gres: str) -> dict[str, int]:
+    return gres_counts(gres).get("gpu", {})
 
 
 def gpu_count(gres: str) -> int:

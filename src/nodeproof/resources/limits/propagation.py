@@ -15,7 +15,7 @@ from nodeproof.resources.limits import logins, slurmd
 from nodeproof.resources.limits.hosts import Hosts, is_configless
 from nodeproof.resources.limits.shells import Given
 from nodeproof.resources.limits.spec import at_least
-from nodeproof.resources.remedy import Remedy
+from nodeproof.resources.slurm import change
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, warned, worst
 from nodeproof.results import Status
@@ -125,12 +125,28 @@ class Propagation:
             actual = f"{given} in jobs from {fold(names)}"
             verdicts.append(passed(actual, message) if given.value >= least else failed(actual, message, fix))
         verdict = worst(*verdicts) if verdicts else passed("not propagated", "jobs get slurmd's limit")
+        if verdict.status is Status.PASS and self._awaits_a_reconfigure(item):
+            message = f"slurm.conf no longer propagates {item}, but slurmctld has not taken that up"
+            return self._with_remedy(warned(verdict.actual, message, "scontrol reconfigure"), item, [])
         if verdict.status is not Status.FAIL:
             return verdict
+        setting = cluster.conf.settings.get(_EXCEPT.lower()) or cluster.conf.settings.get(_ONLY.lower())
+        edit = ConfEdit(
+            setting.file if setting else cluster.conf.files[0], lambda text: without_propagation(text, item)
+        )
         try:
-            return replace(verdict, remedy=self._remedy(item))
+            return self._with_remedy(verdict, item, [edit])
         except (NoEvidence, FormatError) as error:
             return replace(verdict, fix=f"{fix}; apply cannot do so: {error}")
+
+    def _awaits_a_reconfigure(self, item: str) -> bool:
+        """As when an apply was cut off after it had written the files."""
+        cluster = self._cluster
+        if propagates(cluster.conf, item) or not cluster.leader.is_controller or not cluster.answers:
+            return False
+        running = cluster.running
+        is_shown = bool(running.get(_ONLY) or running.get(_EXCEPT))
+        return not cluster.file_is_loaded and is_shown and propagates(running, item)
 
     def _surely_submits(self, member: Member) -> bool:
         """A slurmd that slurm.conf does not list may be in a partition under another name."""
@@ -142,13 +158,10 @@ class Propagation:
             if not slurmd.runs_jobs(self._fleet.nodes[name].facts):
                 yield NoEvidence(f"{name}: {error}", getattr(error, "fix", ""))
 
-    def _remedy(self, item: str) -> Remedy:
+    def _with_remedy(self, verdict: Verdict, item: str, edits: list[ConfEdit]) -> Verdict:
         # The change touches every node, so any node's role can forbid it.
         checks = (f"limits.{item}.propagation", "slurm.conf")
         if any(matches_any(check, role.check_only) for role in self._fleet.roles.values() for check in checks):
-            return Remedy()
-        conf = self._cluster.conf
-        setting = conf.settings.get(_EXCEPT.lower()) or conf.settings.get(_ONLY.lower())
-        edit = ConfEdit(setting.file if setting else conf.files[0], lambda text: without_propagation(text, item))
+            return verdict
         effect = f"Jobs submitted from now on get slurmd's {item} limit, whatever `ulimit` their shell has."
-        return self._cluster.remedy([edit], effect)
+        return change.with_remedy(verdict, self._cluster, edits, effect)

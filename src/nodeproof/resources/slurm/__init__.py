@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.slurm_conf import Setting, SlurmConf
 from nodeproof.resources.kind import Kind, Node, Rounds
-from nodeproof.resources.slurm import drift, each_node, gpus, sharing
+from nodeproof.resources.slurm import change, drift, each_node, gpus, sharing
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
 from nodeproof.resources.slurm.spec import Policy, SlurmSpec
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
@@ -70,13 +70,30 @@ def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | Non
     return failed("absent", message, "correct the role")
 
 
-def _too_much_memory(megabytes: int, partition: str | None, cluster: Cluster) -> str | None:
-    for name, shapes in cluster.shapes.items():
-        own = sharing.own_default_memory(cluster.conf.partitions.get(name, {}), cluster.version)
-        applies = name == partition or not (partition or own)
-        if applies and (smallest := min(shape.memory_mb for shape in shapes)) < megabytes:
-            return f"nodes in {name} have RealMemory={smallest} and would refuse every job: correct that or the role"
+def _partitions_under(partition: str | None, cluster: Cluster) -> list[str]:
+    """Those whose jobs get the default memory of a partition, or with None that of the cluster."""
+    if partition:
+        return [partition]
+    records = cluster.conf.partitions.items()
+    return [name for name, record in records if not sharing.own_default_memory(record, cluster.version)]
+
+
+def _above_a_maximum(megabytes: int, partition: str | None, cluster: Cluster) -> str | None:
+    for name in _partitions_under(partition, cluster):
+        if reason := sharing.exceeded_maximum(cluster.conf, name, megabytes):
+            return f"{reason}: raise that, or lower the role's default"
     return None
+
+
+def _against_the_default(megabytes: int, partition: str | None, cluster: Cluster) -> str | None:
+    """Why a default memory is left to a person."""
+    for name in _partitions_under(partition, cluster):
+        smallest = min((shape.memory_mb for shape in cluster.shapes.get(name, ())), default=megabytes)
+        if smallest < megabytes:
+            return f"nodes in {name} have RealMemory={smallest} and would refuse every job: correct that or the role"
+        if sharing.has_default_per_gpu(cluster.conf, name):
+            return f"{name} has a DefMemPerGPU, which jobs with GPUs get instead: choose one of the two in slurm.conf"
+    return _above_a_maximum(megabytes, partition, cluster)
 
 
 def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster: Cluster) -> Verdict:
@@ -110,14 +127,16 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
             own = spec.partitions.get(name, Policy()).default_mem_per_cpu_mb
             scope = name if own or sharing.own_default_memory(conf.partitions[name], cluster.version) else None
             megabytes = own or spec.default_mem_per_cpu_mb
-            if obstacle.needs_memory and megabytes and not _too_much_memory(megabytes, scope, cluster):
+            if obstacle.needs_memory and megabytes:
+                if reason := _against_the_default(megabytes, scope, cluster):
+                    return failed((now or saved)[0][1].actual, message, reason)
                 edits += sharing.set_default_memory(conf, megabytes, scope)
                 effect = f"{sharing.EFFECTS[wanted]} {sharing.memory_effect(megabytes)}"
     actual = (now or saved)[0][1].actual
     if left := found(cluster.edited(edits)):
         return failed(actual, message, "; ".join(dict.fromkeys(obstacle.fix for _, obstacle in left)))
     fix = "change slurm.conf on every node, then reconfigure" if edits else "scontrol reconfigure"
-    return failed(actual, message, fix, cluster.remedy(edits, effect))
+    return change.failure(actual, message, fix, cluster, edits, effect)
 
 
 def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec, cluster: Cluster) -> Verdict:
@@ -143,13 +162,15 @@ def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec
         return missing
     now, saved = differing(cluster.running), differing(cluster.conf)
     if not now and not saved:
+        if reason := _above_a_maximum(megabytes, partition, cluster):
+            return failed(megabytes, "the default memory is above the maximum", reason)
         return passed(megabytes)
     actual = told(now) if now else f"{told(saved)} after a reload of slurm.conf"
     message = f"the default memory is {told(now)}"
     if now != saved:
         message += f" in slurmctld, and {told(saved)} in slurm.conf"
     for scope in {partition, *saved}:
-        if reason := _too_much_memory(megabytes, scope, cluster):
+        if reason := _against_the_default(megabytes, scope, cluster):
             return failed(actual, message, reason)
     edits: list[ConfEdit] = []
     for scope in saved:
@@ -159,7 +180,7 @@ def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec
     fix = f"set DefMemPerCPU={megabytes} in slurm.conf on every node, then reconfigure"
     if others := [scope for scope in saved if scope and scope != partition]:
         fix += f"; if {', '.join(others)} should differ, say so in slurm.partitions"
-    return failed(actual, message, fix, cluster.remedy(edits, sharing.memory_effect(megabytes)))
+    return change.failure(actual, message, fix, cluster, edits, sharing.memory_effect(megabytes))
 
 
 def _shown(default: tuple[str, Setting] | None) -> str:
@@ -178,6 +199,6 @@ def _judge_srun_ports(ports: Intervals, cluster: Cluster) -> Verdict:
     actual = saved if saved != str(ports) else f"{now} in slurmctld"
     actual += " after a reload of slurm.conf" if now == str(ports) else ""
     edits = [] if saved == str(ports) else [sharing.set_key(cluster.conf, "SrunPortRange", str(ports))]
-    remedy = cluster.remedy(edits, f"Each new srun listens on ports from {ports}, which firewalls must admit.")
+    effect = f"Each new srun listens on ports from {ports}, which firewalls must admit."
     fix = f"set SrunPortRange={ports} in slurm.conf on every node, then reconfigure"
-    return failed(actual, f"SrunPortRange is {actual}", fix, remedy)
+    return change.failure(actual, f"SrunPortRange is {actual}", fix, cluster, edits, effect)

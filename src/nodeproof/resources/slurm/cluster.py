@@ -1,22 +1,25 @@
-"""Slurm across the fleet: each node's slurm.conf, the running controller, and changing them all together."""
+"""Reading Slurm across the fleet: each node's slurm.conf, and the running controller."""
 
 import posixpath
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError, scontrol, slurm_conf, versions
-from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf
 from nodeproof.remembering import by_answers
 from nodeproof.resources import systemd
 from nodeproof.resources.kind import Fleet, Node, Rounds
-from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
-from nodeproof.resources.slurm.shared_files import Writers, identifying
-from nodeproof.slurm.names import Host, short
+from nodeproof.resources.slurm import processes
+from nodeproof.resources.slurm.shared_files import identifying
+from nodeproof.slurm import reconfigure
+from nodeproof.slurm.names import Directory, Host, NodeNames
+from nodeproof.slurm.reconfigure import Consequence, Controller
+from nodeproof.slurm.states import SHOW_NODES
 
 _USUAL_PATHS = (
     "/etc/slurm/slurm.conf",
@@ -25,34 +28,11 @@ _USUAL_PATHS = (
     "/opt/slurm/etc/slurm.conf",
 )
 _CONFIGLESS_CACHE = "/run/slurm/conf/slurm.conf"
-_NEED_A_RESTART = ("SelectType", "SelectTypeParameters")
-_RECONFIGURE_RESTARTS = (23, 11)
 _QUERIES = (
     ("scontrol", "show", "config"),
     ("scontrol", "--all", "--oneliner", "show", "partition"),
     ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.SHAPE_FORMAT}"),
 )
-_PATIENCE = 120
-# Not `scontrol ping`, which a backup that has not taken over answers too.
-_AWAIT_CONTROLLER = (
-    f"end=$(($(date +%s) + {_PATIENCE})); until scontrol show config >/dev/null 2>&1; do "
-    f'[ "$(date +%s)" -lt "$end" ] || '
-    f'{{ echo "slurmctld has not answered for {_PATIENCE} s; see its log" >&2; exit 1; }}; '
-    "sleep 1; done"
-)
-_RECONFIGURE_AND_SET_STATES = (
-    'scontrol reconfigure && while [ $# -gt 0 ]; do scontrol update "$1" "$2" || exit; shift 2; done'
-)
-
-
-def select_type(conf: SlurmConf, version: tuple[int, ...]) -> str:
-    return conf.get("SelectType", "select/cons_tres" if version >= (23, 11) else "select/linear").lower()
-
-
-def flags(conf: SlurmConf, key: str) -> set[str]:
-    """A list's items, however the file or scontrol spells them: `task/cgroup` is `cgroup`."""
-    items = (item.strip().rpartition("/")[2].removeprefix("cr_") for item in conf.get(key).lower().split(","))
-    return set(items) - {"", "none"}
 
 
 @dataclass(frozen=True)
@@ -76,17 +56,28 @@ def partition_state(partition: slurm_conf.Settings) -> str:
     return partition["state"].value.upper() if "state" in partition else "UP"
 
 
+def controllers_of(conf: SlurmConf) -> Directory:
+    names = dict.fromkeys(conf.controllers)
+    return Directory(NodeNames(name, address=conf.controller_addresses.get(name, "")) for name in names)
+
+
+def _query(argv: Sequence[str], path: str | None) -> probe.Probe:
+    return probe.run(*argv, env={"SLURM_CONF": path} if path else {}, timeout=20)
+
+
 class Member:
     """One node's part in the cluster."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._paths = (named,) if (named := getattr(node.role.specs.get("slurm"), "conf_path", None)) else _USUAL_PATHS
+        self._named: str | None = getattr(node.role.specs.get("slurm"), "conf_path", None)
+        self._paths = (self._named,) if self._named else _USUAL_PATHS
 
     def conf_rounds(self, also: Sequence[probe.Probe] = ()) -> Rounds:
         """Enough for `conf` and `is_controller`."""
-        daemons = map(probe.processes, ("slurmctld", "slurmd"))
+        daemons = [*map(probe.processes, ("slurmctld", "slurmd")), processes.QUERY]
         yield [*map(probe.read, (*self._paths, _CONFIGLESS_CACHE)), *daemons, probe.stat(systemd.RUNNING), *also]
+        yield from self.node.facts.needs(lambda: self._reported_path)
         yield from self.node.facts.needs(lambda: self.conf)
 
     def probes(self) -> list[probe.Probe]:
@@ -95,7 +86,7 @@ class Member:
             files = identifying(self.conf.files) if self.conf else []
         except (NoEvidence, FormatError):
             files = []
-        return [*files, *(self.queries if self.asks_the_controller() else ())]
+        return [*files, *([*self.queries, self.nodes_query] if self.asks_the_controller() else ())]
 
     def rounds(self) -> Rounds:
         yield from self.conf_rounds()
@@ -105,9 +96,53 @@ class Member:
         file = self.node.facts.file(path)
         return file.text if file else None
 
+    def _first_file(self, paths: Sequence[str]) -> str | None:
+        return next((path for path in paths if self.node.facts.file(path)), None)
+
+    def _is_same_file(self, path: str, other: str) -> bool:
+        first, second = self.node.facts.file(path), self.node.facts.file(other)
+        return first is not None and second is not None and first.target == second.target
+
+    @cached_property
+    def usual_path(self) -> str | None:
+        """Where slurm.conf would be taken to be if no daemon said otherwise."""
+        return self._first_file((*self._paths, _CONFIGLESS_CACHE))
+
+    @cached_property
+    def daemons_path(self) -> str | None:
+        return self._first_file(processes.conf_paths(self.node.facts))
+
+    @cached_property
+    def _reported_path(self) -> str | None:
+        """What this node's slurmctld says that it runs on. Only it knows a path that was compiled in."""
+        facts = self.node.facts
+        if processes.QUERY not in facts.answers or not facts.pids("slurmctld"):
+            return None
+        asked = _query(_QUERIES[0], self.usual_path if self._named else self.daemons_path or self.usual_path)
+        if "error" in facts.answers.get(asked, {}):
+            return None  # the same question is judged later
+        output = facts.output(asked)
+        return self._first_file(re.findall(r"^SLURM_CONF += (/.*\S)", output.stdout if output else "", re.MULTILINE))
+
     @cached_property
     def path(self) -> str | None:
-        return next((path for path in (*self._paths, _CONFIGLESS_CACHE) if self.node.facts.file(path)), None)
+        if self._named:
+            return self.usual_path
+        running = self._reported_path or self.daemons_path
+        if running is None or (self.usual_path and self._is_same_file(running, self.usual_path)):
+            return self.usual_path
+        return running
+
+    @property
+    def other_running_path(self) -> str | None:
+        """The file that slurmctld runs on, if the role names another."""
+        reported = self._reported_path
+        return reported if reported and self.path and not self._is_same_file(reported, self.path) else None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """Of slurm.conf and what it includes."""
+        return tuple(self.read(file) or "" for file in (self.conf.files if self.conf else ()))
 
     @cached_property
     def conf(self) -> SlurmConf | None:
@@ -132,21 +167,29 @@ class Member:
     def host(self) -> Host:
         return replace(self.node.fleet.host(self.node.name), hostname=str(self.node.facts.identity["hostname"]))
 
-    @property
-    def names(self) -> set[str]:
-        return {short(self.node.name), short(str(self.node.facts.identity["hostname"]))}
+    @cached_property
+    def _controller_name(self) -> str | None:
+        return controllers_of(self.conf).find(self.host) if self.conf else None
 
     @property
     def is_controller(self) -> bool:
-        named = self.conf is not None and bool(self.names & set(map(short, self.conf.controllers)))
-        return named or bool(self.node.facts.pids("slurmctld"))
+        return bool(self._controller_name or self.node.facts.pids("slurmctld"))
+
+    @property
+    def is_primary(self) -> bool:
+        return self.conf is not None and self._controller_name in self.conf.controllers[:1]
 
     def asks_the_controller(self) -> bool:
         """Not every node: slurmctld has better things to do than answer 10,000 times."""
+        fleet = self.node.fleet
         try:
-            selected = self.node.fleet.selected
-            listed = set(map(short, self.conf.controllers if self.conf else ()))
-            return self.is_controller or (self.node.name in selected[:3] and listed.isdisjoint(map(short, selected)))
+            if self.is_controller:
+                return True
+            if self.node.name not in fleet.selected[:3]:
+                return False
+            # By the inventory alone, so that judging agrees with collecting, when no other node had answered.
+            hosts = (replace(fleet.host(name), hostname="") for name in fleet.selected)
+            return not (self.conf and any(map(controllers_of(self.conf).find, hosts)))
         except (NoEvidence, FormatError):
             return False
 
@@ -156,12 +199,11 @@ class Member:
 
     @property
     def queries(self) -> list[probe.Probe]:
-        return [probe.run(*query, env=self.env, timeout=20) for query in _QUERIES]
+        return [_query(argv, self.path) for argv in _QUERIES]
 
-    def restart(self, daemon: str, stage: Stage, phase: Phase = Phase.RESTART) -> Command:
-        has_systemd = self.node.facts.file(systemd.RUNNING, probe.stat)
-        argv = ("systemctl", "restart", daemon) if has_systemd else ("service", daemon, "restart")
-        return Command(argv, phase=phase, timeout=300, undo=argv, host=self.node.name, stage=stage)
+    @property
+    def nodes_query(self) -> probe.Probe:
+        return probe.run(*SHOW_NODES, env=self.env | {"SLURM_TIME_FORMAT": "standard"}, timeout=20)
 
     def own_path(self, file: str, main_file: str) -> str:
         """Where this node keeps what the controller, whose slurm.conf is `main_file`, has in `file`."""
@@ -186,11 +228,21 @@ class Cluster:
             except (NoEvidence, FormatError) as error:
                 self.unreadable[member.node.name] = error
         # The primary controller leads: it is first in the list, or else the only one running.
-        self.members.sort(key=lambda member: (not member.is_controller, not self.is_primary(member)))
+        self.members.sort(key=lambda member: (not member.is_controller, not member.is_primary))
+        self._set_aside_leftovers()
 
-    @staticmethod
-    def is_primary(member: Member) -> bool:
-        return member.conf is not None and bool(member.names & set(map(short, member.conf.controllers[:1])))
+    def _set_aside_leftovers(self) -> None:
+        """A node that has the same unused file as the controller, and no daemon to name its real one, is not known."""
+        if not self.members or not (unused := self.leader.usual_path) or unused == self.leader.path:
+            return
+        text = self.leader.read(unused)
+        if text == self.leader.texts[0]:
+            return
+        for member in self.members[1:]:
+            if member.path == unused and not member.daemons_path and member.read(unused) == text:
+                why = f"its {unused} is a copy of one that slurmctld, which runs on {self.leader.path}, does not use"
+                self.unreadable[member.node.name] = NoEvidence(why, "set slurm.conf_path, or remove the leftover")
+        self.members = [member for member in self.members if member.node.name not in self.unreadable]
 
     @property
     def leader(self) -> Member:
@@ -213,7 +265,8 @@ class Cluster:
             return next(iter(self.unreadable or self.fleet.nodes))
         selected = set(self.fleet.selected)
         left_out = [name for name in self.fleet.roles if name not in selected]
-        controllers = [name for name in left_out if short(name) in map(short, self.conf.controllers)]
+        listed = controllers_of(self.conf)
+        controllers = [name for name in left_out if listed.find(self.fleet.host(name))]
         return self.leader.node.name if self.leader.is_controller or not controllers else controllers[0]
 
     @cached_property
@@ -263,90 +316,28 @@ class Cluster:
 
         return slurm_conf.parse(self.conf.files[0], read)
 
-    def remedy(self, edits: Sequence[ConfEdit], effect: str) -> Remedy:
-        """Make `edits` on every copy of slurm.conf, then have the daemons take the file up."""
-        new = self.edited(edits)
-        restart = self.version < _RECONFIGURE_RESTARTS and any(self._differs(new, key) for key in _NEED_A_RESTART)
-        steps = [*self._file_steps(edits), *self._daemon_steps(new, restart)]
-        if restart:
-            effect += " slurmctld and slurmd are restarted."
-        if not self.file_is_loaded:
-            effect += " slurmctld also takes up every edit made to slurm.conf since it last read it."
-        if "keeppartinfo" not in self.running.get("ReconfigFlags").lower():
-            effect += " Partition settings made with `scontrol update` return to slurm.conf's, but for State."
-        guards = (*self._split_guards(edits), *self._job_loss_guards(new))
-        return Remedy(tuple(steps), effect.strip(), "restart" if restart else "live", guards)
+    @cached_property
+    def controller(self) -> Controller:
+        return Controller(self.running, lambda: self.spokesman.node.facts.stdout(self.spokesman.nodes_query))
 
-    def _differs(self, new: SlurmConf, key: str) -> bool:
-        if key == "SelectType":
-            return select_type(new, self.version) != select_type(self.running, self.version)
-        return bool(new.get(key)) and flags(new, key) != flags(self.running, key)
+    def consequences(self, conf: SlurmConf) -> list[Consequence]:
+        """Of taking up the leader's slurm.conf, or an edit of it."""
+        is_loaded = self.running.get("HASH_VAL") == "Match" and self.spokesman.texts == self.leader.texts
+        found = reconfigure.consequences(self.conf, self.controller, is_loaded)
+        if conf is self.conf:
+            return found
+        if not is_loaded:
+            return reconfigure.consequences(conf, self.controller)
+        # slurmctld is known to run on the rest of the file, however a value in it may be spelled.
+        spelling = set(reconfigure.consequences(self.conf, self.controller)).difference(found)
+        return [each for each in reconfigure.consequences(conf, self.controller) if each not in spelling]
 
-    def _file_steps(self, edits: Sequence[ConfEdit]) -> Iterator[Step]:
-        for file in dict.fromkeys(edit.file for edit in edits):
-            writers = Writers()
-            paths = {member: member.own_path(file, self.conf.files[0]) for member in self.members}
-            for member, path in paths.items():
-                if member.conf and path in member.conf.files and member.keeps(path):
-                    writers.offer(member.node, path, member.conf.files)
-            chosen = writers.chosen()
-            for member in (member for member in self.members if member.node.name in chosen):
-                stage = Stage.CONTROLLER_FILES if member is self.leader else Stage.CLUSTER_FILES
-                for edit in (edit for edit in edits if edit.file == file):
-                    yield Edit(paths[member], edit.change, host=member.node.name, stage=stage)
-
-    def _on_controller(self, phase: Phase, *argv: str) -> Command:
-        """Each of these is its own undo, since a rollback restores the files first."""
-        env, host = tuple(self.leader.env.items()), self.leader.node.name
-        return Command(argv, phase=phase, env=env, timeout=3 * _PATIENCE, undo=argv, host=host, stage=Stage.CONTROLLER)
-
-    def _daemon_steps(self, new: SlurmConf, restart: bool) -> Iterator[Step]:
-        """The phases keep this order when several remedies meet: reconfiguring fails while a restart is due."""
-        for member in self.members if restart else ():
-            if member.node.facts.pids("slurmctld"):
-                yield member.restart("slurmctld", Stage.CONTROLLER, Phase.RUNNING)
-            if member.node.facts.pids("slurmd"):
-                yield member.restart("slurmd", Stage.CLUSTER)
-        if restart:
-            yield self._on_controller(Phase.RUNNING, "sh", "-c", _AWAIT_CONTROLLER)
-        # Reconfiguring forgets that somebody closed or opened a partition with scontrol.
-        states = [
-            word
-            for name, running in self.running.partitions.items()
-            if name in new.partitions and partition_state(running) != partition_state(new.partitions[name])
-            for word in (f"PartitionName={name}", f"State={partition_state(running)}")
-        ]
-        argv = ("sh", "-c", _RECONFIGURE_AND_SET_STATES, "sh", *states) if states else ("scontrol", "reconfigure")
-        # A file that has killed slurmctld leaves nothing to reconfigure when it is put back.
-        revive = shlex.join(self.leader.restart("slurmctld", Stage.CONTROLLER).argv)
-        undo = ("sh", "-c", f'"$@" || {{ {revive} && {{ {_AWAIT_CONTROLLER}; }} && "$@"; }}', "sh", *argv)
-        yield replace(self._on_controller(Phase.RELOAD, *argv), undo=undo)
-        yield self._on_controller(Phase.RESTART, "sh", "-c", _AWAIT_CONTROLLER)
-
-    def _split_guards(self, edits: Sequence[ConfEdit]) -> Iterator[Guard]:
-        if not self.leader.is_controller:
-            controller = ", ".join(self.conf.controllers[:1])
-            yield Guard(None, f"a Slurm change needs the controller, {controller}, and this run does not have it")
-            return
-        if not edits:
-            return
-        # slurmctld hands out only the files that lie beside slurm.conf.
-        handed_out = {posixpath.dirname(edit.file) for edit in edits} == {posixpath.dirname(self.conf.files[0])}
-        configless = handed_out and "enable_configless" in flags(self.running, "SlurmctldParameters")
-        expected = {*map(short, self.conf.controllers), *(() if configless else map(short, self.conf.hosts()))}
-        reached = {name for member in self.members for name in member.names}
-        absent = [name for name in self.fleet.roles if name not in self.fleet.nodes]
-        absent = [name for name in absent if not configless or short(name) in expected]
-        if left_out := set(absent).difference(self.fleet.selected):
-            yield Guard(None, f"-l leaves out {fold(left_out)}, which would split slurm.conf; run without -l")
-        missing = {*absent, *self.unreadable, *(expected - reached - set(map(short, absent)))} - left_out
-        if missing:
-            yield Guard("missing-nodes", f"{fold(missing)} cannot be given the new slurm.conf, which would split it")
-
-    def _job_loss_guards(self, new: SlurmConf) -> Iterator[Guard]:
-        old_type, new_type = (select_type(conf, self.version) for conf in (self.running, new))
-        if old_type != new_type and (old_type, new_type) != ("select/cons_res", "select/cons_tres"):
-            reason = f"changing SelectType from {old_type} to {new_type} loses every running and pending job"
-            yield Guard("job-loss", reason)
-        if dropped := sorted(set(self.running.partitions) - set(new.partitions)):
-            yield Guard("job-loss", f"the partition {dropped[0]} is not in slurm.conf, and would vanish with its jobs")
+    @cached_property
+    def stale_slurmds(self) -> dict[Consequence, list[Member]]:
+        """The nodes whose slurmd has other plugins than slurmctld, by what a restart would change."""
+        changes = cache(lambda plugins: list(reconfigure.of_slurmd(plugins, self.controller)))
+        found: dict[Consequence, list[Member]] = defaultdict(list)
+        for member in self.members:
+            for consequence in changes(processes.slurmd_plugins(member.node.facts)):
+                found[consequence].append(member)
+        return found

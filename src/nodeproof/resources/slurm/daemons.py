@@ -7,11 +7,11 @@ from math import prod
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, scontrol
-from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf
+from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, flags
 from nodeproof.formats.slurm_versions import oldest_served, release_of, shown, version_in
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.slurm import retries
-from nodeproof.resources.slurm.cluster import Cluster, Member, flags
+from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.slurm.nodes import Nodes
 from nodeproof.resources.verdict import Verdict, failed, only_later, passed, warned, worst
 from nodeproof.results import Status

@@ -7,23 +7,12 @@ from nodeproof.formats import slurm_conf
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import Settings, SlurmConf
 from nodeproof.formats.wording import counted
-from nodeproof.resources.slurm import sharing
-from nodeproof.resources.slurm.cluster import Cluster, Member, flags, select_type
+from nodeproof.resources.slurm import change, sharing
+from nodeproof.resources.slurm.cluster import Cluster
 from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
 from nodeproof.results import Status
-
-_COMPARED = (
-    "SelectTypeParameters",
-    "GresTypes",
-    "TaskPlugin",
-    "ProctrackType",
-    "SchedulerType",
-    "MaxJobCount",
-    "SlurmctldPort",
-    "SlurmdPort",
-    "SrunPortRange",
-    "PropagateResourceLimitsExcept",
-)
+from nodeproof.slurm import reconfigure
+from nodeproof.slurm.reconfigure import Consequence, Harm
 
 
 def _pairs(texts: Iterable[str]) -> set[tuple[str, str]]:
@@ -31,15 +20,12 @@ def _pairs(texts: Iterable[str]) -> set[tuple[str, str]]:
 
 
 def judge_copies(cluster: Cluster) -> Verdict:
-    def texts(member: Member) -> tuple[str, ...]:
-        return tuple(member.read(file) or "" for file in (member.conf.files if member.conf else ()))
-
     @cache
     def means_the_same(own: tuple[str, ...]) -> bool:
         return list(map(slurm_conf.meaning, own)) == list(map(slurm_conf.meaning, reference))
 
-    leader, reference = cluster.leader.node.name, texts(cluster.leader)
-    copies = {member.node.name: texts(member) for member in cluster.members if member.has_own_copy}
+    leader, reference = cluster.leader.node.name, cluster.leader.texts
+    copies = {member.node.name: member.texts for member in cluster.members if member.has_own_copy}
     different = {name for name, own in copies.items() if own != reference}
     cosmetic = {name for name in different if means_the_same(copies[name])}
     verdicts = [passed(f"the same on {counted(len(copies), 'node')}")]
@@ -64,18 +50,10 @@ def _memory(settings: Settings) -> str:
     return f"{default[0]}={default[1].value}" if default else "not set"
 
 
-def _setting_differences(saved: SlurmConf, running: SlurmConf) -> Iterator[tuple[str, str, str]]:
-    yield "the default memory", _memory(saved.settings), _memory(running.settings)
-    for key in _COMPARED:
-        if saved.get(key) and flags(saved, key) != flags(running, key):
-            yield key, saved.get(key), running.get(key, "not set")
-
-
 def _partition_differences(saved: SlurmConf, running: SlurmConf) -> Iterator[tuple[str, str, str]]:
-    for name in saved.partitions | running.partitions:
-        old, new = saved.partitions.get(name), running.partitions.get(name)
-        if old is None or new is None:
-            yield f"the partition {name}", "present" if old else "absent", "present" if new else "absent"
+    for name, old in saved.partitions.items():
+        if (new := running.partitions.get(name)) is None:
+            yield f"the partition {name}", "present", "absent"
         else:
             yield f"the partition {name}", sharing.declared_policy(old), sharing.declared_policy(new)
             yield f"the default memory of {name}", _memory(old), _memory(new)
@@ -85,23 +63,51 @@ def _told(differences: Iterable[tuple[str, str, str]]) -> list[str]:
     return [f"{what} is {old} in the file and {new} in slurmctld" for what, old, new in differences if old != new]
 
 
-def judge_running(cluster: Cluster) -> Verdict:
-    """Never mended: whoever edited the file may not be done, and whoever ran scontrol may have meant it."""
+def _advice(found: list[Consequence]) -> str:
+    harms = {each.harm for each in found}
+    if Harm.STOPS_CONTROLLER in harms:
+        return "correct the file before slurmctld is next reconfigured or restarted"
+    if Harm.LOSES_JOBS in harms:
+        return "undo the edit, or first let the jobs that it affects end: the next reconfigure or restart loses them"
+    if restart := reconfigure.restarts(found):
+        return f"undo the edit, or restart {change.daemons_in(restart)}"
+    return "undo the edit, or run `scontrol reconfigure`"
+
+
+def _judge_slurmctld(cluster: Cluster) -> Verdict:
+    """Never fixed by apply: whoever edited the file may not be done, and whoever ran scontrol may have meant it."""
     saved, running = cluster.spokesman.conf or cluster.conf, cluster.running
+    if other := cluster.leader.other_running_path:
+        return failed("differs", f"slurmctld runs on {other}, not on {saved.files[0]}", "correct slurm.conf_path")
+    found = reconfigure.consequences(saved, cluster.controller, cluster.file_is_loaded)
     partitions = _told(_partition_differences(saved, running))
-    # A reconfigure takes the file's hash even where it refuses the new plugin.
-    plugins = _told([("SelectType", select_type(saved, cluster.version), select_type(running, cluster.version))])
-    if not cluster.file_is_loaded or plugins:
-        details = [*plugins, *_told(_setting_differences(saved, running)), *partitions]
+    # An old reconfigure takes the file's hash even where it refuses a new plugin.
+    if not cluster.file_is_loaded or reconfigure.restarts(found):
+        memory = _told([("the default memory", _memory(saved.settings), _memory(running.settings))])
+        details = [*map(str, found), *memory, *partitions]
         message = "; ".join([f"slurmctld is not running on {saved.files[0]} as it now is", *details[:5]])
-        fix = "undo the edit, or run `scontrol reconfigure`"
-        if plugins:
-            fix = "undo the edit: the next start of slurmctld changes SelectType, which loses every job"
         # With nothing to show for it, the edit may have been to a comment.
-        return (failed if details else warned)("differs", message, fix)
-    if partitions:
+        return (failed if details else warned)("differs", message, _advice(found))
+    if details := [*map(str, found), *partitions]:
         fix = "put the change in slurm.conf, or the next reconfigure drops it"
-        return warned("changed with scontrol", "; ".join(partitions[:5]), fix)
+        return warned("changed with scontrol", "; ".join(details[:5]), fix)
     if not running.get("HASH_VAL"):
         return Verdict(Status.UNKNOWN, message="`scontrol show config` gave no HASH_VAL to compare")
     return passed("as in slurm.conf")
+
+
+def _judge_slurmds(cluster: Cluster, is_settled: bool) -> Iterator[Verdict]:
+    """A restart that never came, as when an apply was cut off after slurmctld's."""
+    for consequence, members in cluster.stale_slurmds.items():
+        names = fold(member.node.name for member in members)
+        # A slurmd takes up all of its own file, so that has to be the one that slurmctld runs on.
+        is_safe = is_settled and not reconfigure.harmful(cluster.stale_slurmds)
+        is_safe = is_safe and all(member.texts == cluster.spokesman.texts for member in members)
+        fix = f"restart slurmd on {names}" + ("" if is_safe else " once no job runs there and slurm.conf is in force")
+        remedy = change.slurmd_restarts(members) if is_safe else None
+        yield failed("differs", f"on {names}, {consequence.difference}", fix, remedy)
+
+
+def judge_running(cluster: Cluster) -> Verdict:
+    verdict = _judge_slurmctld(cluster)
+    return worst(verdict, *_judge_slurmds(cluster, cluster.file_is_loaded and verdict.status is not Status.FAIL))

@@ -18,7 +18,7 @@ FIRST_PROBES = (daemons.RUNNING_SLURMDBD, identity.RUNNING_MUNGED)
 
 def probes(member: Member) -> list[Probe]:
     """For the round in which the controller is asked, so that a dead one costs one wait."""
-    asked = [nodes.states_query(member)] if member.asks_the_controller() else []
+    asked: list[Probe] = []
     with contextlib.suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
         if member.conf:
             asked += [*daemons.probes(member), *identity.probes(member), *job_files.probes(member)]
@@ -65,7 +65,7 @@ def findings(cluster: Cluster) -> Iterator[Finding]:
     fleet = cluster.fleet
     if not cluster.members:
         return  # slurm.conf's own check says why
-    if cluster.is_primary(cluster.leader):
+    if cluster.leader.is_primary:
         yield Finding("slurm.slurmctld", "running", attempt(daemons.judge_slurmctld, cluster), cluster.leader.node.name)
         yield Finding(
             "slurm.default_partition", "up", attempt(state.judge_default_partition, cluster), cluster.leader.node.name

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import hostlist, nvidia
-from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, gpu_count, gpu_types
+from nodeproof.formats.slurm_conf import Setting, Settings, SlurmConf, flags, gpu_count, gpu_types
 from nodeproof.formats.wording import counted
 from nodeproof.resources.kind import Fleet, Rounds
-from nodeproof.resources.slurm.cluster import Cluster, Member, flags
+from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.slurm.nodes import Nodes, gres_query
 from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, warned, worst

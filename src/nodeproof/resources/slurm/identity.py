@@ -8,9 +8,9 @@ from collections import Counter
 from nodeproof import probe
 from nodeproof.facts import File, NoEvidence
 from nodeproof.formats import FormatError
-from nodeproof.formats.slurm_conf import SlurmConf
+from nodeproof.formats.slurm_conf import SlurmConf, flags
 from nodeproof.resources.kind import Fleet, Rounds
-from nodeproof.resources.slurm.cluster import Cluster, Member, flags
+from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.verdict import Verdict, failed, only_later, passed, worst
 from nodeproof.results import Status
 

@@ -3,22 +3,18 @@
 from functools import cached_property
 
 from nodeproof import probe
-from nodeproof.formats import hostlist, scontrol
+from nodeproof.formats import scontrol
 from nodeproof.formats.slurm_conf import Settings
 from nodeproof.resources.kind import Fleet, Rounds
 from nodeproof.resources.slurm import retries
 from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.slurm.names import Directory, Host, short
-from nodeproof.slurm.states import SHOW_NODES, SlurmNode, SlurmNodes
+from nodeproof.slurm.states import SlurmNode, SlurmNodes
 
 
 def gres_query(member: Member) -> probe.Probe:
     argv = ("sinfo", "--all", "--noheader", "--exact", f"--format={scontrol.GRES_FORMAT}")
     return probe.run(*argv, env=member.env, timeout=20)
-
-
-def states_query(member: Member) -> probe.Probe:
-    return probe.run(*SHOW_NODES, env=member.env | {"SLURM_TIME_FORMAT": "standard"}, timeout=20)
 
 
 def settling_rounds(member: Member) -> Rounds:
@@ -28,7 +24,7 @@ def settling_rounds(member: Member) -> Rounds:
     def is_settled(asked: probe.Probe) -> bool:
         return not any(node.may_be_registering for node in SlurmNodes(facts.stdout(asked), "").all)
 
-    return retries.until_settled(states_query(member), is_settled)
+    return retries.until_settled(member.nodes_query, is_settled)
 
 
 class Nodes:
@@ -38,7 +34,7 @@ class Nodes:
         self.cluster = fleet.once(Cluster)
         conf = self.cluster.conf
         self._directory = Directory.of_conf(conf)
-        self._records = {name: record for record in conf.nodes for name in hostlist.expand(record["nodename"].value)}
+        self._records = conf.nodes_by_name()
 
     def listed(self, host: Host) -> tuple[str, Settings] | None:
         """The name and record that slurm.conf has for a host."""
@@ -60,7 +56,7 @@ class Nodes:
     def _states(self) -> SlurmNodes:
         spokesman = self.cluster.spokesman
         facts = spokesman.node.facts
-        return SlurmNodes(facts.stdout(retries.latest(states_query(spokesman), facts)), "")
+        return SlurmNodes(facts.stdout(retries.latest(spokesman.nodes_query, facts)), "")
 
     def state(self, name: str) -> SlurmNode | None:
         """The controller's word on a node, by Slurm's name for it."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from nodeproof.formats import slurm_conf
 from nodeproof.formats.scontrol import Shape
-from nodeproof.formats.slurm_conf import Setting, SlurmConf
-from nodeproof.resources.slurm.cluster import ConfEdit, flags, select_type
+from nodeproof.formats.slurm_conf import Setting, SlurmConf, flags, value_of
+from nodeproof.resources.slurm.cluster import ConfEdit
+from nodeproof.slurm.reconfigure import select_type
 
 _NEW_SPELLING = (26, 5)
 _ZERO_FALLS_THROUGH = (25, 5)
@@ -66,6 +67,25 @@ def jobs_default_memory(conf: SlurmConf, name: str | None, version: tuple[int, .
     """The default that jobs in a partition get; with no name, in one that has none of its own."""
     own = own_default_memory(conf.partitions.get(name or "", {}), version)
     return own or default_memory(conf.settings) or _no_limit(conf.settings)
+
+
+def exceeded_maximum(conf: SlurmConf, name: str, megabytes: int) -> str | None:
+    """Why jobs in a partition cannot have this default. Its own maximum replaces the cluster's."""
+    for settings in (conf.partitions[name], conf.settings):
+        key = "MaxMemPerNode" if "maxmempernode" in settings else "MaxMemPerCPU"
+        setting = settings.get(key.lower())
+        if setting and setting.value.isdecimal() and int(setting.value):
+            outcome = "get more CPUs than they ask for" if key == "MaxMemPerCPU" else "be refused"
+            exceeded = megabytes > int(setting.value)
+            return f"with {_said(key, setting)}, jobs in {name} without --mem would {outcome}" if exceeded else None
+    return None
+
+
+def has_default_per_gpu(conf: SlurmConf, name: str) -> bool:
+    return any(
+        "defmempergpu" in settings or "DefMemPerGPU" in value_of(settings, "JobDefaults")
+        for settings in (conf.partitions[name], conf.settings)
+    )
 
 
 @dataclass(frozen=True)
@@ -167,9 +187,7 @@ def _whole_node_by_default(
     fair = min((shape.memory_mb // shape.cpus for shape in shapes), default=0)
     fix = "set slurm.default_mem_per_cpu_mb" + (f" ({fair} would divide the memory evenly)" if fair else "")
     if default is None:
-        per_gpu = "defmempergpu" in {*record, *conf.settings} or any(
-            "DefMemPerGPU" in settings.get("jobdefaults", Setting("")).value for settings in (record, conf.settings)
-        )
+        per_gpu = has_default_per_gpu(conf, name)
         job = "a job with neither --mem nor a GPU" if per_gpu else "a job without --mem"
         zero = record.get("defmempernode") or conf.settings.get("defmempernode")
         lack = _said("DefMemPerNode", zero) if zero else "no DefMemPerCPU"

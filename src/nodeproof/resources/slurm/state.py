@@ -39,7 +39,7 @@ def _unknown_to_the_controller(name: str, record: Settings) -> Verdict:
     if (state := record.get("state", Setting("")).value.upper()) in ("FUTURE", "CLOUD"):
         return Verdict(Status.SKIP, message=f"slurm.conf has it as {state}, and it has not registered")
     message = f"{record['nodename'].where} lists {name}, but slurmctld does not know it"
-    return failed("absent", message, "have slurmctld take slurm.conf up")
+    return failed("absent", message, "have slurmctld take slurm.conf up, as slurm.running advises")
 
 
 def judge_state(name: str, record: Settings, nodes: Nodes) -> Verdict:
