@@ -177,11 +177,13 @@ def test_a_slurmd_that_missed_its_restart_gets_it_from_the_next_apply(start_lab,
 def test_an_apply_killed_between_slurmctlds_restart_and_slurmds_is_finished_by_the_next(start_lab, tmp_path):
     lab = start_lab(slurm=True)
     configure(lab, ("cons_tres", "linear"), ("CR_Core_Memory", "CR_Memory"), restart=True)
-    lab.run("cn01", "install /dev/stdin /usr/local/sbin/service", "#!/bin/sh\ntouch /tmp/held; exec sleep 600\n")
+    never_restarts = "#!/bin/sh\ntouch /tmp/held; while [ -e $0 ]; do sleep 0.1; done; exit 1\n"
+    lab.run("cn01", "install /dev/stdin /usr/local/sbin/service", never_restarts)
     admin = Admin(tmp_path / "site", lab.inventory).declare("slurm: {sharing: shared}")
     with in_background(admin, "apply --yes", "--allow", "job-loss"):
         eventually(lambda: content(lab, "cn01", "/tmp/held") is not None)
     lab.run("cn01", "rm /usr/local/sbin/service")
+    everywhere(lab, "flock --wait 60 /var/lib/nodeproof/lock true")
     assert [(each.host, each.diff) for each in admin.mend().changes] == [("cn01", "$ service slurmd restart\n")]
     await_idle(lab)
     assert job_runs(lab)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 
 from nodeproof.facts import NoEvidence
@@ -134,10 +133,7 @@ class Propagation:
         edit = ConfEdit(
             setting.file if setting else cluster.conf.files[0], lambda text: without_propagation(text, item)
         )
-        try:
-            return self._with_remedy(verdict, item, [edit])
-        except (NoEvidence, FormatError) as error:
-            return replace(verdict, fix=f"{fix}; apply cannot do so: {error}")
+        return self._with_remedy(verdict, item, [edit])
 
     def _awaits_a_reconfigure(self, item: str) -> bool:
         """As when an apply was cut off after it had written the files."""

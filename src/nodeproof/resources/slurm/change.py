@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from nodeproof import probe
+from nodeproof.facts import NoEvidence
+from nodeproof.formats import FormatError
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf, flags
 from nodeproof.resources import systemd
@@ -35,6 +37,13 @@ def with_remedy(verdict: Verdict, cluster: Cluster, edits: Sequence[ConfEdit], e
 
     The daemons take up all of the file, so whatever else is pending in it is guarded too.
     """
+    try:
+        return _with_remedy(verdict, cluster, edits, effect)
+    except (NoEvidence, FormatError) as error:  # the finding stands, but nothing is reconfigured unchecked
+        return replace(verdict, fix=f"{verdict.fix}; apply cannot do so: {error}")
+
+
+def _with_remedy(verdict: Verdict, cluster: Cluster, edits: Sequence[ConfEdit], effect: str) -> Verdict:
     new = cluster.edited(edits)
     found = cluster.consequences(new)
     restart = reconfigure.restarts(found)
