@@ -127,6 +127,7 @@ def test_a_file_that_slurmctld_does_not_start_on_is_refused_whatever_is_allowed(
     eventually(lambda: logged in lab.run("head", "cat /var/log/slurm/slurmctld.log /var/log/slurmctld.out").stdout)
 
 
+@pytest.mark.slow
 def test_harmless_pending_edits_are_taken_up_under_a_running_job(lab, admin):
     job = running_job(lab, "--gres gpu:1 --no-requeue")
     edit(
