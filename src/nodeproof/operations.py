@@ -27,6 +27,10 @@ from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.live.launch import Launch
 from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Role
+from nodeproof.resources.remedy import Guard, Stage
+from nodeproof.resources.slurm.change import pending_guards
+from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.site.variable_files import objections_to_changes
@@ -221,11 +225,26 @@ class Cluster(Surveyor):
     def _verify(self, before: Sequence[Result], test: str, hosts: Sequence[str]) -> list[Result]:
         return proving.verification(self, test, hosts, before)
 
+    def _refusals_to_reconfigure(self, rollback: Run, survey: Survey) -> list[str]:
+        """Undoing a change to slurm.conf takes up whatever else is pending in it."""
+        controllers = list({change.host for change in rollback.changes if change.stage == Stage.CONTROLLER})
+        if not controllers:
+            return []
+        # The site that rolls back need not have the roles that were applied.
+        roles = {
+            host: Role(specs={"slurm": role.specs.get("slurm") or SlurmSpec()})
+            for host, role in survey.fleet.roles.items()
+        }
+        guards = pending_guards(self.survey(controllers, roles=roles, only=(), skip=()).fleet)
+        if any(change.action.get("loses_jobs") for change in rollback.changes):
+            guards.append(Guard("job-loss", "that apply could lose jobs, and so can its undoing"))
+        return [guard.refusal for guard in guards if guard.name not in self.options.allow]
+
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
         run = self.new_run("rollback")
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
         hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
-        run.refusals += self._refusals(run, survey)
+        run.refusals += [*self._refusals(run, survey), *self._refusals_to_reconfigure(run, survey)]
         run.results += self._roll_out(run, survey, None, confirm) or []
         if run.refusals:
             return self.saved(run)

@@ -73,6 +73,7 @@ def test_a_pending_edit_that_ends_jobs_is_refused_and_when_allowed_does_end_them
     applied = admin.apply("--allow", "job-loss")
     assert in_force(lab), applied.stdout
     eventually(lambda: not job_state(lab, job).startswith("RUNNING"))
+    assert "--allow job-loss" in admin.run("rollback --yes").json["refusals"][-1]
 
 
 @pytest.mark.slow
@@ -256,3 +257,18 @@ def test_hosts_that_the_inventory_knows_by_alias_and_address(lab, tmp_path):
     ]
     admin.mend()
     assert in_force(lab)
+
+
+@pytest.mark.slow
+def test_a_rollback_does_not_take_up_a_pending_edit_that_ends_jobs(lab, admin):
+    everywhere(lab, "grep ^NodeName /etc/slurm/slurm.conf >/etc/slurm/nodes.conf")
+    nodes = content(lab, "head", "/etc/slurm/nodes.conf")
+    configure(lab, (nodes, "Include /etc/slurm/nodes.conf\n"))
+    await_idle(lab)
+    assert admin.declare(ROLE).apply().status == 0
+    job = running_job(lab, "--no-requeue")
+    everywhere(lab, "cat >/etc/slurm/nodes.conf", nodes.replace(*REMOVED))
+    refused = admin.declare("{}").run("rollback --yes")
+    assert (refused.status, "lacks the node cn01" in refused.json["refusals"][0]) == (2, True)
+    everywhere(lab, "cat >/etc/slurm/nodes.conf", nodes)
+    assert (admin.run("rollback --yes").status, in_force(lab), job_state(lab, job)) == (0, False, "RUNNING None")

@@ -81,3 +81,10 @@ def test_a_cluster_whose_nodes_only_share_their_names_is_another(endpoint, is_th
     """No connection is made: ssh only prints where it would go."""
     nodes = SlurmNodes("NodeName=cn01 NodeAddr=192.0.2.1 NodeHostName=192.0.2.1 State=IDLE\n", "")
     assert submit_host._is_the_same_cluster(nodes, [endpoint], 20) == is_the_same
+
+
+def test_two_names_for_one_machine_do_not_make_two_compliant_nodes(lab, tmp_path):
+    admin = Admin(tmp_path).declare("slurm: {}")
+    admin.write("inventory/hosts", "head\ncn01\ncn02 ansible_host=cn01\n")
+    (wrong,) = admin.check("-F", lab.ssh_config).wrong
+    assert (wrong.host, wrong.status, wrong.actual) == ("cn02", "fail", "another node")

@@ -11,7 +11,19 @@ from .steps import State, Step, ValueStep, digest_of, file_state, fingerprint, r
 from .text import to_bytes, to_text
 
 _FILES, _RELOAD = 3, 5  # phases
-_SHOWN = ("type", "check", "diff", "undo_diff", "stage", "disruption", "cuts_access", "together", "timeout", "secret")
+_SHOWN = (
+    "type",
+    "check",
+    "diff",
+    "undo_diff",
+    "stage",
+    "disruption",
+    "cuts_access",
+    "together",
+    "timeout",
+    "secret",
+    "loses_jobs",
+)
 
 
 def _entries(journal: Journal, run: str) -> List[Entry]:

@@ -284,6 +284,7 @@ def undoing(host: str, run: str, entry: Mapping[str, Any], force: bool) -> Chang
     action = {"type": "undo", "run": run, "step": entry["step"], "force": force, "timeout": entry.get("timeout", 0)}
     check, stage = str(entry.get("check", "")), int(entry.get("stage", 0))
     action |= {"stage": stage, "cuts_access": bool(entry.get("cuts_access")), "secret": bool(entry.get("secret"))}
+    action["loses_jobs"] = bool(entry.get("loses_jobs"))
     if check.startswith(prune.PREFIX):  # as it is, it would read as pruning
         check = f"rollback.{check}"
     return Change(host, check, str(entry.get("undo_diff", "")), action, "", entry.get("disruption", "live"), stage)

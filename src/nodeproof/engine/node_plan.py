@@ -91,6 +91,8 @@ class NodePlan:
         marks = {"disruption": remedy.disruption, "cuts_access": remedy.cuts_access or on_the_way_in, "secret": secret}
         action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
         action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff, "secret": hidden}
+        if any(guard.name == "job-loss" for guard in remedy.guards):
+            action["loses_jobs"] = True
         return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)
 
     def _described(self, key: object, group: list[Wanted], secret: bool) -> _Described | None:

@@ -51,8 +51,7 @@ def make_plan(
             for step in remedy.steps:
                 wanted[step.host or result.host].append(Wanted(result.check, step, remedy, secret))
             for guard in (guard for guard in remedy.guards if guard.name not in allow):
-                override = f" (--allow {guard.name} goes ahead all the same)" if guard.name else ""
-                objections[guard.reason + override].append(result.host)
+                objections[guard.refusal].append(result.host)
 
     pruning = [each for each in judged if each.result.check.startswith(prune.PREFIX) and each.remedy]
     last: dict[str, list[Judged]] = defaultdict(list)

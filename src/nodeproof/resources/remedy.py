@@ -123,6 +123,10 @@ class Guard:
     name: str | None
     reason: str
 
+    @property
+    def refusal(self) -> str:
+        return f"{self.reason} (--allow {self.name} goes ahead all the same)" if self.name else self.reason
+
 
 ALLOWABLE = ("job-loss", "missing-nodes", "lock-out", "package-removal", "instance-loss")
 

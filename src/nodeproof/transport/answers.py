@@ -52,7 +52,8 @@ _OUTCOME = record({"state": one_of("done", "already", "moved", "failed", "skippe
 _JOURNAL_ENTRY = record(
     {"type": _NAME, "step": _ID, "undone": flag, "possible": flag, "edited": either(nothing, PATH)},
     {"check": text, "diff": text, "undo_diff": text, "stage": integer(0, 4), "disruption": DISRUPTION}
-    | {"cuts_access": flag, "secret": flag, "together": list_of(_NAME), "timeout": COMMAND_SECONDS},
+    | {"cuts_access": flag, "secret": flag, "loses_jobs": flag}
+    | {"together": list_of(_NAME), "timeout": COMMAND_SECONDS},
 )
 _APPLY = record(
     {"run": _NAME, "site": either(nothing, _NAME), "planned": either(nothing, list_of(text))}

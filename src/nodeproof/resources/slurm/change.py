@@ -11,6 +11,7 @@ from nodeproof.formats import FormatError
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import SlurmConf, flags
 from nodeproof.resources import systemd
+from nodeproof.resources.kind import Fleet
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy, Stage, Step
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member, controllers_of, partition_state
 from nodeproof.resources.slurm.shared_files import Writers
@@ -66,6 +67,15 @@ def _with_remedy(verdict: Verdict, cluster: Cluster, edits: Sequence[ConfEdit], 
 
 def failure(actual: str, message: str, fix: str, cluster: Cluster, edits: Sequence[ConfEdit], effect: str) -> Verdict:
     return with_remedy(failed(actual, message, fix), cluster, edits, effect)
+
+
+def pending_guards(fleet: Fleet) -> list[Guard]:
+    """Against taking up slurm.conf as it is now. With no slurmctld to ask there are none, since it must be revived."""
+    try:
+        cluster = fleet.once(Cluster)
+        return list(map(_guard, reconfigure.harmful(cluster.consequences(cluster.conf))))
+    except (NoEvidence, FormatError):
+        return []
 
 
 def slurmd_restarts(members: Iterable[Member]) -> Remedy:

@@ -11,7 +11,8 @@ from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.slurm import daemons, identity, job_files, nodes, state
 from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.slurm.nodes import Nodes
-from nodeproof.resources.verdict import Finding, attempt, no_evidence, warned
+from nodeproof.resources.verdict import Finding, attempt, failed, no_evidence, warned
+from nodeproof.slurm.names import Host
 
 FIRST_PROBES = (daemons.RUNNING_SLURMDBD, identity.RUNNING_MUNGED)
 
@@ -51,7 +52,12 @@ def _of_a_compute_node(node: Node) -> Iterator[Finding]:
     except NoEvidence as error:
         yield Finding("slurm.slurmd", "running", no_evidence(error), host)
         return
-    if found:
+    named = known.listed(Host(host))
+    if found and named and named[0] != found[0]:
+        message = f"SSH to {host} reaches Slurm's node {found[0]}, so nothing here is about {named[0]}"
+        fix = "correct its address in the inventory, or its host name"
+        yield Finding("slurm.slurmd", "running", failed("another node", message, fix), host)
+    elif found:
         yield from _by_the_controller(host, *found, node.fleet)
         yield Finding("slurm.slurmd", "running", attempt(daemons.judge_slurmd, *found, member, known), host)
         verdict = attempt(daemons.judge_hardware, *found, member, known)
