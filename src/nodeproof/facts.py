@@ -46,6 +46,8 @@ class File:
     group: str
     text: str = ""
     sha256: str = ""
+    inode: str = ""
+    """The same for all of a file's hard links; empty if it has one name, or its text was read."""
 
     @property
     def digest(self) -> str:
@@ -210,7 +212,7 @@ class Facts:
 
         answers = dict(self.answers)
         for asked, answer in self.answers.items():
-            if asked[0] == "one" and asked[1] in ("read", "digest"):
+            if asked[0] == "one" and asked[1] in ("read", "digest", "attributes"):
                 if (target := answer.get("target", posixpath.normpath(asked[2]))) in written:
                     answers[asked] = view(asked[1], written[target])
             elif asked[:2] == ("glob", "read") and "matches" in answer:

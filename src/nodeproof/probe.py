@@ -16,6 +16,11 @@ def digest(path: str) -> Probe:
     return ("one", "digest", path)
 
 
+def attributes(path: str) -> Probe:
+    """A regular file's mode and owner, however large it is."""
+    return ("one", "attributes", path)
+
+
 def stat(path: str) -> Probe:
     """Mode and owner alone; works on directories and devices too."""
     return ("one", "stat", path)

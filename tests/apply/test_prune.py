@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.changes import content, snapshot
@@ -64,6 +66,34 @@ def test_what_somebody_has_made_their_own_is_not_pruned(lab, admin):
     left = [content(lab, "cn01", path) for path in ("/etc/a", "/etc/b", "/proc/sys/net/ipv4/tcp_retries2")]
     assert left == ["mine\n", "b", "8\n"]
     assert content(lab, "cn01", "/etc/nccl.conf") == "NCCL_SOCKET_IFNAME=ib0\nMINE=1\n"
+
+
+def test_a_file_that_the_role_spells_another_way_is_kept_until_the_role_drops_it(lab, admin):
+    admin.declare("files: {/lib/x/same: {content: a}, /lib/x/edited: {content: a}}", "cn01").apply()
+    respelled = "files: {/usr/lib/x/same: {content: a}, /usr/lib/x/edited: {content: b}}"
+    applied = admin.declare(respelled, "cn01").mend("--prune")
+    assert (pruned(applied), lab.run("cn01", "cat /lib/x/same /lib/x/edited").stdout) == ([], "ab")
+    assert admin.declare(KEPT, "cn01").apply("--prune").status == 0
+    assert lab.run("cn01", "ls /lib/x").stdout == ""
+
+
+@pytest.mark.slow
+def test_a_file_that_another_key_has_taken_over_is_kept_also_in_a_narrowed_run(lab, admin):
+    admin.declare(KEPT, "cn01").apply()
+    path = lab.run("cn01", "grep -rl tcp_fin_timeout /etc/sysctl.d; ln -s /etc/sysctl.d /srv/d").stdout.strip()
+    text = content(lab, "cn01", path)
+    admin.declare(json.dumps({"files": {path.replace("/etc/sysctl.d", "/srv/d"): {"content": text}}}), "cn01")
+    applied = admin.apply("--prune", "--skip", "files")
+    assert (pruned(applied), content(lab, "cn01", path)) == ([], text)
+    assert admin.plan("--prune").changes == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_file_is_not_both_wanted_and_absent_under_two_names(lab, admin, exists):
+    lab.run("cn01", "printf a >/lib/x" if exists else "true")
+    planned = admin.declare("files: {/lib/x: {state: absent}, /usr/lib/x: {content: a}}", "cn01").plan()
+    assert (planned.changes, ["one file" in each.message for each in planned.wrong]) == ([], [True])
 
 
 def test_another_playbook_and_a_narrowed_run_prune_nothing(admin):

@@ -98,3 +98,27 @@ def test_two_subjects_that_would_undo_each_other_are_refused(lab, admin, content
     assert refused.status == 2
     assert "disagree about /etc/sysctl.conf" in refused.json["refusals"][0]
     assert lab.run("cn01", "cat /etc/sysctl.conf").stdout == before
+
+
+def test_a_command_that_names_a_written_file_runs_after_it(lab, admin):
+    role = """
+        files: {/x/app.conf: {content: a}}
+        commands: {db: {check: cmp /x/app.conf /x/app.db, fix: cp /x/app.conf /x/app.db}}
+    """
+    assert [change.check for change in admin.declare(role, "cn01").mend().changes] == [
+        "files./x/app.conf",
+        "commands.db",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("directory", ["/etc", "/lib"])
+@pytest.mark.parametrize(
+    ("in_file", "in_role", "is_refused"),
+    [("5000 6001", "2048 65000", True), ("5000 6001", "3000 64000", True), ("3000 64000", "3000 64000", False)],
+)
+def test_a_new_file_is_a_conflict_if_it_overrides_another_subject(admin, directory, in_file, in_role, is_refused):
+    path, key = f"{directory}/sysctl.d/zz.conf", "net.ipv4.ip_local_port_range"
+    files = f'files: {{/etc/motd: {{content: a}}, {path}: {{content: "{key} = {in_file}"}}}}'
+    refusals = admin.declare(f"{files}\nsysctl: {{{key}: {in_role}}}", "cn01").plan().json["refusals"]
+    assert [f"files.{path} and sysctl.{key}" in refusal for refusal in refusals] == [True] * is_refused

@@ -50,7 +50,7 @@ def sweep(directory: bytes) -> None:
                 os.unlink(os.path.join(directory, name))
 
 
-def _attribute_names(file: Union[bytes, int]) -> List[str]:
+def attribute_names(file: Union[bytes, str, int]) -> List[str]:
     try:
         return os.listxattr(file)
     except OSError as error:
@@ -59,18 +59,20 @@ def _attribute_names(file: Union[bytes, int]) -> List[str]:
         return []
 
 
-def _set_attributes(descriptor: int, attributes: Dict[str, bytes]) -> None:
-    if _ACL in _attribute_names(descriptor) and _ACL not in attributes:  # from the directory; it would widen access
-        os.removexattr(descriptor, _ACL)
+def set_attributes(file: Union[str, int], attributes: Dict[str, bytes]) -> None:
+    for name in attribute_names(file):
+        # An ACL from the directory would widen access. A label from the security policy has to stay.
+        if name not in attributes and (name in (_ACL, "security.capability") or name.startswith("user.")):
+            os.removexattr(file, name)
     for name, value in attributes.items():
-        os.setxattr(descriptor, name, value)
+        os.setxattr(file, name, value)
 
 
 def _copy_attributes(source: bytes, descriptor: int) -> None:
     """Carry over ACLs and the SELinux label."""
     vouching = ("security.capability", "security.ima", "security.evm")  # for the old content
-    names = [name for name in _attribute_names(source) if name not in vouching]
-    _set_attributes(descriptor, {name: os.getxattr(source, name) for name in names})
+    names = [name for name in attribute_names(source) if name not in vouching]
+    set_attributes(descriptor, {name: os.getxattr(source, name) for name in names})
 
 
 def replace(
@@ -97,7 +99,7 @@ def replace(
                     _copy_attributes(path, descriptor)
             os.fchown(descriptor, uid, gid)
             if attributes is not None:
-                _set_attributes(descriptor, attributes)  # after chown, which clears capabilities
+                set_attributes(descriptor, attributes)  # after chown, which clears capabilities
             os.fchmod(descriptor, 0o644 if mode is None else mode)  # after chown, which clears setuid
             os.fsync(descriptor)
         if validate:

@@ -42,19 +42,26 @@ def failure(error: Exception) -> Answer:
     return {"error": kind, "detail": getattr(error, "strerror", None) or str(error)}
 
 
+def _require_regular(info: os.stat_result) -> None:
+    if not stat.S_ISREG(info.st_mode):
+        raise ValueError("is a directory" if stat.S_ISDIR(info.st_mode) else "is not a regular file")
+
+
 def read_bytes(path: bytes) -> bytes:
-    mode = os.stat(path).st_mode
-    if not stat.S_ISREG(mode):
-        if os.path.realpath(path) == b"/dev/null":  # how a drop-in file is masked
-            return b""
-        raise ValueError("is a directory" if stat.S_ISDIR(mode) else "is not a regular file")
+    info = os.stat(path)
+    if not stat.S_ISREG(info.st_mode) and os.path.realpath(path) == b"/dev/null":  # how a drop-in file is masked
+        return b""
+    _require_regular(info)
+    too_large = ValueError("is larger than {} MiB".format(MAX_FILE >> 20))
+    if info.st_size > MAX_FILE:
+        raise too_large
     data = b""
     with open(path, "rb", buffering=0) as file:
         # In pieces: /proc/sys allocates whatever size is asked for, and refuses a large one.
         for piece in iter(lambda: file.read(1 << 18), b""):
             data += piece
             if len(data) > MAX_FILE:
-                raise ValueError("is larger than {} MiB".format(MAX_FILE >> 20))
+                raise too_large
     return data
 
 
@@ -91,15 +98,28 @@ def _sha256() -> Any:
     return __import__("hashlib").sha256
 
 
+def _with_inode(path: bytes) -> Answer:
+    """Only of a hard link: it differs between nodes, whose answers are otherwise equal and kept once."""
+    info = os.stat(path)
+    return (
+        dict(_describe(path), inode="{}:{}".format(info.st_dev, info.st_ino)) if info.st_nlink > 1 else _describe(path)
+    )
+
+
 def _digest(path: bytes) -> Answer:
-    return dict(_describe(path), sha256=_sha256()(read_bytes(path)).hexdigest())
+    return dict(_with_inode(path), sha256=_sha256()(read_bytes(path)).hexdigest())
+
+
+def _attributes(path: bytes) -> Answer:
+    _require_regular(os.stat(path))
+    return _with_inode(path)
 
 
 def _value(path: bytes) -> Answer:
     return {"text": to_text(read_bytes(path))}
 
 
-_VIEWS = {"read": _read, "digest": _digest, "value": _value, "stat": _describe}
+_VIEWS = {"read": _read, "digest": _digest, "value": _value, "stat": _describe, "attributes": _attributes}
 
 
 def _one(view: str, path: str) -> Answer:

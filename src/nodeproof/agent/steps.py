@@ -10,11 +10,13 @@ import stat
 import subprocess
 from typing import Any, Callable, Dict, List, Optional
 
-from . import atomic, processes
+from . import atomic, in_place, processes
 from .probes import read_bytes
 from .text import to_bytes, to_text
 
 State = Dict[str, Any]
+ANY_CONTENT = ""
+"""In place of the hash, in the fingerprint of a file whose mode and owner alone were changed."""
 
 
 class Moved(ValueError):
@@ -89,6 +91,8 @@ def file_state(path: bytes) -> State:
 
 def fingerprint(state: State) -> List[Any]:
     """Enough of a file's state to tell whether somebody has changed it."""
+    if state.get("in_place"):
+        return [ANY_CONTENT, state["mode"], state["uid"], state["gid"]]
     if state["content"] is None:
         return [None]
     return [digest_of(to_bytes(state["content"])), state["mode"], state["uid"], state["gid"]]
@@ -137,6 +141,11 @@ class FileStep(Step):
         self.path = os.path.join(parent, os.path.basename(path)) if removing else atomic.resolve(path)
         self.uid = _account_number(change["owner"], pwd.getpwnam, "user")
         self.gid = _account_number(change["group"], grp.getgrnam, "group")
+        # A mode or an owner is right whatever the content, which may be huge or growing.
+        self.keeps_content = not removing and change["content"] is None and os.path.isfile(self.path)
+        if self.keeps_content:
+            self.needed = not self._attributes_fit()
+            return
         self.old = _content(self.path)
         self.new = None if removing else self.old if change["content"] is None else to_bytes(change["content"])
         if not removing and self.old is not None and not os.path.isfile(self.path):
@@ -148,6 +157,7 @@ class FileStep(Step):
         if self.new is None and not removing:
             raise ValueError("{} does not exist, and no content is given for it".format(change["path"]))
         self.needed = self.old != self.new or (self.old is not None and not self._attributes_fit())
+        self.keeps_content = self.old is not None and self.old == self.new
 
     def _attributes_fit(self) -> bool:
         info = os.stat(self.path)
@@ -155,13 +165,13 @@ class FileStep(Step):
         return mode_fits and self.uid in (-1, info.st_uid) and self.gid in (-1, info.st_gid)
 
     def before(self) -> State:
-        return file_state(self.path)
+        return in_place.state(self.path) if self.keeps_content else file_state(self.path)
 
     def after(self) -> State:
-        return {"files": {to_text(self.path): fingerprint(file_state(self.path))}}
+        return {"files": {to_text(self.path): fingerprint(self.before())}}
 
     def left_no_trace(self) -> bool:
-        return _content(self.path) != self.new
+        return not self.keeps_content and _content(self.path) != self.new
 
     def _validate(self, candidate: bytes) -> None:
         if self.change["validate"]:
@@ -172,6 +182,9 @@ class FileStep(Step):
             raise Moved(self.change["path"])
 
     def make(self) -> None:
+        if self.keeps_content:
+            in_place.change(self.path, self.change["mode"], self.uid, self.gid)
+            return
         if self.new is None:
             os.unlink(self.path)
             atomic.sync_directory(os.path.dirname(self.path))

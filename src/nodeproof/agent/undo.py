@@ -4,10 +4,10 @@ import contextlib
 import os
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import atomic, ledger, unfinished
+from . import atomic, in_place, ledger, unfinished
 from .journal import Entry, Journal
 from .probes import read_bytes
-from .steps import State, Step, ValueStep, digest_of, file_state, fingerprint, run_command
+from .steps import ANY_CONTENT, State, Step, ValueStep, digest_of, file_state, fingerprint, run_command
 from .text import to_bytes, to_text
 
 _FILES, _RELOAD = 3, 5  # phases
@@ -33,19 +33,44 @@ def _entries(journal: Journal, run: str) -> List[Entry]:
     return [] if is_a_rollback else [entry for entry in entries if entry["change"]["type"] != "undo"]
 
 
+def _saved_file(entry: Entry) -> State:
+    """Older journals have the content even where only a mode or an owner changed. It must not replace newer content."""
+    saved: State = entry["before"]
+    if saved.get("content") is None or saved["link"] or fingerprint(saved)[0] != entry["change"].get("digest"):
+        return saved
+    with contextlib.suppress(OSError, ValueError):
+        if to_text(read_bytes(to_bytes(saved["path"]))) == saved["content"]:
+            return saved
+    return dict({name: saved[name] for name in ("path", "mode", "uid", "gid")}, in_place=True)
+
+
 def _saved_files(entry: Entry) -> List[State]:
     if entry.get("untouched"):
         return []
-    return [entry["before"]] if "path" in entry["before"] else list(entry["before"].get("files", []))
+    return [_saved_file(entry)] if "path" in entry["before"] else list(entry["before"].get("files", []))
 
 
 def _value(path: str) -> str:
     return to_text(read_bytes(to_bytes(path))).strip()
 
 
-def _restore(saved: State) -> None:
+def _location(saved: State) -> bytes:
     path = to_bytes(saved["path"])
-    path = os.path.join(atomic.resolve(os.path.dirname(path)), os.path.basename(path))
+    return os.path.join(atomic.resolve(os.path.dirname(path)), os.path.basename(path))
+
+
+def _state_now(saved: State) -> State:
+    """As much of a file as was saved of it."""
+    if saved.get("in_place"):
+        return dict(in_place.state(_location(saved)), path=saved["path"])
+    return file_state(to_bytes(saved["path"]))
+
+
+def _restore(saved: State) -> None:
+    path = _location(saved)
+    if saved.get("in_place"):
+        in_place.restore(path, saved)
+        return
     if saved["content"] is None or saved["link"]:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
@@ -56,32 +81,48 @@ def _restore(saved: State) -> None:
     elif saved["link"]:
         os.symlink(to_bytes(saved["link"]), path)
         os.lchown(path, *saved["link_owner"])  # root's links are trusted, and a user's must not become one
-    elif file_state(path) != saved:
+    else:
+        _restore_content(path, saved)
+
+
+def _restore_content(path: bytes, saved: State) -> None:
+    now = file_state(path)
+    if now["content"] != saved["content"] or now["link"]:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         attributes = {name: to_bytes(value) for name, value in saved["xattrs"].items()}
         atomic.replace(path, to_bytes(saved["content"]), saved["mode"], saved["uid"], saved["gid"], None, attributes)
+    elif now != saved:
+        in_place.restore(path, saved)
 
 
 def _known_states(entries: List[Entry], path: str) -> Optional[List[List[Any]]]:
-    """Every state that the run left a file in. None if it was cut off in a command, which could have left any."""
+    """Every state that the run left a file in. None if it was cut off in a step that could have left others."""
     known = []
     for entry in entries:
         for saved in (saved for saved in _saved_files(entry) if saved["path"] == path):
             known.append(fingerprint(saved))
             if "after" in entry:
                 known.append(entry["after"]["files"][path])
-            elif entry["change"]["type"] == "file":
+            elif entry["change"]["type"] == "file" and not saved.get("in_place"):
                 known.append([entry["change"]["digest"]])
             else:
                 return None
     return known
 
 
+def _is_among(now: List[Any], known: List[List[Any]]) -> bool:
+    if now[0] == ANY_CONTENT:
+        return any(state[1:] == now[1:] for state in known)
+    # A change in place kept whichever content the run's other steps left.
+    kept = [[other[0], *state[1:]] for state in known if state[0] == ANY_CONTENT for other in known]
+    return any(now[: len(state)] == state for state in known + kept)
+
+
 def later_edit(entry: Entry, entries: List[Entry]) -> Optional[str]:
     """The path that somebody has changed since the run, if undoing the entry would lose that."""
     for saved in _saved_files(entry):
-        now, known = fingerprint(file_state(to_bytes(saved["path"]))), _known_states(entries, saved["path"])
-        if known is not None and not any(now[: len(state)] == state for state in known):
+        now, known = fingerprint(_state_now(saved)), _known_states(entries, saved["path"])
+        if known is not None and not _is_among(now, known):
             return str(saved["path"])
     if "value" in entry["before"] and not entry.get("untouched"):
         ours = [entry[part]["value"] for part in ("before", "after" if "after" in entry else "change")]
@@ -118,7 +159,7 @@ class UndoStep(Step):
             raise ValueError("{} was changed after run {}; --force overwrites that".format(edited, change["run"]))
 
     def before(self) -> State:
-        state: State = {"files": [file_state(to_bytes(saved["path"])) for saved in _saved_files(self.entry)]}
+        state: State = {"files": [_state_now(saved) for saved in _saved_files(self.entry)]}
         if self.entry["change"]["type"] == "value" and not self.entry.get("untouched"):
             state["value"] = _value(self.entry["change"]["path"])
         return state
@@ -180,7 +221,10 @@ def read_back(root: str, run: str) -> Dict[str, bool]:
     same = {}
     for entry in reversed(_entries(Journal(root), run)):
         for saved in _saved_files(entry):
-            now = file_state(to_bytes(saved["path"]))
+            now = _state_now(saved)
+            if saved.get("in_place"):
+                same[saved["path"]] = fingerprint(now) == fingerprint(saved)
+                continue
             # Others may have put a directory to use, and a link's target is not the link.
             aspects = ["content"] if saved["content"] is None else ["link", "link_owner"] if saved["link"] else saved
             same[saved["path"]] = all(now.get(aspect) == saved[aspect] for aspect in aspects)

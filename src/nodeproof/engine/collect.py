@@ -11,7 +11,7 @@ from nodeproof.engine import node_state
 from nodeproof.facts import Facts, Packed, Pool
 from nodeproof.probe import Probe
 from nodeproof.probing import ask
-from nodeproof.resources import KINDS
+from nodeproof.resources import KINDS, files
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
 from nodeproof.site.loader import Target
 from nodeproof.transport import room
@@ -51,6 +51,16 @@ def _clock(session: Session, deadline: float) -> dict[str, float]:
     return {"time": reading, "clock_offset": round(reading - before - error, 4), "clock_error": round(error, 4)}
 
 
+def _for_pruning(node: Node) -> list[Probe]:
+    """Whatever --only says: a file that an apply added may be one that the role keeps under another name."""
+    added = (item for item in node_state.added(node.facts) if item["type"] == "file")
+    if not any(node.fleet.wants(item["check"]) for item in added):
+        return []
+    probes = [asked for asked in files.wanted_probes(node) if asked not in node.facts.answers]
+    node.facts.private.update(probes)
+    return probes
+
+
 def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also: Sequence[Probe]) -> Node:
     node = Node(name, fleet.roles[name], Facts(session.identity | _clock(session, deadline)), fleet)
     active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
@@ -63,6 +73,8 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
             break
         active = [rounds for rounds, _ in batches]
         ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+    if set(also).issuperset(node_state.FOR_PLANNING):
+        ask(session, node.facts, _for_pruning(node), deadline)
     ask(session, node.facts, [node_state.TIMER_AFTER], deadline)
     if paths := node_state.secret_paths(node.facts):
         node.facts.private.update(

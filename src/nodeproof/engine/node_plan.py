@@ -1,20 +1,20 @@
 """One node's remedies as changes: edits to one file become one change, and all are put in order."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nodeproof import probe
-from nodeproof.engine import diffs, node_state, prune, reboot_guard, way_in
-from nodeproof.engine.judge import judge_kind
-from nodeproof.facts import Facts, File
+from nodeproof.engine import conflicts, diffs, node_state, reboot_guard, way_in
+from nodeproof.facts import Facts, File, NotCollected
 from nodeproof.formats import hunks
-from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Node
+from nodeproof.resources.locations import location
 from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
-from nodeproof.results import Change, Status
+from nodeproof.results import Change
 
 _COMMAND_FIELDS = ("argv", "stdin", "env", "timeout", "snapshot", "undo", "undo_stdin", "touches")
 _Described = tuple[dict[str, Any], str, str]
@@ -33,7 +33,11 @@ def _command(command: Command) -> dict[str, Any]:
 
 
 def _current(edit: Edit, facts: Facts, secret: bool = False) -> File | None:
-    unread = (not edit.change and not edit.remove) or (secret and edit.whole)
+    keeps_content = not edit.change and not edit.remove
+    if keeps_content and "sha256" not in facts.answers.get(probe.digest(edit.path), {}):
+        with contextlib.suppress(NotCollected):
+            return facts.file(edit.path, probe.attributes)
+    unread = keeps_content or (secret and edit.whole)
     return facts.file(edit.path, probe.digest) if unread else facts.known_file(edit.path)
 
 
@@ -75,7 +79,7 @@ class NodePlan:
         edit = wanted.step
         assert isinstance(edit, Edit)
         file = _current(edit, self._node.facts, wanted.secret)
-        return file.target if file and not edit.remove else edit.path
+        return file.target if file and not edit.remove else location(edit.path, self._node.facts)
 
     def _change(self, key: object, group: list[Wanted]) -> Change | None:
         secret = any(each.secret for each in group)
@@ -134,12 +138,15 @@ class NodePlan:
         if new == old:
             return None
         if new is None or rewriting:
-            self._written[target], self._writers[target] = new, [each.check for each in group]
+            # A file that is not there yet is known to the facts only as it was asked for.
+            for name in (target, *(edit.path for edit in edits if not old)):
+                self._written[name] = new and replace(new, target=target)
+                self._writers[name] = [each.check for each in group]
         action = {
             "type": "file",
             "phase": Phase.FILES,
             "path": path,
-            "before": old.digest if old else None,
+            "before": old.digest if old and (old.sha256 or rewriting or new is None) else None,
             "content": new.text if new and rewriting else None,
             "remove": new is None,
             "whole": all(edit.whole for edit in edits),
@@ -154,24 +161,4 @@ class NodePlan:
         return action, diffs.of_file(path, old, new), diffs.of_file(path, new, old)
 
     def conflicts(self, passing: Collection[str]) -> Iterator[str]:
-        """Judge the node again as if its files were written: no subject may undo another's work."""
-        if not self._written:
-            return
-        node = replace(self._node, facts=self._node.facts.after(self._written))
-        for key in (key for key in node.fleet.specs_of(node.name) if not KINDS[key].cluster_wide):
-            own = (f"{key}.", f"{prune.PREFIX}{key}.") if KINDS[key].prunes_last else (f"{key}.",)
-            others = {
-                path: [c for c in checks if not f"{c}.".startswith(own)] for path, checks in self._writers.items()
-            }
-            if not (others := {path: checks for path, checks in others.items() if checks}):
-                continue
-            for result, remedy, secret in judge_kind(key, node):
-                files = (
-                    _current(step, node.facts, secret)
-                    for step in remedy.steps
-                    if isinstance(step, Edit) and not step.host
-                )
-                paths = [path for path in others if path in f"{result.check} {result.message}"]
-                paths += [file.target for file in files if file and file.target in others]
-                if result.status in (Status.FAIL, Status.WARN) and paths and (remedy or result.check in passing):
-                    yield f"{others[paths[0]][0]} and {result.check} disagree about {paths[0]}; change one in the role"
+        return conflicts.between_subjects(self._node, self._written, self._writers, passing)

@@ -1,5 +1,6 @@
 """What an earlier apply added, and the role no longer asks for."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
@@ -10,6 +11,7 @@ from nodeproof.engine.judge import Judged
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import hunks
 from nodeproof.probe import Probe
+from nodeproof.resources import files, locations
 from nodeproof.resources.kind import Node, matches_any
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Remedy, SetValue, Step
 from nodeproof.results import Owner, Result, Status, kind_of
@@ -30,31 +32,47 @@ def stale_items(node: Node, owner: Owner, own_runs: Collection[str], checks: Col
 
 
 def probes(items: Sequence[Item]) -> list[Probe]:
-    return [(probe.read if item["type"] == "file" else probe.value)(item["path"]) for item in items if "path" in item]
+    paths = [item["path"] for item in items if item["type"] == "file"]
+    values = [probe.value(item["path"]) for item in items if item["type"] == "value"]
+    return [*map(probe.read, paths), *(asked for path in paths for asked in locations.probes(path)), *values]
 
 
-def _file_steps(item: Item, facts: Facts, texts: dict[str, str]) -> Iterator[Step]:
+def _digests(target: str, items: Sequence[Item], facts: Facts) -> set[str]:
+    """Of all that applies wrote to a file, under any of its names."""
+    digests = set()
+    for item in (item for item in items if "digest" in item):
+        with contextlib.suppress(NoEvidence):
+            if (file := facts.file(item["path"])) and file.target == target:
+                digests.add(item["digest"])
+    return digests
+
+
+def _file_steps(item: Item, stale: Sequence[Item], node: Node, texts: dict[str, str]) -> Iterator[Step]:
     """`texts` has each file as the newer items leave it."""
     path = item["path"]
-    if not (file := facts.file(path)):
+    if not (file := node.facts.file(path)):
+        return
+    # The role may still ask for the file, by another name or another key.
+    wanted = files.wanted_files(node).get(file.target)
+    if wanted and wanted.text is not None:
         return
     if "hunks" not in item:
-        if item["created"] and file.digest in item["digests"]:
+        if item["created"] and not wanted and file.digest in _digests(file.target, stale, node.facts):
             yield Edit(path, None, remove=True)
         return
-    old = texts.get(path, file.text)
-    texts[path] = hunks.undone(old, item["hunks"])
-    if texts[path] != old:
+    old = texts.get(file.target, file.text)
+    texts[file.target] = new = hunks.undone(old, item["hunks"])
+    if new != old:
         yield Edit(path, lambda text: hunks.undone(text, item["hunks"]), validate=tuple(item["validate"]))
-        if texts[path] == OWN_FILE_HEADER or (item["created"] and not texts[path]):
+        if not wanted and (new == OWN_FILE_HEADER or (item["created"] and not new)):
             yield Edit(path, None, remove=True)
 
 
-def _steps(items: Sequence[Item], facts: Facts, texts: dict[str, str]) -> Iterator[Step]:
+def _steps(items: Sequence[Item], stale: Sequence[Item], node: Node, texts: dict[str, str]) -> Iterator[Step]:
     for item in items:
         same = [other for other in items if (other["type"], other.get("path")) == (item["type"], item.get("path"))]
         if item["type"] == "file":
-            yield from _file_steps(item | {"digests": [each.get("digest") for each in same]}, facts, texts)
+            yield from _file_steps(item, stale, node, texts)
         elif item["type"] == "command":
             yield Command(
                 tuple(item["undo"]),
@@ -66,7 +84,7 @@ def _steps(items: Sequence[Item], facts: Facts, texts: dict[str, str]) -> Iterat
                 undo_stdin=item["stdin"],
                 touches=tuple(item["touches"]),
             )
-        elif item is same[0] and (now := facts.value(item["path"]) or "").split() == item["value"].split():
+        elif item is same[0] and (now := node.facts.value(item["path"]) or "").split() == item["value"].split():
             yield SetValue(item["path"], now, same[-1]["before"])
 
 
@@ -77,7 +95,7 @@ def leftovers(node: Node, items: Sequence[Item], prune: bool) -> Iterator[Judged
     texts: dict[str, str] = {}
     for check, own in by_check.items():
         try:
-            steps = tuple(dict.fromkeys(_steps(own, node.facts, texts)))
+            steps = tuple(dict.fromkeys(_steps(own, items, node, texts)))
         except NoEvidence as error:
             yield Judged(Result(node.name, PREFIX + check, Status.UNKNOWN, message=str(error), fix=error.fix))
             continue

@@ -23,7 +23,14 @@ def _hash(data: bytes, salt: str, rounds: int) -> str:
 
 
 def seal(change: Change) -> str:
-    data = json.dumps([change.action.get(name) for name in (*_SEALED, "validate", "undo", "disruption")]).encode()
+    """A change of mode or owner stays the same change when the file grows."""
+    action = change.action
+    keeps_content = action["type"] == "file" and action["content"] is None and not action["remove"]
+    return _seal(change, action | {"before": None} if keeps_content else action)
+
+
+def _seal(change: Change, action: dict[str, Any]) -> str:
+    data = json.dumps([action.get(name) for name in (*_SEALED, "validate", "undo", "disruption")]).encode()
     # Slow for a secret, so that the plan is no help in guessing it.
     return _hash(data, change.check, 50_000 if change.action.get("secret") else 1)
 
@@ -67,7 +74,8 @@ class SavedPlan:
 
     def hold_back(self, changes: Sequence[Change]) -> None:
         """Leave alone each node that now needs a change which the plan did not show."""
-        unseen = [change for change in changes if seal(change) not in self.seals[change.host]]
+        # Older plans sealed the content's hash with every change of a file.
+        unseen = [each for each in changes if self.seals[each.host].isdisjoint((seal(each), _seal(each, each.action)))]
         moved = {change.host for change in unseen}
         # The cluster's changes are made everywhere or nowhere.
         splits = any(change.stage and change.host in moved for change in changes)

@@ -12,6 +12,8 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, mode
 
 from nodeproof import probe
 from nodeproof.facts import Facts, File, NoEvidence, sha256
+from nodeproof.probe import Probe
+from nodeproof.resources import locations
 from nodeproof.resources.inserted import refuse_shell_syntax
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy
@@ -89,7 +91,7 @@ class FileSpec(Schema):
         return self.rendered if self.content is None else self.content
 
     def contradicts(self, other: "FileSpec") -> bool:
-        pairs = ((getattr(self, key), getattr(other, key)) for key in ("text", "mode", "owner", "group"))
+        pairs = ((getattr(self, key), getattr(other, key)) for key in ("state", "text", "mode", "owner", "group"))
         return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 
     def __str__(self) -> str:
@@ -121,24 +123,58 @@ def _link(path: str) -> probe.Probe:
     return probe.run("readlink", path)
 
 
+def _asked(path: str, spec: FileSpec) -> Probe:
+    return probe.attributes(path) if spec.state == "present" and spec.text is None else probe.digest(path)
+
+
+def _file(path: str, facts: Facts) -> File | None:
+    """By its hash where the role has its text, and in a run that was saved before `attributes` was asked."""
+    return facts.file(path, probe.attributes if probe.attributes(path) in facts.answers else probe.digest)
+
+
+def wanted_probes(node: Node) -> list[Probe]:
+    paths = [path for path, spec in node.role.specs.get(Files.key, {}).items() if spec.state == "present"]
+    return [asked for path in paths for asked in (probe.stat(path), *locations.probes(path))]
+
+
+def wanted_files(node: Node) -> dict[str, FileSpec]:
+    """The files that the role keeps, by their paths with symlinks followed. It needs `wanted_probes`."""
+    wanted: dict[str, FileSpec] = {}
+    for path, spec in node.role.specs.get(Files.key, {}).items():
+        if spec.state == "present":
+            found = node.facts.file(path, probe.stat)
+            target = found.target if found else locations.location(path, node.facts)
+            if spec.text is not None or target not in wanted:
+                wanted[target] = spec
+    return wanted
+
+
 def _seen(spec: dict[str, FileSpec], facts: Facts) -> dict[str, File | None]:
     """Those of the paths that there is evidence of."""
     seen = {}
     for path in spec:
         try:
-            seen[path] = facts.file(path, probe.digest)
+            seen[path] = _file(path, facts)
         except NoEvidence:
             continue
     return seen
 
 
-def _rivals(spec: dict[str, FileSpec], seen: dict[str, File | None]) -> dict[str, str]:
-    """Paths that symlinks make one file, and whose settings disagree: each apply would undo the last."""
-    by_target = defaultdict(list)
+def _identities(path: str, spec: FileSpec, file: File | None, facts: Facts) -> set[str]:
+    """What the path has in common with other names of the same file."""
+    if not file or spec.state == "absent":
+        return {locations.location(path, facts)}
+    keeps_inode = spec.text is None or file.digest == _digest_of(spec.text)
+    return {locations.location(path, facts), file.target, *([file.inode] if file.inode and keeps_inode else [])}
+
+
+def _rivals(spec: dict[str, FileSpec], seen: dict[str, File | None], facts: Facts) -> dict[str, str]:
+    """Paths that links make one file, and whose settings disagree: each apply would undo the last."""
+    by_identity = defaultdict(list)
     for path, file in seen.items():
-        if file and spec[path].state == "present":
-            by_target[file.target].append(path)
-    pairs = (pair for paths in by_target.values() for pair in itertools.permutations(paths, 2))
+        for identity in _identities(path, spec[path], file, facts):
+            by_identity[identity].append(path)
+    pairs = (pair for paths in by_identity.values() for pair in itertools.permutations(paths, 2))
     return {path: other for path, other in pairs if spec[path].contradicts(spec[other])}
 
 
@@ -149,15 +185,22 @@ class Files(Kind[dict[str, FileSpec]]):
 
     def collect(self, spec: dict[str, FileSpec], node: Node) -> Rounds:
         node.facts.private.update(probe.digest(path) for path, wanted in spec.items() if wanted.secret)
-        yield [*map(probe.digest, spec), *(_link(path) for path, wanted in spec.items() if wanted.state == "absent")]
+        links = [_link(path) for path, wanted in spec.items() if wanted.state == "absent"]
+        yield [*itertools.starmap(_asked, spec.items()), *links]
         # Text leaves the node only where a diff needs it.
         seen = _seen(spec, node.facts)
-        wrong = (path for path, file in seen.items() if not spec[path].secret and _differences(spec[path], file))
-        yield [probe.read(path) for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
+        wrong = [path for path, file in seen.items() if _differences(spec[path], file)]
+        rewritten = [path for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
+        reads = [probe.read(path) for path in rewritten if not spec[path].secret]
+        # For older saved plans, which sealed it. A file that is too large to hash does without.
+        hashes = [probe.digest(path) for path in wrong if path not in rewritten]
+        node.facts.private.update(hashes)
+        comes_or_goes = any(not seen[path] or spec[path].state == "absent" for path in wrong)
+        yield [*reads, *hashes, *(asked for path in spec if comes_or_goes for asked in locations.probes(path))]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
         seen = _seen(spec, node.facts)
-        rivals = _rivals(spec, seen)
+        rivals = _rivals(spec, seen, node.facts)
         for path, wanted in spec.items():
             expected, file = str(wanted), seen.get(path)
             right = file and not _differences(wanted, file)
@@ -166,7 +209,7 @@ class Files(Kind[dict[str, FileSpec]]):
 
 
 def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdict:
-    file = facts.file(path, probe.digest)
+    file = _file(path, facts)
     if file is None and spec.state == "absent" and (link := facts.output(_link(path))) and link.status == 0:
         message = f"{path} is a symlink to {link.stdout.strip()}, which does not exist"
         return failed("a dangling symlink", message, f"rm {shlex.quote(path)}")
@@ -174,7 +217,7 @@ def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdic
         return passed(spec)
     actual, text = ", ".join(differences), spec.text
     if rival:
-        message = f"a symlink makes {path} and {rival} one file, and the role has different settings for them"
+        message = f"a link makes {path} and {rival} one file, and the role has different settings for them"
         return failed(actual, message, "make them agree, or keep one")
     if spec.state == "absent":
         return failed(actual, f"{path} exists", "remove it", Remedy((Edit(path, None, remove=True, whole=True),)))

@@ -40,7 +40,8 @@ _OUTPUT = record({"status": integer(-255, 255), "stdout": text, "stderr": text})
 _STAT = {"target": PATH, "mode": integer(0, 0o7777), "uid": _ID, "gid": _ID, "owner": _ACCOUNT, "group": _ACCOUNT}
 _VIEWS = {
     "read": either(record(_STAT | {"text": text}), _FAILURE),
-    "digest": either(record(_STAT | {"sha256": word(64)}), _FAILURE),
+    "digest": either(record(_STAT | {"sha256": word(64)}, {"inode": word(64)}), _FAILURE),
+    "attributes": either(record(_STAT, {"inode": word(64)}), _FAILURE),
     "stat": either(record(_STAT), _FAILURE),
     "value": either(record({"text": text}), _FAILURE),
 }
