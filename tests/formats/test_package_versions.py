@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from nodeproof.formats import FormatError
-from nodeproof.formats.package_tools import Move, dnf_moves, version_lock
+from nodeproof.formats.package_tools import Move, admits_other_versions, dnf_moves, version_lock
 from nodeproof.formats.package_versions import PackageRange, compare, dpkg_order, rpm_order
 from nodeproof.lab.host import as_root
 
@@ -100,3 +100,14 @@ def test_wrapped_rows_and_obsoleted_packages_are_read():
 @pytest.mark.parametrize("line", ["nvidia-driver-3:550.1-1.el9.*", "3:nvidia-driver-550.1-1.el9.x86_64"])
 def test_both_spellings_of_a_lock_are_read(line):
     assert version_lock(line) == ("nvidia-driver", "3:550.1-1.el9")
+
+
+@pytest.mark.parametrize(
+    ("line", "admits"),
+    [
+        *((line, True) for line in ("a", "a*", "a-1.*", "a-1.*-*.*", "a-0:1.9-*", "a-1.9", "a.noarch")),
+        *((line, False) for line in ("", "#a", "!a-2*", "a-libs-1*", "ab*", "a-1.9-1.el9", "a*-0:1.9-1.el9.*")),
+    ],
+)
+def test_a_raw_lock_is_no_hold_of_ours_and_may_admit_other_versions(line, admits):
+    assert (version_lock(line), admits_other_versions(line, "a", "1.9-1.el9")) == (None, admits)

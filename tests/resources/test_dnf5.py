@@ -8,6 +8,7 @@ from nodeproof.formats import FormatError, dnf5
 from nodeproof.formats.package_tools import Move
 from nodeproof.resources.packages.dnf import installed_query
 from nodeproof.resources.packages.dnf5 import Dnf5
+from nodeproof.resources.packages.manager import Unsolvable
 
 TABLE = """\
 Package           Arch   Version Repository      Size
@@ -71,6 +72,13 @@ def test_a_lock_is_lifted_first_and_only_install_may_erase():
         "dnf -y remove gone",
         "dnf -y install up-3:2-1 --allowerasing",
     ]
+
+
+def test_a_range_is_not_deleted_along_with_a_hold():
+    both = manager(PINNED + ENTRY.format("up", "!=", "2-1"))
+    assert "by hand" in both.cannot_hold("up") and "by hand" in both.cannot_release("up")
+    with pytest.raises(Unsolvable, match="by hand"):
+        both.transaction({"up": "3:2-1"}, dnf5.moves(TABLE), fresh=False)
 
 
 @pytest.mark.parametrize(

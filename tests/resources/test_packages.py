@@ -134,6 +134,23 @@ def test_the_module_stream_that_has_the_version_is_named(lab, admin):
     assert admin.check().status == 0
 
 
+@pytest.mark.slow
+def test_moving_a_held_package_leaves_a_raw_lock_in_force(lab, admin):
+    repository, locks = DnfRepository(lab, "cn01"), "/etc/dnf/plugins/versionlock.list"
+    if repository.is_dnf5:
+        pytest.skip("needs dnf 4")
+    repository.publish([*(Made("lib", v) for v in VERSIONS), *(Made("tool", v, f"lib >= {v}") for v in VERSIONS)])
+    repository.install("lib 1.9-1", "tool 1.9-1")
+    repository.enforce_locks()
+    repository.run(f"printf '%s\\n' 'lib-1.*' 'tool-0:1.9-1.*' >{locks}")
+    forbidden = admin.declare("packages: {tool: '2'}", "cn01").apply()
+    assert (forbidden.changes, repository.version("lib")) == ([], "1.9-1")
+    assert admin.declare("packages: {tool: '1.10'}", "cn01").apply().status == 0
+    assert repository.run(f"cat {locks}").stdout == "lib-1.*\ntool-0:1.10-1.*\n"
+    planned = admin.declare("packages: {lib: {hold: true}}", "cn01").plan()
+    assert (planned.changes, "narrow the line lib-1.*" in planned.result("packages.lib").fix) == ([], True)
+
+
 def test_dnf5_locks_that_admit_other_versions_are_no_hold_and_are_kept(repository, wanting):
     if not (isinstance(repository, DnfRepository) and repository.is_dnf5):
         pytest.skip("needs dnf 5")

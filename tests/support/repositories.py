@@ -5,6 +5,24 @@ from typing import NamedTuple
 
 import yaml
 
+# For an image without dnf's own plugin. It finds its list as that does, and knows only simple patterns.
+_LOCKING_PLUGIN = """
+import dnf
+
+class Locks(dnf.Plugin):
+    name = "versionlock"
+
+    def sack(self):
+        available = self.base.sack.query().available()
+        with open(self.read_config(self.base.conf).get("main", "locklist")) as file:
+            patterns = file.read().split()
+        for name in {pattern.split("-")[0] for pattern in patterns}:
+            others = available.filter(name=name)
+            for pattern in patterns:
+                others = others.difference(dnf.subject.Subject(pattern).get_best_query(self.base.sack))
+            self.base.sack.add_excludes(others)
+"""
+
 
 class Made(NamedTuple):
     name: str
@@ -87,6 +105,12 @@ touch /etc/dnf/plugins/versionlock.list
     @property
     def is_dnf5(self):
         return self.run("test -e /usr/bin/dnf5", check=False).returncode == 0
+
+    def enforce_locks(self):
+        directory = self.run("python3 -c 'import dnf; print(dnf.const.PLUGINPATH)'").stdout.strip()
+        self.run(
+            f"mkdir -p {directory}; cd {directory}; [ -e versionlock.py ] || cat >versionlock.py", stdin=_LOCKING_PLUGIN
+        )
 
     def publish_streams(self, module, streams):
         """Puts published packages, given like `name-0:1-1` by stream, in the streams of a module."""

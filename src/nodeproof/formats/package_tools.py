@@ -1,6 +1,7 @@
 """What dpkg, apt, rpm and dnf print."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nodeproof.formats import FormatError
@@ -9,6 +10,9 @@ DPKG_FORMAT = "${Package}\\t${Architecture}\\t${Version}\\t${Status}\\n"
 RPM_FORMAT = "%{name} %{arch} %{epoch}:%{version}-%{release}\\n"
 _USABLE = ("installed", "triggers-pending", "triggers-awaited")
 _DNF_HEADING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling|Removing|Skipping|Enabling)\b.*:")
+_EXACT_LOCK = re.compile(
+    r"(?:([0-9]+):)?(\w[\w.+-]*)-(?:([0-9]+):)?([\w.+~^]+-[\w.+~^]+)\.(?:\*|noarch|x86_64|i686|aarch64|ppc64le|s390x)"
+)
 
 
 class Package(NamedTuple):
@@ -109,9 +113,20 @@ def dnf_streams(text: str) -> list[str]:
 
 
 def version_lock(line: str) -> tuple[str, str] | None:
-    """The name and version in a line of versionlock.list."""
-    row = re.fullmatch(r"(?:([0-9]+):)?([^#!\s]\S*)-(?:([0-9]+):)?([^-\s]+-[^-\s]+)\.(?:\*|\w+)", line.strip())
-    if not row:
+    """The name and version in a line of versionlock.list, if it admits one version of one package."""
+    if not (row := _EXACT_LOCK.fullmatch(line.strip())):
         return None
     epoch = row[1] or row[3] or "0"
     return row[2], row[4] if epoch == "0" else f"{epoch}:{row[4]}"
+
+
+def admits_other_versions(line: str, name: str, version: str) -> bool:
+    """Whether a pattern in versionlock.list, as `versionlock add --raw` writes it, may let the package move."""
+    pattern = re.sub(r"^[0-9]+:", "", line.strip())
+    if pattern.startswith(("#", "!")) or version_lock(line):
+        return False
+    # dnf tries each way to cut a pattern into a name and the rest.
+    cuts = [(pattern[: cut.start()], pattern[cut.end() :]) for cut in re.finditer(r"[-.]|$", pattern)]
+    rests = [rest for start, rest in cuts if fnmatchcase(name, start) and re.match(r"[0-9*?\[]|$|noarch|x86_64", rest)]
+    exact = re.compile(rf"([0-9]+:)?{re.escape(version.rpartition(':')[2])}(\.(\*|\w+))?")
+    return bool(rests) and not any(map(exact.fullmatch, rests))

@@ -195,6 +195,8 @@ class _Packages:
             version = self._newest([each.version for each in manager.installed[name] if self._fits(name, each.version)])
             return failed(f"{actual}, not held", message, "hold it", Remedy((manager.hold(name, version),)))
         if wanted is False and manager.holds_back(name):
+            if advice := manager.cannot_release(name):
+                return failed(f"{actual}, held", f"{name} is held", advice)
             return failed(f"{actual}, held", f"{name} is held", "release it", Remedy((manager.hold(name, None),)))
         if wanted is False and manager.is_held(name):
             return failed(f"{actual}, held", f"a lock for several packages holds {name}", "take it out of that lock")

@@ -27,6 +27,14 @@ if [ "$1" = fresh ]; then lists=--setopt=cachedir=$scratch; else lists=--cacheon
 shift
 dnf "$lists" --setopt=logdir="$scratch" "$@"
 """
+# The plugin has no option to lift one lock, so it is given a copy of its list without those lines.
+_WITHOUT_LINES = f"""\
+own=$(mktemp -d) && trap 'rm -rf "$own"' EXIT || exit
+grep -vxF -e "$1" {_LOCKS} >"$own/list" || [ $? = 1 ] || exit
+printf '[main]\\nlocklist = %s/list\\n' "$own" >"$own/versionlock.conf" || exit
+shift
+"$@" --setopt=pluginconfpath=/etc/dnf/plugins,"$own"
+"""
 _GO_BACK = f"""\
 set -ef
 [ -z "$1" ] || dnf -y {_NO_LOCKS} {" ".join(INSTALL)} --setopt=obsoletes=False --allowerasing $1
@@ -47,8 +55,8 @@ class Dnf(Manager):
     without_locks: tuple[str, ...] = (_NO_LOCKS,)
     without_excludes = "--disableexcludes=all"
 
-    def _asking(self, fresh: bool, *argv: str) -> Probe:
-        return probe.run("sh", "-c", self.asking_script, "dnf", "fresh" if fresh else "cached", *argv)
+    def _asking(self, fresh: bool, *argv: str, through: Sequence[str] = ()) -> Probe:
+        return probe.run(*through, "sh", "-c", self.asking_script, "dnf", "fresh" if fresh else "cached", *argv)
 
     def probes(self) -> list[Probe]:
         return [installed_query(self.names), probe.read(_LOCK_SETTINGS), probe.read(_LOCKS)]
@@ -72,22 +80,42 @@ class Dnf(Manager):
         return bool(_SIDE_BY_SIDE.fullmatch(name))
 
     @cached_property
-    def _locks(self) -> dict[str, set[str]]:
+    def _lock_lines(self) -> list[str]:
         file = None if self._plugin_trouble() else self.facts.file(_LOCKS)
+        return file.text.split("\n") if file else []
+
+    @cached_property
+    def _locks(self) -> dict[str, set[str]]:
         locks: dict[str, set[str]] = {}
-        for name, version in filter(None, map(version_lock, split_lines(file.text if file else ""))):
+        for name, version in filter(None, map(version_lock, self._lock_lines)):
             locks.setdefault(name, set()).add(version)
         return locks
 
     def is_held(self, name: str) -> bool:
         locked = self._locks.get(name, set())
-        return bool(locked) and locked <= {package.version for package in self.installed[name]}
+        installed = {package.version for package in self.installed[name]}
+        return bool(locked) and locked <= installed and not self._wider_lock(name)
+
+    def _wider_lock(self, name: str) -> str | None:
+        """dnf admits whatever any one line admits."""
+        versions = [package.version for package in self.installed[name]]
+        for line in self._lock_lines:
+            if versions and all(package_tools.admits_other_versions(line, name, version) for version in versions):
+                return line.strip()
+        return None
 
     def holds_back(self, name: str) -> bool:
         return name in self._locks
 
     def cannot_hold(self, name: str) -> str:
+        if line := self._wider_lock(name):
+            return f"narrow the line {line} in {_LOCKS}, which admits other versions whatever is added"
         return self._plugin_trouble()
+
+    def _unlocking(self, targets: Targets) -> tuple[str, ...]:
+        """What goes before a dnf command to lift these packages' holds, and no other lock."""
+        lines = [line for line in self._lock_lines if (lock := version_lock(line)) and lock[0] in targets]
+        return ("sh", "-c", _WITHOUT_LINES, "dnf", "\n".join(lines)) if lines else ()
 
     def _plugin_trouble(self) -> str:
         if not (settings := self.facts.file(_LOCK_SETTINGS)):
@@ -139,10 +167,9 @@ class Dnf(Manager):
 
     def _requests(self, targets: Targets, erasing: bool) -> list[tuple[str, ...]]:
         options = ("--allowerasing",) if erasing else ()
-        unlock = self.without_locks if any(map(self.holds_back, targets)) else ()
         going = [name for name, version in targets.items() if not version]
         coming = [f"{name}-{version}" for name, version in targets.items() if version]
-        return [(*options, *unlock, *verb, *words) for verb, words in ((REMOVE, going), (INSTALL, coming)) if words]
+        return [(*options, *verb, *words) for verb, words in ((REMOVE, going), (INSTALL, coming)) if words]
 
     def _trials(self, targets: Targets) -> list[tuple[str, ...]]:
         """The requests as they are simulated."""
@@ -156,7 +183,7 @@ class Dnf(Manager):
             raise NoEvidence("only root can ask dnf what it would do", USE_SUDO)
         moves: list[Move] = []
         for request in self._trials(targets):
-            output = self.facts.output(self._asking(fresh, "--assumeno", *request))
+            output = self.facts.output(self._asking(fresh, "--assumeno", *request, through=self._unlocking(targets)))
             if not output or "Transaction Summary" not in output.stdout:
                 raise Unsolvable(" ".join((output.stderr or output.stdout).split())[:500] if output else "no sh")
             moves += [move for move in self._moves(output.stdout) if move not in moves]
@@ -169,7 +196,7 @@ class Dnf(Manager):
         restore = " ".join(f"{move.name}-{move.old}" for move in moves if move.old)
         remove = " ".join(f"{move.name}-{move.new}" for move in moves if not move.old)
         undo = ("sh", "-c", self.going_back_script, "dnf", restore, remove)
-        options = ("dnf", "-y", *(["--refresh"] if fresh else []))
+        options = (*self._unlocking(targets), "dnf", "-y", *(["--refresh"] if fresh else []))
         return tuple(
             Command((*options, *request), phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo)
             for request in self._requests(targets, erasing)

@@ -9,7 +9,7 @@ from nodeproof.formats import dnf5
 from nodeproof.formats.package_tools import Move
 from nodeproof.probe import Probe
 from nodeproof.resources.packages.dnf import INSTALL, REMOVE, Dnf, installed_query
-from nodeproof.resources.packages.manager import Targets
+from nodeproof.resources.packages.manager import Targets, Unsolvable
 from nodeproof.resources.remedy import Command, Phase, Step
 
 _LOCKS = "/etc/dnf/versionlock.toml"
@@ -58,7 +58,15 @@ class Dnf5(Dnf):
         for lock in self._entries:
             if lock.name != name and fnmatchcase(name, lock.name) and not lock.version:
                 return f"narrow the entry for {lock.name} in {_LOCKS}, which admits other versions whatever is added"
+        return self.cannot_release(name)
+
+    def cannot_release(self, name: str) -> str:
+        if any(lock.name == name and not lock.version for lock in self._entries):
+            return f"change the entries for {name} in {_LOCKS} by hand: dnf would delete its range with its hold"
         return ""
+
+    def _unlocking(self, targets: Targets) -> tuple[str, ...]:
+        return ()
 
     def _requests(self, targets: Targets, erasing: bool) -> list[tuple[str, ...]]:
         """Only `install` takes --allowerasing."""
@@ -74,7 +82,10 @@ class Dnf5(Dnf):
         return dnf5.moves(table)
 
     def transaction(self, targets: Targets, moves: Sequence[Move], fresh: bool) -> tuple[Step, ...]:
-        releases = [self.hold(name, None) for name in targets if self.holds_back(name)]
+        held = list(filter(self.holds_back, targets))
+        if advice := next(filter(None, map(self.cannot_release, held)), None):
+            raise Unsolvable(advice)
+        releases = [self.hold(name, None) for name in held]
         return (*releases, *super().transaction(targets, moves, fresh))
 
     def hold(self, name: str, version: str | None) -> Step:

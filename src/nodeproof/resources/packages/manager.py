@@ -59,6 +59,10 @@ class Manager:
         """What to do before a hold on it works on this node."""
         return ""
 
+    def cannot_release(self, name: str) -> str:
+        """What to do by hand, if changing its hold would take another lock away too."""
+        return ""
+
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
         """The priority of each version in the repositories, by package."""
         raise NotImplementedError
