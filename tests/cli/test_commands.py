@@ -80,6 +80,17 @@ def test_help_loads_no_heavy_library():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
+def test_what_a_later_role_drops_from_a_list_is_shown(local):
+    local.write("roles/first.yml", "critical: [gpu.ecc]\ncommands: {a: 'true'}")
+    local.declare("extends: first\ncritical: [commands]")
+    for outcome in (local.run("lint"), local.check(), local.plan()):
+        (warning,) = outcome.wrong
+        assert (outcome.status, warning.check, warning.status) == (0, "critical.dropped", "warn")
+        assert "tested.yml:2 drops gpu.ecc of " in warning.message
+    assert local.declare("extends: first\ncritical: {add: commands}").check().wrong == []
+    assert local.run("inventory --host here").json["role"]["critical"] == ["gpu.ecc", "commands"]
+
+
 def test_a_check_only_that_protects_nothing_is_shown_with_the_plan(local, tmp_path):
     local.declare(f"{{files: {{{tmp_path}/target: {{content: new}}}}, check_only: [files.{tmp_path}/traget]}}")
     for outcome in (local.plan(), local.check()):

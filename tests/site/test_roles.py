@@ -121,3 +121,29 @@ def test_serial_batches(bench, serial, sizes):
 def test_a_playbook_by_name(bench, name):
     site = bench.load(files={"playbooks/gpu.yml": "- {hosts: [cn02, head], roles: node}"}, playbook=Path(name))
     assert list(site.targets) == ["head", "cn02"]
+
+
+@pytest.mark.parametrize("key", ["critical", "check_only", "warn_only", "take_over"])
+@pytest.mark.parametrize(
+    ("later", "globs", "dropped"),
+    [
+        ("[mounts]", ("mounts",), ["gpu.*", "rdma"]),
+        ("[]", (), ["gpu.*", "rdma"]),
+        ("[rdma, 'g*']", ("rdma", "g*"), []),
+        ("{add: [mounts, rdma]}", ("gpu.*", "rdma", "mounts"), []),
+        ("{replace: mounts}", ("mounts",), []),
+        ("null", (), []),
+    ],
+)
+def test_a_later_list_adds_replaces_or_drops_unawares(bench, key, later, globs, dropped):
+    site = bench.load(f"extends: first\n{key}: {later}", {"roles/first.yml": f"{key}: [gpu.*, rdma]"})
+    role = site.targets["cn01"].role
+    assert (getattr(role, key), [each.glob for each in role.dropped]) == (globs, dropped)
+
+
+@pytest.mark.parametrize(
+    ("written", "complaint"),
+    [("{ad: [gpu]}", "did you mean 'add'"), ("{add: gpu, replace: gpu}", "exactly one"), ("{add: gpv}", "'gpu'")],
+)
+def test_a_bad_change_to_a_list_is_refused(bench, written, complaint):
+    assert complaint in bench.refusal(f"critical: {written}")

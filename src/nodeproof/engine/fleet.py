@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodeproof.errors import did_you_mean
+from nodeproof.formats.hostlist import fold
 from nodeproof.resources import KINDS
-from nodeproof.resources.kind import Fleet, Role, matches_any
+from nodeproof.resources.kind import Dropped, Fleet, Role, matches_any
 from nodeproof.results import SITE, Result, Status, kind_of
 from nodeproof.site.loader import Site, Target
 
@@ -38,10 +39,33 @@ def lint(fleet: Fleet) -> list[Result]:
                 softened = verdict.status is Status.FAIL and matches_any(finding.check, fleet.roles[host].warn_only)
                 said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
                 results.append(Result(host, finding.check, Status.WARN if softened else verdict.status, *said))
+    return results + _dropped_globs(fleet)
+
+
+def _dropped_globs(fleet: Fleet) -> list[Result]:
+    """One warning for each list of which a later role has dropped something."""
+    by_key: dict[str, dict[Dropped, list[str]]] = {}
+    for host in fleet.selected:
+        for dropped in fleet.roles[host].dropped:
+            by_key.setdefault(dropped.key, {}).setdefault(dropped, []).append(host)
+    results = []
+    for key, hosts_of in by_key.items():
+        globs = ", ".join(dict.fromkeys(each.glob for each in hosts_of))
+        message = "; ".join(
+            f"{each.replaced} drops {each.glob} of {each.written}, for {fold(hosts)}"
+            for each, hosts in hosts_of.items()
+        )
+        fix = f"write `{key}: {{add: [...]}}` to keep the earlier entries, or `{key}: {{replace: [...]}}` to drop them"
+        results.append(Result(SITE, f"{key}.dropped", Status.WARN, "", f"without {globs}", message, fix, True))
     return results
 
 
 def idle_globs(fleet: Fleet, results: Sequence[Result]) -> list[Result]:
+    """Warnings of the roles' globs that do nothing."""
+    return _dropped_globs(fleet) + _mistyped_globs(fleet, results)
+
+
+def _mistyped_globs(fleet: Fleet, results: Sequence[Result]) -> list[Result]:
     """A mistyped `check_only` protects nothing. Only a run that has judged every check of every host can tell."""
     checks = {result.check for result in results}
     if fleet.only or fleet.skip or len(fleet.nodes) < len(fleet.roles) or not checks.isdisjoint(KINDS):

@@ -43,6 +43,8 @@ def all_keys() -> dict[str, Key]:
 def takes(shape: Shape) -> str:
     if shape.form == "choice":
         return ", ".join(f"`{word}`" for word in shape.choices)
+    if shape.form == "record" and shape.short_form and "add" in shape.keys:
+        return "list: text, or a map"
     if shape.form == "list" and shape.item:
         return "list" if shape.item.keys else f"list: {takes(shape.item)}"
     if shape.form == "map" and shape.item:

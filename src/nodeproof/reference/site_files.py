@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
+from pydantic import BeforeValidator
+
 from nodeproof.reference import manual
 from nodeproof.reference.shapes import Key, Shape, shape_of
 from nodeproof.resources import KINDS, ticket
@@ -28,6 +30,16 @@ class _SecretSource(Schema):
     """The text itself."""
 
 
+class _ListChange(Schema):
+    add: _Names = ()
+    """Joins the earlier roles' entries."""
+    replace: _Names = ()
+    """Takes their place, as a plain list does, but with no warning of what is dropped."""
+
+
+_Globs = Annotated[_ListChange, BeforeValidator(lambda written: written)] | None
+
+
 class _BesideTheKinds(Schema):
     """`site.roles` reads these itself."""
 
@@ -37,16 +49,16 @@ class _BesideTheKinds(Schema):
     """Defaults for variables. The inventory, the playbook and `-e` override them, in that order."""
     secrets: dict[str, _SecretSource] = {}
     """Variables whose values reach the nodes and no record. Each has one source."""
-    check_only: _Names = ()
+    check_only: _Globs = None
     """Globs over the ids of checks that are judged but never applied. `slurm` covers `slurm.*`. A key, or a part after
     it, that no check can have is an error; names that roles choose, such as paths, are not verified."""
-    warn_only: _Names = ()
+    warn_only: _Globs = None
     """Globs, as in `check_only`, over checks that fail only as a warning."""
-    critical: _Names = ()
+    critical: _Globs = None
     """Globs over the checks whose failure makes `check --drain` drain the node."""
     drain_on_unknown: Duration | None = None
     """How long a critical check may stay `unknown` before it drains the node too. Left out, it never does."""
-    take_over: _Names = ()
+    take_over: _Globs = None
     """Globs over paths that apply may edit although they are marked as another tool's."""
 
 

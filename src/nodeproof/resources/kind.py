@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from nodeproof.agent.ledger import Item
+from nodeproof.errors import Where
 from nodeproof.facts import Facts
 from nodeproof.probe import Probe
 from nodeproof.readings import Reading
@@ -30,6 +31,15 @@ def _matches_any(name: str, globs: tuple[str, ...]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*") for glob in globs)
 
 
+class Dropped(NamedTuple):
+    """A glob that a later role's plain list has replaced, perhaps unknowingly."""
+
+    key: str
+    glob: str
+    written: Where
+    replaced: Where
+
+
 @dataclass(frozen=True)
 class Role:
     """All of one host's roles, merged."""
@@ -47,6 +57,7 @@ class Role:
     """Globs over the checks whose failure makes `--drain` drain the node."""
     drain_on_unknown: float | None = None
     """Seconds after which a critical check that stays `unknown` drains the node too."""
+    dropped: tuple[Dropped, ...] = ()
 
 
 @dataclass

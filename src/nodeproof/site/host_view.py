@@ -6,7 +6,7 @@ from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.secrecy import HIDDEN, Secrets
-from nodeproof.site import patterns, scalars
+from nodeproof.site import patterns, role_lists, scalars
 from nodeproof.site.inventory import Inventory, VariableTrees
 from nodeproof.site.loader import Site, find_playbook
 from nodeproof.site.masking import Mask, is_template, texts_in, words_in
@@ -106,8 +106,14 @@ class _Tracer:
 
     def role(self) -> Tree:
         merged: Tree = map_at(Where(""))
-        for role in self._lineage:
-            merged = merge(merged, self._fill(self._mask.over(role.body)), adds_up)
+        bodies = [self._fill(self._mask.over(role.body)) for role in self._lineage]
+        for body in bodies:
+            merged = merge(merged, body, adds_up)
+        assert isinstance(merged, Map)
+        for key, tree in merged.items():
+            if key in role_lists.LISTS and isinstance(tree, Map):
+                own = (body[key] for body in bodies if isinstance(body, Map) and key in body)
+                merged[key] = seq_at(tree.where, [*role_lists.combine(key, own).globs])
         return merged
 
     def _fill(self, tree: Tree, template: Text | None = None) -> Tree:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import Any
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats import lookalikes
 from nodeproof.resources import KINDS, require_check_glob
-from nodeproof.resources.kind import Role
+from nodeproof.resources.kind import Dropped, Role
 from nodeproof.secrecy import Secrets
-from nodeproof.site import ansible_forms
+from nodeproof.site import ansible_forms, role_lists
 from nodeproof.site.playbook import Duration
 from nodeproof.site.secret_sources import differing
 from nodeproof.site.sharing import SharedWork
@@ -36,7 +36,6 @@ from nodeproof.site.validation import convert
 from nodeproof.site.variables import Variables
 
 MAX_EXTENDS_DEPTH = 32
-_GLOB_KEYS = ("check_only", "warn_only", "critical")
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class _Part:
 
     value: Any
     secret: bool = False
+    dropped: tuple[Dropped, ...] = ()
 
 
 class RoleLibrary:
@@ -83,7 +83,7 @@ class RoleLibrary:
             raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
         ansible_forms.refuse_tasks_as_role(tree)
         document = as_map(tree, "a role", where)
-        known = ("extends", "vars", "secrets", "take_over", "drain_on_unknown", *_GLOB_KEYS, *KINDS)
+        known = ("extends", "vars", "secrets", "drain_on_unknown", *role_lists.LISTS, *KINDS)
         for key in document:
             if key not in known:
                 raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
@@ -131,14 +131,17 @@ class RoleLibrary:
     def _resolve_key(
         self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
     ) -> _Part | None:
+        if key in role_lists.LISTS:
+            globs, dropped = role_lists.combine(str(key), (own[key] for own in _rendered(lineage, key, variables)))
+            if key in role_lists.CHECK_LISTS:
+                _require_check_globs(globs, key)
+            return _Part(tuple(map(str, globs)), dropped=tuple(dropped))
         merged = _merged(lineage, key, variables)
         if not merged:
             return None
         ((key, tree),) = merged.items()
         if key == "drain_on_unknown":
             return _Part(convert(Duration, tree, key, key.where))
-        if key not in KINDS:
-            return _Part(_globs(tree, key) if key in _GLOB_KEYS else tuple(map(str, as_names(tree, key))))
         templates = _Templates(variables, decoy, self._secrets)
         if decoy is not None:
             twin = None
@@ -162,16 +165,26 @@ class RoleLibrary:
 def _role(names: tuple[str, ...], parts: dict[str, _Part]) -> Role:
     specs = {key: part.value for key, part in parts.items() if key in KINDS}
     globs = {key: part.value for key, part in parts.items() if key not in KINDS}
-    return Role(names, specs, secret_kinds=frozenset(key for key in specs if parts[key].secret), **globs)
+    secret_kinds = frozenset(key for key in specs if parts[key].secret)
+    dropped = tuple(each for part in parts.values() for each in part.dropped)
+    return Role(names, specs, secret_kinds=secret_kinds, dropped=dropped, **globs)
+
+
+def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> Iterator[Map]:
+    """For each role that has the key, a map with that key alone."""
+    for role in (role for role in lineage if key in role.body):
+        body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
+        refuse_mistyped(body)
+        body = _without_null_items(body)
+        assert isinstance(body, Map)
+        yield body
 
 
 def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:
     """A map with that key alone, or an empty one if `null` has removed it."""
     merged: Tree = map_at(Where(""))
-    for role in (role for role in lineage if key in role.body):
-        body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
-        refuse_mistyped(body)
-        merged = merge(merged, _without_null_items(body), adds_up)
+    for body in _rendered(lineage, key, variables):
+        merged = merge(merged, body, adds_up)
     assert isinstance(merged, Map)
     return merged
 
@@ -209,14 +222,12 @@ class _Templates:
         return text
 
 
-def _globs(tree: Tree, key: str) -> tuple[str, ...]:
-    globs = as_names(tree, key)
+def _require_check_globs(globs: list[Text], key: str) -> None:
     for glob in globs:
         refuse_several_globs(glob, key, glob.where)
         if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
             require_check_glob(glob, key, glob.where)
             _require_subject(glob, key)
-    return tuple(map(str, globs))
 
 
 def refuse_several_globs(glob: str, key: str, where: Where | None) -> None:
