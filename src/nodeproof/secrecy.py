@@ -1,25 +1,38 @@
 """Text that must reach nodes and nothing else."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 HIDDEN = "(secret)"
 SHORTEST = 4
 """Anything shorter turns up everywhere by chance."""
+_SHORTEST_INSIDE_A_WORD = 8
+
+
+def _forms(text: str) -> set[str]:
+    text = text.strip()
+    return {form for form in (text, json.dumps(text)[1:-1], repr(text)[1:-1]) if len(form) >= SHORTEST}
 
 
 @dataclass
 class Secrets:
     _texts: set[str] = field(default_factory=set, repr=False)
+    passwords: set[str] = field(default_factory=set, repr=False)
+    """Values that no role declares as secrets, but whose names say so. One may be as common a word as `slurm`, so
+    they are hidden only in what is read, and never in ids or facts, which are acted on."""
 
     def __bool__(self) -> bool:
         return bool(self._texts)
 
     def add(self, text: str, by_line: bool = False) -> None:
         """`by_line` hides each line wherever it appears, as in a diff."""
-        parts = [text, *(text.splitlines() if by_line else ())]
-        forms = (form for part in map(str.strip, parts) for form in (part, json.dumps(part)[1:-1], repr(part)[1:-1]))
-        self._texts.update(form for form in forms if len(form) >= SHORTEST)
+        for part in (text, *(text.splitlines() if by_line else ())):
+            self._texts |= _forms(part)
+
+    def add_password(self, text: str) -> None:
+        for line in text.splitlines():
+            self.passwords |= _forms(line)
 
     def found_in(self, text: str) -> bool:
         return any(secret in text for secret in self._texts)
@@ -27,4 +40,13 @@ class Secrets:
     def hide(self, text: str) -> str:
         for secret in sorted((secret for secret in self._texts if secret in text), key=len, reverse=True):
             text = text.replace(secret, HIDDEN)
+        return text
+
+    def hide_passwords(self, text: str) -> str:
+        for password in sorted((each for each in self.passwords if each in text), key=len, reverse=True):
+            pattern = re.escape(password)
+            if len(password) < _SHORTEST_INSIDE_A_WORD:
+                pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
+            # What is hidden already stays as it is, even if the password is `secret`.
+            text = re.sub(f"{re.escape(HIDDEN)}|{pattern}", HIDDEN, text)
         return text

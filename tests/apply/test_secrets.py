@@ -134,6 +134,22 @@ def test_a_secret_line_in_a_shared_file(lab, witness):
     assert not witness.saw(TODAY, YESTERDAY)
 
 
+def test_undeclared_passwords_reach_the_node_and_are_not_shown(lab, witness):
+    lab.run("cn01", "echo StoragePass=y3sterday >/etc/db.conf; echo NCCL_PLUGIN_TOKEN=h4nter >>/etc/nccl.conf")
+    role = """
+        vars: {db_password: t0day, admin_pass: files}
+        files: {/etc/db.conf: {content: "login {{ db_password }} public-text"}}
+        nccl: {conf: {NCCL_PLUGIN_TOKEN: s3same}}
+    """
+    witness.admin.declare(role, "cn01")
+    assert witness.apply().status == 0
+    assert content(lab, "cn01", "/etc/db.conf") == "login t0day public-text"
+    assert witness.run("rollback").status == 0
+    shown = witness.shown + witness.admin.text("capture cn01").stdout
+    assert [part for part in f"{TODAY}:{YESTERDAY}".split(":") if part in shown] == []
+    assert all(part in shown for part in ("public-text", "files./etc/db.conf", "look like secrets"))
+
+
 def test_a_file_marked_secret_is_never_read(lab, witness):
     lab.run("cn01", f"echo {YESTERDAY} >/etc/token")
     witness.admin.declare("files: {/etc/token: {state: absent, secret: true}}", "cn01")

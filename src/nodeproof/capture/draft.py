@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from nodeproof.formats.passwords import hidden_in_text
+
 Value: TypeAlias = str | int | float | bool | Sequence["Value"] | Mapping[str, "Value"]
 _GUARD = [
     "# While the next line is here, apply changes nothing on this role's nodes. Delete it once the role is right.",
@@ -68,7 +70,7 @@ def _flow(value: Value) -> str:
 
 
 def _one_line(text: str) -> str:
-    plain = " ".join(text.split()).encode("ascii", "backslashreplace").decode()
+    plain = " ".join(hidden_in_text(text).split()).encode("ascii", "backslashreplace").decode()
     # Editors obey a comment that names their language server.
     plain = re.sub(r"[^ -~]", "?", plain).replace("yaml-language-server", "yaml language server")
     return plain if len(plain) <= _LONGEST_COMMENT else f"{plain[:_LONGEST_COMMENT]}..."

@@ -7,7 +7,7 @@ from typing import TypeVar
 from nodeproof import probe
 from nodeproof.agent.nccl_settings import conf_entries
 from nodeproof.capture.draft import Entry, Note, Parts, Value
-from nodeproof.formats import nvidia
+from nodeproof.formats import nvidia, passwords
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.resources import snapshot
@@ -108,4 +108,7 @@ def nccl(node: Node) -> Parts:
         conf.setdefault(name, value)  # the first line for a name wins
     if passed_over := [name for name in conf if _NOT_A_SETTING.match(name)]:
         yield Note("nccl", f"Left out, as for debugging or this node's own: {', '.join(passed_over)}")
-    yield from (Entry(("nccl", "conf", name), value) for name, value in conf.items() if name not in passed_over)
+    if secret := [name for name, value in conf.items() if passwords.is_password(name, value)]:
+        yield Note("nccl", f"Left out, as they look like secrets; declare them under `secrets`: {', '.join(secret)}")
+    kept = (name for name in conf if name not in passed_over and name not in secret)
+    yield from (Entry(("nccl", "conf", name), conf[name]) for name in kept)

@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any
 
 from nodeproof.facts import Facts
+from nodeproof.formats import passwords
 from nodeproof.probe import Probe
-from nodeproof.results import Result, Run, without_host
+from nodeproof.results import Result, Run, Status, without_host
 from nodeproof.secrecy import HIDDEN, Secrets
 
 _OWN_WORDS = frozenset(
@@ -57,6 +58,34 @@ def _keep_private(everyones: Iterable[Facts], secrets: Secrets) -> None:
                 facts.private.add(asked)
 
 
+@cache
+def _judges_a_password(check: str) -> bool:
+    """As `nccl.conf.NAME` does, if that is a password's name."""
+    name = check.rpartition(".")[2]
+    return name.isupper() and passwords.is_secret_setting(name)
+
+
+def _hide_passwords(run: Run, secrets: Secrets) -> None:
+    """What nobody has declared, by its value or its looks."""
+    in_text = cache(lambda text: passwords.hidden_in_text(secrets.hide_passwords(text)))
+    in_diff = cache(lambda text: passwords.hidden_in_diff(secrets.hide_passwords(text)))
+
+    def shown(result: Result) -> Result:
+        if _judges_a_password(result.check):
+            return replace(result, expected=HIDDEN, actual=HIDDEN, message="", fix=result.fix and "see the role")
+        if result.status is Status.PASS and not secrets.passwords:  # as nearly all are
+            return result
+        texts = (result.expected, result.actual, result.message, result.fix)
+        if (hidden := tuple(map(in_text, texts))) == texts:
+            return result
+        return replace(result, expected=hidden[0], actual=hidden[1], message=hidden[2], fix=hidden[3])
+
+    run.results = list(map(shown, run.results))
+    run.refusals = list(map(in_text, run.refusals))
+    for change in run.changes:
+        change.diff, change.error = in_diff(change.diff), in_text(change.error)
+
+
 def hide_secrets(run: Run, secrets: Secrets) -> Run:
     if secrets:
         run.details = _details(run, secrets)
@@ -67,4 +96,5 @@ def hide_secrets(run: Run, secrets: Secrets) -> Run:
                 secrets.hide, (change.check, change.diff, change.effect, change.error)
             )
         _keep_private((*run.facts.values(), *run.facts_before.values()), secrets)
+    _hide_passwords(run, secrets)
     return run

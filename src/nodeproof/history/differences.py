@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from nodeproof.facts import Facts
 from nodeproof.formats.lines import split_lines
+from nodeproof.formats.passwords import hidden_in_diff
 from nodeproof.history.standing import statuses_by_host
 from nodeproof.resources import snapshot
 from nodeproof.results import SITE, Change, Run
@@ -35,7 +36,7 @@ def _paired_files(old: Facts, new: Facts) -> tuple[dict[str, str], dict[str, str
 
 def _changed_lines(before: str, after: str) -> str:
     lines = list(difflib.unified_diff(split_lines(before), split_lines(after), n=0))[2:]
-    return "".join(line.rstrip("\n") + "\n" for line in lines if not line.startswith("@@"))
+    return hidden_in_diff("".join(line.rstrip("\n") + "\n" for line in lines if not line.startswith("@@")))
 
 
 def of_facts(old: Facts, new: Facts) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,9 @@ from typing import Any
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, hostlist
+from nodeproof.formats.passwords import SWITCHES, is_secret_name
 from nodeproof.site import scalars
+from nodeproof.site.masking import Mask, holds_password
 from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors
 from nodeproof.site.variable_files import VariableFiles
 
@@ -25,6 +27,7 @@ WRAPPERS = {"!vault": "__ansible_vault", "!unsafe": "__ansible_unsafe"}
 """How Ansible's JSON marks what YAML marks with a tag."""
 _HOST_NAME = re.compile(r"\w[\w.-]*|(?:[0-9a-fA-F]*:){2,}[0-9a-fA-F.]*(?:%\w+)?")
 _PASSWORD = re.compile(r"ansible_\w*(pass|password|passphrase|private_key)")
+_STARS = "********"
 _PRIORITY = Text("ansible_group_priority", Where(""))
 
 
@@ -206,8 +209,13 @@ class Inventory:
     def listing(self, only: Iterable[str] | None = None) -> dict[str, Any]:
         """The shape that `ansible-inventory --list` prints, with passwords hidden."""
         chosen = self.hosts if only is None else dict.fromkeys(only)
+        mask = Mask({id(layer): layer for host in self.hosts for layer in self.layers_of(host)}.values(), ())
+
+        def shown(name: Text, tree: Tree) -> Any:
+            return _STARS if _PASSWORD.fullmatch(name) else _listed(tree, mask.is_secret(name))
+
         host_variables = {
-            host: {str(name): "********" if _PASSWORD.fullmatch(name) else _listed(tree) for name, tree in own.items()}
+            host: {str(name): shown(name, tree) for name, tree in own.items()}
             for host in chosen
             if (own := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
         }
@@ -220,9 +228,11 @@ class Inventory:
         return listing
 
 
-def _listed(tree: Tree) -> Any:
+def _listed(tree: Tree, is_secret: bool) -> Any:
     if isinstance(tree, Map):
-        return {str(key): _listed(value) for key, value in tree.items()}
+        return {str(key): _listed(value, is_secret or is_secret_name(key)) for key, value in tree.items()}
     if isinstance(tree, Seq):
-        return list(map(_listed, tree))
+        return [_listed(item, is_secret) for item in tree]
+    if tree and tree.tag != "!vault" and tree.lower() not in SWITCHES and (is_secret or holds_password(tree)):
+        return _STARS
     return {WRAPPERS[tree.tag]: str(tree)} if tree is not None and tree.tag in WRAPPERS else scalars.to_json(tree)

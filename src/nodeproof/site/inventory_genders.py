@@ -3,9 +3,9 @@
 import re
 
 from nodeproof.errors import InputError, Where
+from nodeproof.formats.passwords import is_secret_name
 from nodeproof.site import scalars
 from nodeproof.site.inventory import GROUP_NAME, Inventory
-from nodeproof.site.masking import is_secret_name
 from nodeproof.site.source import Text
 from nodeproof.site.variable_files import refuse_typographic_quotes
 

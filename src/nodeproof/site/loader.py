@@ -18,6 +18,7 @@ from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory import Inventory, VariableTrees
 from nodeproof.site.inventory_files import load_inventory
+from nodeproof.site.masking import PasswordFinder
 from nodeproof.site.own_kinds import load_own_kinds
 from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
 from nodeproof.site.roles import RoleLibrary, merge
@@ -70,6 +71,7 @@ def _assignments(argument: str) -> list[str]:
     return list(unquoted) if words and all(named) else [argument]
 
 
+@as_input_errors()
 def parse_extra_variables(arguments: Sequence[str]) -> VariableTrees:
     """`-e` as Ansible takes it: KEY=VALUE, @FILE, or a map in JSON or YAML."""
     variables: VariableTrees = {}
@@ -191,7 +193,7 @@ def load_site(
             SecretSources(directory, secrets, fetch_secrets),
         )
     except InputError as error:
-        raise InputError(secrets.hide(error.cause), error.where) from None
+        raise InputError(secrets.hide_passwords(secrets.hide(error.cause)), error.where) from None
 
 
 @as_input_errors()
@@ -220,6 +222,9 @@ def _load(
         for host in patterns.select(inventory, play.hosts, play.where):
             plays_by_host.setdefault(host, []).append(play)
 
+    passwords = PasswordFinder(sources.secrets)
+    sources.secrets.add_password(login.become_password or "")
+
     def target(host: str) -> Target:
         own_plays = plays_by_host[host]
         lineage = library.lineage(name for play in own_plays for name in play.roles)
@@ -236,6 +241,7 @@ def _load(
         }
         decoys: VariableTrees = {name: Text(DECOY, name.where) for name in real}
         variables = host_variables.make(host, nulls | defaults, of_plays | real)
+        passwords.search(variables)
         decoy = host_variables.make(host, nulls | defaults, of_plays | decoys) if real else None
         becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
         endpoint = endpoint_of(host, variables, login, becomes)

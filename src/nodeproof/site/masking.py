@@ -5,15 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from nodeproof.errors import InputError
+from nodeproof.formats.passwords import could_be_password, hidden_in_text, is_secret_name
 from nodeproof.secrecy import HIDDEN, Secrets
 from nodeproof.site.source import Map, Seq, Text, Tree, map_at, seq_at
 from nodeproof.site.variables import Variables
 
-_SECRET_NAME = re.compile(r"vault_|.*(password|passwd|passphrase|secret)", re.IGNORECASE)
-_SECRET_WORD = re.compile(
-    r"(db|admin|root|bind|ssh)?(pass|pwd?)|tokens?|creds|credentials?|community|psk|(private|priv|api|munge|auth)?keys?"
-)
-_NO_SECRET = re.compile(r"_(file|path|dir|url)$|(^|public_|pub_|authorized_)keys?$")
 _SECRET_TEXT = re.compile(
     r"PRIVATE KEY( BLOCK)?-----|://[^\s/:@]*+:[^\s/@]++@|(password|passwd|passphrase|secret|token|storagepass)=\S",
     re.IGNORECASE,
@@ -24,13 +20,8 @@ _EXPRESSION = re.compile(r"\{[{%](.*?)(?:[%}]\}(?!['\"}])|\Z)", re.DOTALL)
 _ONE_OF_HOSTVARS = re.compile(r"hostvars(\.\w++|\[(?:[^\[\]]|\[[^\[\]]*\])*+\])(\.\w++(?!\()|\[(['\"])\w+\3\])")
 
 
-def is_secret_name(name: str) -> bool:
-    if not re.fullmatch(r"[\w.-]+", name):  # such as /etc/passwd
-        return False
-    if _SECRET_NAME.match(name):
-        return True
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
-    return not _NO_SECRET.search(words) and any(map(_SECRET_WORD.fullmatch, words.split("_")))
+def holds_password(text: str) -> bool:
+    return bool(_SECRET_TEXT.search(text)) or hidden_in_text(text) != text
 
 
 def is_template(text: Text) -> bool:
@@ -53,6 +44,29 @@ def texts_in(tree: Tree, under_secret_name: bool = False) -> Iterator[tuple[Text
             yield from texts_in(item, under_secret_name)
     elif tree is not None:
         yield tree, under_secret_name
+
+
+class PasswordFinder:
+    """Collects what no role declares as a secret, but has a name like one."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._searched: dict[int, Tree] = {}  # hosts share most of their variables
+
+    def search(self, variables: Variables) -> None:
+        """Only a variable with such a name is filled in."""
+        for name, tree in variables.written.items():
+            is_secret = is_secret_name(name)
+            if not is_secret and (isinstance(tree, Text) or id(tree) in self._searched):
+                continue
+            if is_secret:
+                with contextlib.suppress(InputError):  # then no role uses it
+                    tree = variables.tree(name)
+            else:
+                self._searched[id(tree)] = tree
+            for text, under_secret_name in texts_in(tree, is_secret):
+                if under_secret_name and could_be_password(text):
+                    self._secrets.add_password(text)
 
 
 def passwords_in(layers: Iterable[Mapping[Text, Tree]], hosts: Iterable[Variables]) -> Secrets:
@@ -96,11 +110,15 @@ class Mask:
             _OTHER_FILES & {*words}
         )
         named = any(word in self._holding_secrets or is_secret_name(word) for word in words)
-        return text.tag == "!vault" or reaches_anything or named or bool(_SECRET_TEXT.search(text))
+        return text.tag == "!vault" or reaches_anything or named or holds_password(text)
+
+    def is_secret(self, name: str) -> bool:
+        """Whether the whole of a variable is."""
+        return name in self._wholly_secret or is_secret_name(name)
 
     def over(self, tree: Tree, name: str = "") -> Tree:
         """A copy of a role, or of the variable with that name, that is safe to fill in and show."""
-        return self._copy(tree, name in self._wholly_secret or is_secret_name(name))
+        return self._copy(tree, self.is_secret(name))
 
     def _copy(self, tree: Tree, is_secret: bool) -> Tree:
         if tree is None:

@@ -15,7 +15,7 @@ from typing import Any, Self, TypeAlias
 import yaml
 
 from nodeproof.errors import InputError, Where
-from nodeproof.formats import lookalikes
+from nodeproof.formats import lookalikes, passwords
 
 MAX_FILE_BYTES = 32 << 20
 MAX_DEPTH = 64
@@ -133,11 +133,27 @@ def display(path: Path) -> str:
     return min(os.path.relpath(path), str(path), key=len)
 
 
+def _line_at(where: Where | None) -> str:
+    if not where or not where.line or not os.path.isfile(where.file):  # a pipe cannot be read again
+        return ""
+    try:
+        return "".join(read_text(Path(where.file)).split("\n")[where.line - 1 : where.line])[:2000]
+    except InputError:
+        return ""
+
+
 @contextmanager
 def as_input_errors() -> Iterator[None]:
-    """Even asking whether a file exists can fail: a closed directory, a name that is too long."""
+    """Turns a failure to read into an InputError, and takes passwords out of one.
+
+    Even asking whether a file exists can fail: a closed directory, a name that is too long.
+    """
     try:
         yield
+    except InputError as error:
+        if (cause := passwords.hidden_in_complaint(error.cause, _line_at(error.where))) == error.cause:
+            raise
+        raise InputError(cause, error.where) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", Where(display(Path(error.filename or ".")))) from None
     except RecursionError:

@@ -54,6 +54,11 @@ class Variables(Mapping[str, Any]):
         return (name for name in names if getattr(name, "tag", "") != ENCRYPTED_FILE)
 
     @property
+    def written(self) -> Mapping[str, Tree]:
+        """With no template filled in."""
+        return self._trees
+
+    @property
     def encrypted_files(self) -> list[str]:
         return [str(name) for name in self._trees if getattr(name, "tag", "") == ENCRYPTED_FILE]
 
