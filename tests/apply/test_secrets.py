@@ -114,6 +114,15 @@ def test_a_secret_stays_hidden_after_the_role_has_dropped_it(lab, witness, later
     assert not witness.saw(TODAY)
 
 
+@pytest.mark.slow
+def test_a_dropped_secret_stays_hidden_under_another_spelling_of_its_path(witness):
+    witness.declare('files: {/lib/token: {content: "{{ token }}"}}')
+    witness.apply()
+    witness.admin.declare("files: {/usr/lib/token: {content: public}}", "cn01")
+    assert witness.apply().status == 0
+    assert not witness.saw(TODAY)
+
+
 def test_a_dropped_secret_stays_hidden_when_the_nodes_record_of_it_is_damaged(lab, witness):
     witness.declare('files: {/etc/token: {content: "{{ token }}"}}')
     witness.apply()

@@ -112,6 +112,7 @@ def _digest(path: bytes) -> Answer:
 
 def _attributes(path: bytes) -> Answer:
     _require_regular(os.stat(path))
+    os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))  # denied, as for any other check of a file
     return _with_inode(path)
 
 

@@ -54,11 +54,7 @@ def _clock(session: Session, deadline: float) -> dict[str, float]:
 def _for_pruning(node: Node) -> list[Probe]:
     """Whatever --only says: a file that an apply added may be one that the role keeps under another name."""
     added = (item for item in node_state.added(node.facts) if item["type"] == "file")
-    if not any(node.fleet.wants(item["check"]) for item in added):
-        return []
-    probes = [asked for asked in files.wanted_probes(node) if asked not in node.facts.answers]
-    node.facts.private.update(probes)
-    return probes
+    return files.wanted_probes(node) if any(node.fleet.wants(item["check"]) for item in added) else []
 
 
 def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also: Sequence[Probe]) -> Node:
@@ -73,8 +69,11 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
             break
         active = [rounds for rounds, _ in batches]
         ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+    links = [probe.stat(path) for path in sorted(node_state.marked_secret(node.facts))]
     if set(also).issuperset(node_state.FOR_PLANNING):
-        ask(session, node.facts, _for_pruning(node), deadline)
+        links += _for_pruning(node)
+    node.facts.private.update(asked for asked in links if asked not in node.facts.answers)
+    ask(session, node.facts, links, deadline)
     ask(session, node.facts, [node_state.TIMER_AFTER], deadline)
     if paths := node_state.secret_paths(node.facts):
         node.facts.private.update(

@@ -4,7 +4,7 @@ import contextlib
 
 from nodeproof import probe
 from nodeproof.agent import ledger, timer, unfinished
-from nodeproof.facts import Facts, NoEvidence, NotCollected
+from nodeproof.facts import Answer, Facts, NoEvidence, NotCollected
 from nodeproof.results import Owner
 
 ROOT = "/var/lib/nodeproof"
@@ -38,8 +38,20 @@ def untested_run(facts: Facts, owner: Owner) -> str | None:
 def secret_paths(facts: Facts) -> set[str]:
     """Files that hold a secret by the last word of an apply, whatever the role says now."""
     if facts.answers.get(LEDGER, {}).get("error") in ("failed", "timeout", "invalid"):  # then any file may
-        read = {asked: answer for asked, answer in facts.answers.items() if asked[:2] in _FILE_READS}
-        return {path for asked, answer in read.items() for path in answer.get("matches", [asked[2]])}
+        return set(_files_read(facts))
+    if not (paths := marked_secret(facts)):
+        return paths
+    targets = {facts.answers.get(probe.stat(path), {}).get("target") for path in paths} - {None}
+    return paths | {path for path, answer in _files_read(facts).items() if answer.get("target") in targets}
+
+
+def _files_read(facts: Facts) -> dict[str, Answer]:
+    read = ((asked, answer) for asked, answer in facts.answers.items() if asked[:2] in _FILE_READS)
+    return {path: own for asked, answer in read for path, own in answer.get("matches", {asked[2]: answer}).items()}
+
+
+def marked_secret(facts: Facts) -> set[str]:
+    """As the applies spelled them. With a `stat` of each, `secret_paths` has their other names too."""
     # Lines that were added later leave a secret where it is.
     newest = {item["path"]: item for item in added(facts) if "path" in item and (item["secret"] or "hunks" not in item)}
     return {path for path, item in newest.items() if item["secret"]}
