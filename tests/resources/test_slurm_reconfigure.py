@@ -271,4 +271,5 @@ def test_a_rollback_does_not_take_up_a_pending_edit_that_ends_jobs(lab, admin):
     refused = admin.declare("{}").run("rollback --yes")
     assert (refused.status, "lacks the node cn01" in refused.json["refusals"][0]) == (2, True)
     everywhere(lab, "cat >/etc/slurm/nodes.conf", nodes)
-    assert (admin.run("rollback --yes").status, in_force(lab), job_state(lab, job)) == (0, False, "RUNNING None")
+    undone = admin.run("rollback --yes")
+    assert (undone.status, in_force(lab), job_state(lab, job)) == (0, False, "RUNNING None"), undone.stdout
