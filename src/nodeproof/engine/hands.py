@@ -146,6 +146,8 @@ class Hands:
                 try:
                     answer = session.call("timer", "confirm", deadline, root=ROOT, run=run)
                     if answer == "confirmed":
+                        # The lock was ours until now, so only a later write can be another run's.
+                        self._planned_at[host] = session.identity["time"]
                         self.release(host)
                         self._connector.drop(endpoint)
                     elif answer == "wait":
