@@ -8,23 +8,19 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from nodeproof.agent.undo import can_be_undone
-from nodeproof.engine import prune
+from nodeproof.engine import new_login, prune
 from nodeproof.engine.node_state import ROOT
 from nodeproof.results import Change, Owner, Run
 from nodeproof.secrecy import HIDDEN
 from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, TransportError
+from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 
 NodeTrouble = (TransportError, AgentError)
 _BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
-_LOGIN_ATTEMPT_SECONDS = 15
-_PENALTY_SECONDS = 10
-"""What OpenSSH charges for a refused login, which takes a connection by Fabric and another by ssh."""
 _log = logging.getLogger(__name__)
 
 
@@ -43,22 +39,6 @@ def _discreet(error: str) -> str:
     )
     safe = safe or re.fullmatch("|".join(map(re.escape, map(os.strerror, errno.errorcode))), error)
     return f"{safe[0] if safe else 'it failed'} (the rest may show a secret)"
-
-
-def _pause_after_refusal(times: int, timer_left: float) -> float:
-    """sshd and fail2ban ban an address that keeps failing to log in, and the ban would outlast the undo."""
-    if timer_left <= 0:
-        return max(1, -timer_left)
-    until_undone = timer_left + 1
-    return min(until_undone, {1: _PENALTY_SECONDS, 2: max(_PENALTY_SECONDS, timer_left / 2)}.get(times, until_undone))
-
-
-@dataclass(frozen=True)
-class _Login:
-    got_in: bool
-    stopped_the_timer: bool
-    refused: str
-    """Why the first attempt failed, if one did."""
 
 
 class Hands:
@@ -128,45 +108,21 @@ class Hands:
             change.state = "planned"
         return not any(change.error for change in changes)
 
-    def _log_in_anew(self, host: str, run: str | None) -> _Login:
-        """Tell the node's timer of a new login. If that stops the timer, the new session takes the old one's place."""
-        endpoint, refused = self._endpoints[host], ""
-        timer_ends, give_up = (
-            time.monotonic() + self._confirm_timeout,
-            self._connector.deadline() + self._confirm_timeout,
-        )
-        times_turned_away = 0
-        while time.monotonic() < give_up:
-            pause = 0.5
-            # Short attempts: one unanswered packet must not use up the timer.
-            patience = max(_LOGIN_ATTEMPT_SECONDS, min(self._connector.timeout, self._confirm_timeout) / 2)
-            deadline = time.monotonic() + patience
-            try:
-                session = self._connector.acquire(endpoint, deadline, anew=True)
-                try:
-                    answer = session.call("timer", "confirm", deadline, root=ROOT, run=run)
-                    if answer == "confirmed":
-                        # The lock was ours until now, so only a later write can be another run's.
-                        self._planned_at[host] = session.identity["time"]
-                        self.release(host)
-                        self._connector.drop(endpoint)
-                    elif answer == "wait":
-                        session.close()  # only a login made after the changes counts
-                finally:
-                    self._connector.release(session)
-                if answer != "wait":
-                    return _Login(got_in=True, stopped_the_timer=answer == "confirmed", refused=refused)
-            except NodeTrouble as error:
-                refused = refused or str(error)
-                if getattr(error, "fix", "") != NODE_DOWN:
-                    times_turned_away += 1
-                    pause = _pause_after_refusal(times_turned_away, timer_ends - time.monotonic())
-            time.sleep(max(0, min(pause, give_up - time.monotonic())))
-        return _Login(got_in=False, stopped_the_timer=False, refused=refused)
+    def _log_in_anew(self, host: str, run: str | None) -> new_login.Login:
+        """A login that stops the timer takes the old session's place, and so carries the re-check."""
+        login = new_login.log_in(self._endpoints[host], self._connector, run, self._confirm_timeout)
+        if login.session:
+            if login.stopped_the_timer:
+                # The lock was ours until now, so only a later write can be another run's.
+                self._planned_at[host] = login.session.identity["time"]
+                self.release(host)
+                self._connector.drop(self._endpoints[host])
+            self._connector.release(login.session)
+        return login
 
     def settle(self, host: str) -> None:
         """Stop another run's timer, or clear away one that a reboot has ended."""
-        if self.hold(host) and self._log_in_anew(host, None).got_in:
+        if self.hold(host) and self._log_in_anew(host, None).session:
             self.hold(host)  # returns once the timer has let go
         self.release(host)
 
@@ -182,16 +138,16 @@ class Hands:
         if login.stopped_the_timer:
             self.hold(host, self._planned_at.get(host))
             return
-        if not login.got_in:
+        if not login.session:
             self.locked_out.add(host)
         made = [change for change in changes if change.state == "done"]
         for change in made:
             if change.action["type"] == "undo" or can_be_undone(change.action):
-                change.state = "undone" if login.got_in else "unknown"
+                change.state = "undone" if login.session else "unknown"
         if made:
             culprit = next((change for change in made if change.action.get("cuts_access")), made[0])
             why = f" ({login.refused})" if login.refused else ""
-            sequel = "so the node undid its changes" if login.got_in else "and the node has not come back"
+            sequel = "so the node undid its changes" if login.session else "and the node has not come back"
             culprit.error = f"no new SSH connection got in within {self._confirm_timeout:g} s{why}, {sequel}"
 
     def make(self, host: str, changes: Sequence[Change], reboot_timeout: float = 0, untested: bool = False) -> bool:
@@ -229,7 +185,7 @@ class Hands:
 
     def _boot_id(self, host: str) -> Any:
         with contextlib.suppress(*NodeTrouble):
-            deadline = time.monotonic() + _LOGIN_ATTEMPT_SECONDS * 2
+            deadline = time.monotonic() + new_login.ATTEMPT_SECONDS * 2
             with self._connector.session(self._endpoints[host], deadline) as session:
                 return session.call("probes", "answer_all", deadline, probes=[_BOOT_ID], timeout=5)[0].get("text")
         return None
@@ -273,7 +229,7 @@ class Hands:
         if host in self.locked_out:
             try:
                 self._connector.release(
-                    self._connector.acquire(self._endpoints[host], self._connector.deadline(), True)
+                    self._connector.acquire(self._endpoints[host], self._connector.deadline(), anew=True)
                 )
             except TransportError as error:
                 return f"no new SSH connection gets in: {error}"

@@ -4,14 +4,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from nodeproof.engine import node_state
 from nodeproof.engine.ahead import changes_ahead
+from nodeproof.engine.batch_tests import BatchTests
 from nodeproof.engine.hands import Hands
 from nodeproof.engine.rollout_drains import RolloutDrains
 from nodeproof.engine.stages import make_stages, stopped
 from nodeproof.engine.take_back import TakeBack
-from nodeproof.engine.verification import Verifier, between_nodes
+from nodeproof.engine.verification import Verifier
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import SITE, Change, Result, Run, Status
@@ -69,7 +71,12 @@ class Rollout:
         """The earlier run whose change has not had its live tests, by host."""
         self._waiting: dict[str, float] = {}
         """Since when each drained node has waited for its jobs."""
-        self._tested_paces: set[Pace] = set()
+
+    @cached_property
+    def _tests(self) -> BatchTests:
+        assert self.verifier
+        tools = (self.hands, self.connector, self.drains, self.verifier, self.say)
+        return BatchTests(self.site, self.run.facts_before, self._own, *tools, self.notes)
 
     def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
         self.notes.append(Result(host, "rollout", status, "", actual, why, fix))
@@ -149,7 +156,7 @@ class Rollout:
         if not hosts:
             why = f"{self.drains.nodes_out} are out of Slurm, and max_drained is {pace.max_drained}"
             raise _Stop(queue[0], why, fix="mend and resume those nodes, or raise max_drained")
-        if len(hosts) == 1 and (companion := self._companion(hosts[0], queue, pace)):
+        if self.verifier and len(hosts) == 1 and (companion := self._tests.companion(hosts[0], queue, pace)):
             return self._within_cap([*hosts, companion], pace)
         return hosts
 
@@ -219,37 +226,6 @@ class Rollout:
         for change in self._planned(host):
             change.state = "skipped"
 
-    def _partner(self, host: str) -> str | None:
-        """An idle node of the same sort, one with nothing wrong if there is any."""
-        assert self.verifier
-        everyone, verifier = self.site.everyone, self.verifier
-        states = self.drains.view(everyone)
-        has_gpus = "gpu" in everyone[host].role.specs
-        alike = (name for name, target in everyone.items() if ("gpu" in target.role.specs) == has_gpus)
-        idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
-
-        def drawbacks(name: str) -> tuple[bool, ...]:
-            progress = {change.state for change in self._own[name]}
-            unsound = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
-            return (
-                name not in self.site.targets,
-                name not in self.run.facts_before,
-                unsound,
-                everyone[name].role.names != everyone[host].role.names,
-            )
-
-        return min(idle, key=drawbacks, default=None)
-
-    def _companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
-        """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
-        tests = between_nodes(pace.verify)
-        if self.verifier and tests and (partner := self._partner(host)) in queue:
-            assert partner
-            if self.verifier.test(tests, [host, partner]).failed:
-                self.say(f"{host} and {partner} fail their tests as they are, so they are changed together")
-                return partner
-        return None
-
     def _make(self, changes: Mapping[str, list[Change]], pace: Pace) -> tuple[dict[str, str], set[str]]:
         """Returns the nodes that failed, with why, and those that had changed since the plan."""
 
@@ -269,7 +245,7 @@ class Rollout:
     def _change_ahead(self, hosts: list[str], pace: Pace) -> list[str]:
         """Make the live changes of nodes that wait for their jobs. Returns those that failed."""
         # A busy node cannot be tested, so it is no canary for a play that has tests.
-        if not self.verifier or (pace.verify and pace not in self._tested_paces):
+        if not self.verifier or (pace.verify and pace not in self._tests.passed_in):
             return []
         ahead = {
             host: own for host in hosts if host not in self.drains.suspect and (own := changes_ahead(self._own[host]))
@@ -327,7 +303,7 @@ class Rollout:
             changed = [host for host in hosts if host not in failed and host not in moved]
             failed |= self.verifier.broken(changed, strictly=suspect)
             unmended = [host for host in changed if host not in failed and self._is_unmended(host, self._own[host])]
-            not_run = self._test([host for host in changed if host not in failed], pace, failed)
+            not_run = self._tests.run([host for host in changed if host not in failed], pace, failed)
             kept_out = failed.keys() - self._take_back(failed, pace)
             kept_out |= suspect & moved
             kept_out |= {host for host in drained if self.drains.unproved(host, self.verifier.passing(host))}
@@ -349,27 +325,3 @@ class Rollout:
             self._note(host, Status.FAIL, "not mended", f"{result.check} fails just as it did before its change")
             return True
         return False
-
-    def _test(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
-        """Adds to `failed`, and returns why the tests could not run, if so."""
-        if not self.verifier or not pace.verify or not hosts:
-            return ""
-        needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
-        partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
-        if needs_partner and not partners and any(name != hosts[0] for name in self.drains.view(self.site.everyone)):
-            return f"no idle node can partner {hosts[0]} in its tests"
-        self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
-        borrowed = list(self.drains.view(partners)) if partners else []
-        try:
-            if borrowed:
-                self.drains.borrow(borrowed, hosts[0])
-            outcome = self.verifier.test(pace.verify, hosts, partners)
-        finally:
-            self.drains.resume(borrowed)
-        self.notes += outcome.results
-        self.verifier.note_tests(outcome.results)
-        failed |= outcome.failed
-        if outcome.tests_passed == len(pace.verify):
-            self._tested_paces.add(pace)
-            self.connector.each(self.hands.mark_tested, hosts)
-        return outcome.not_run
