@@ -16,6 +16,7 @@ from nodeproof.engine.node_state import FOR_DRAINING
 from nodeproof.errors import InputError
 from nodeproof.resources.kind import Node
 from nodeproof.results import Run
+from nodeproof.slurm.drains import CHECK
 from nodeproof.surveying import Surveyor
 from nodeproof.transport.endpoint import TransportError
 
@@ -41,7 +42,7 @@ def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
         run.results += moot
     hide_secrets(run, site.secrets)
     if drain:
-        drains = drains_of(survey.fleet, site, cluster.connector, health.PURPOSE, cluster.options.allow)
+        drains = drains_of(survey.fleet, site, cluster.connector, CHECK, cluster.options.allow)
         for done in health.drain_and_resume(
             run, survey.fleet.roles, drains, cluster.history, site.settings.max_drained, whole
         ):

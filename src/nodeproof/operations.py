@@ -16,11 +16,12 @@ from nodeproof.engine.collect import Survey, collect_more
 from nodeproof.engine.discretion import hide_secrets
 from nodeproof.engine.drains import drains_of, may_have_jobs, refusal_to_drain
 from nodeproof.engine.hands import Hands
+from nodeproof.engine.health import is_critical
 from nodeproof.engine.judge import Judged, judge
 from nodeproof.engine.plan import make_plan
 from nodeproof.engine.rollback import plan_rollback, read_back
 from nodeproof.engine.rollout import Rollout
-from nodeproof.engine.rollout_drains import DRAIN_PURPOSE, RolloutDrains
+from nodeproof.engine.rollout_drains import RolloutDrains
 from nodeproof.engine.seals import SavedPlan
 from nodeproof.engine.verification import Verifier, between_nodes
 from nodeproof.errors import InputError
@@ -34,6 +35,7 @@ from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.site.loader import Site
 from nodeproof.site.variable_files import objections_to_changes
+from nodeproof.slurm.drains import APPLY
 from nodeproof.surveying import Options as Options
 from nodeproof.surveying import Surveyor, new_run
 
@@ -140,22 +142,41 @@ class Cluster(Surveyor):
         endpoints = {name: target.endpoint for name, target in self.site.everyone.items()}
         return Hands(run, self.site.owner, endpoints, self.connector, self.options.confirm_timeout, self.say)
 
+    def _critical_failures(self, hosts: Sequence[str]) -> dict[str, set[str]]:
+        everyone = self.site.everyone
+        failing: dict[str, set[str]] = defaultdict(set)
+        if hosts := [host for host in hosts if everyone[host].role.critical]:
+            for result in self._check_batch(hosts, whole=True):
+                if result.status is Status.FAIL and is_critical(result.check, everyone[result.host].role):
+                    failing[result.host].add(result.check)
+        return failing
+
     def _roll_out(self, run: Run, survey: Survey, verifier: Verifier | None, confirm: Confirm) -> list[Result] | None:
-        """The rollout's own results, or None if no node was touched."""
+        """The rollout's own results, or None if an apply has touched no node."""
         planned = any(change.state == "planned" for change in run.changes)
         if planned and not run.refusals and not confirm(hide_secrets(replace(run, command="plan"), self.site.secrets)):
             run.refusals.append("the plan was not confirmed")
         if run.refusals or self.site.settings.read_only:
             return None
         hands, nodes = self._hands(run), survey.fleet.nodes
-        in_slurm = drains_of(survey.fleet, self.site, self.connector, DRAIN_PURPOSE, self.options.allow)
+        in_slurm = drains_of(survey.fleet, self.site, self.connector, APPLY, self.options.allow)
         drains = RolloutDrains(run, nodes, in_slurm, hands)
-        rollout = Rollout(run, self.site, self.connector, hands, drains, verifier, self.say, self.options.drain_timeout)
+        rollout = Rollout(
+            run,
+            self.site,
+            self.connector,
+            hands,
+            drains,
+            verifier,
+            self._critical_failures,
+            self.say,
+            self.options.drain_timeout,
+        )
         run.facts_before = survey.facts
         self.saved(run)  # a controller that dies still leaves a record of what it set out to do
         with self._saved_if_cut_short(run):
             touched = rollout.go([host for host, node in nodes.items() if node.facts.is_root])
-        return rollout.notes if touched else None
+        return rollout.notes if touched or not verifier else None
 
     @contextlib.contextmanager
     def _saved_if_cut_short(self, run: Run) -> Iterator[None]:
@@ -198,7 +219,12 @@ class Cluster(Surveyor):
         run = self._planned("apply", survey)
         if saved_plan:
             saved_plan.hold_back(run.changes)
-        verifier = Verifier(self._discreet(run.results), self._check_batch, partial(self._verify, list(run.results)))
+        verifier = Verifier(
+            self._discreet(run.results),
+            self._check_batch,
+            partial(self._verify, list(run.results)),
+            is_narrowed=not run.has_whole_roles,
+        )
         if (notes := self._roll_out(run, survey, verifier, confirm)) is None:
             return self.saved(run)
         with self._saved_if_cut_short(run):

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from nodeproof.engine.judge import judge
-from nodeproof.engine.rollout_drains import DRAIN_PURPOSE
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.figures import earlier_figures
 from nodeproof.live import job
@@ -20,6 +19,7 @@ from nodeproof.resources.kind import matches_any
 from nodeproof.results import Result, Status, kind_of, unreachable
 from nodeproof.slurm import submit_host
 from nodeproof.slurm.client import NoSlurm, SubmitHost
+from nodeproof.slurm.drains import APPLY
 from nodeproof.surveying import Surveyor
 
 # The likeliest explanation first.
@@ -115,13 +115,17 @@ def _explained(cluster: Surveyor, test: str, outcome: Outcome, env: dict[str, st
 def _job_test(cluster: Surveyor, nodes: list[Participant], settings: job.Settings, launch: Launch) -> Outcome:
     if launch.launcher == "ssh":
         return job.not_run(nodes, Status.SKIP, "a job needs Slurm, and the launcher is ssh")
-    if not (launch.submit_from or any("slurm" in node.role.specs for node in nodes)):
-        return job.not_run(nodes, Status.SKIP, "no role has `slurm`", "add `slurm: {}` to one, or give --submit-from")
+    is_declared = launch.submit_from or any("slurm" in node.role.specs for node in nodes)
+    no_slurm = job.not_run(nodes, Status.SKIP, "no role has `slurm`", "add `slurm: {}` to one, or give --submit-from")
+    if not (is_declared or settings.for_apply):  # an apply drains nodes whatever the roles declare
+        return no_slurm
     nodes = [node if job.user_of(node) else replace(node, user=settings.owner) for node in nodes]
     try:
         as_root = bool(settings.for_apply) or any(map(job.user_of, nodes))
         host = find_submit_host(cluster, launch.submit_from, as_root)
     except NoSlurm as error:
+        if not is_declared:
+            return no_slurm
         return job.not_run(nodes, Status.UNKNOWN, f"Slurm does not answer: {error}", "see `nodeproof check`")
     try:
         return job.run(nodes, settings, launch.request, host, cluster.connector, cluster.say)
@@ -179,7 +183,7 @@ def _limits_wrong_anyway(before: Sequence[Result]) -> frozenset[str]:
 def verification(cluster: Surveyor, test: str, hosts: Sequence[str], before: Sequence[Result] = ()) -> list[Result]:
     """A play's `verify`, on nodes that the apply may have drained. `before` are the results that its plan rests on."""
     if test == "job":
-        settings = job.Settings(excused_limits=_limits_wrong_anyway(before), for_apply=f"{DRAIN_PURPOSE} ")
+        settings = job.Settings(excused_limits=_limits_wrong_anyway(before), for_apply=f"{APPLY} ")
         return live_test(cluster, test, hosts, settings, Launch(), explain=False).results
     # A few connections disturb no job, so `ports` runs beside them.
     launch = Launch("ssh", force=test == "ports")

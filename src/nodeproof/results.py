@@ -82,6 +82,11 @@ class Change:
         return [self.check, *self.other_checks]
 
     @property
+    def may_be_half_made(self) -> bool:
+        """A command that failed, and that has no undo. A saved run no longer knows."""
+        return self.state == "failed" and self.action.get("type") == "command" and not self.action.get("undo")
+
+    @property
     def made(self) -> bool:
         return self.state in ("done", "already")
 

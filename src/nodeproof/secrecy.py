@@ -8,11 +8,15 @@ HIDDEN = "(secret)"
 SHORTEST = 4
 """Anything shorter turns up everywhere by chance."""
 _SHORTEST_INSIDE_A_WORD = 8
+_QUOTE_IN_QUOTES = "'\"'\"'"
 
 
 def _forms(text: str) -> set[str]:
     text = text.strip()
-    return {form for form in (text, json.dumps(text)[1:-1], repr(text)[1:-1]) if len(form) >= SHORTEST}
+    in_a_script = text.replace("'", _QUOTE_IN_QUOTES)
+    in_a_command = in_a_script.replace("'", _QUOTE_IN_QUOTES)
+    forms = (text, json.dumps(text)[1:-1], repr(text)[1:-1], in_a_script, in_a_command)
+    return {form for form in forms if len(form) >= SHORTEST}
 
 
 @dataclass

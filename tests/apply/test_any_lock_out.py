@@ -107,6 +107,16 @@ def test_a_lock_out_that_has_no_undo_stops_at_the_canary_and_is_said(lab, admin)
     assert (applied.result("connection", "cn01").status, logs_in(lab, "cn02")) == ("unknown", True)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["-S ", "-oControlPath="])
+def test_a_connection_that_ssh_shares_confirms_nothing(lab, admin, option, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("s") / "s"
+    sharing = f"-F {lab.ssh_config} -oControlMaster=auto -oControlPersist=10 {option}{socket}"
+    admin.declare(json.dumps(WAYS["keys-emptied"]), "cn01", vars={"ansible_ssh_common_args": sharing})
+    applied = admin.apply(*AS_ALICE, "--confirm-timeout", "2")
+    assert (socket.exists(), states(applied), logs_in(lab, "cn01")) == (True, {"cn01": "undone"}, True)
+
+
 def test_the_login_that_confirms_a_change_also_checks_the_node_again(start_lab, tmp_path):
     lab = start_lab()
     role = "commands: {a: {check: test -e /tmp/a, fix: touch /tmp/a}}"

@@ -275,3 +275,58 @@ def test_where_drained_instances_are_terminated_no_node_is_drained_unless_that_i
         assert admin.run("rollback --yes").status == 2
     finally:
         lab.run("cn01", "rm -r /etc/parallelcluster")
+
+
+def disruptive(fix, undo=None, **more):
+    command = {"check": "test -e /tmp/fixed", "fix": fix, "disruption": "restart"} | ({"undo": undo} if undo else {})
+    commands = {"a": command | more, "sound": "test ! -e /tmp/broken"}
+    return json.dumps({"commands": commands, "critical": ["commands.sound"]})
+
+
+@pytest.mark.slow
+def test_a_narrowed_apply_judges_the_whole_role_before_it_gives_a_node_back(lab, admin):
+    applied = admin.declare(disruptive("touch /tmp/fixed /tmp/broken"), "cn01").apply("--only", "commands.a")
+    assert (applied.status, slurm_node(lab).split()[0]) == (1, "drained")
+
+
+@pytest.mark.slow
+def test_a_fix_that_fails_halfway_and_has_no_undo_leaves_the_node_out(lab, admin):
+    applied = admin.declare(disruptive("touch /tmp/half; exit 3"), "cn01").apply()
+    assert [note for _, note in notes(applied)] == ["rolled back, but for what has no undo", "left drained", "stopped"]
+
+
+@pytest.mark.slow
+def test_a_rollback_that_breaks_a_critical_check_leaves_the_node_out(lab, admin):
+    admin.declare(disruptive("touch /tmp/fixed", "rm /tmp/fixed; touch /tmp/broken"), "cn01").mend()
+    undone = admin.run("rollback --yes")
+    assert (undone.status, notes(undone)) == (1, [("cn01", "not sound"), ("cn01", "left drained")])
+    assert notes(admin.run("rollback --yes")) == [("cn01", "left drained")]
+    assert slurm_node(lab).startswith("drained")
+
+
+@pytest.mark.slow
+def test_a_node_that_breaks_while_an_apply_waits_for_it_is_not_given_back(lab, admin):
+    job_on(lab, "cn01")
+    with in_background(admin.declare(disruptive("touch /tmp/fixed"), "cn01"), "apply --yes") as applying:
+        await_words(applying, "for the jobs on cn01")
+        lab.run("cn01", "touch /tmp/broken")
+        admin.check("--drain")
+        applying.send_signal(signal.SIGINT)
+        applying.wait()
+    assert slurm_node(lab).startswith("draining nodeproof check commands.sound fails")
+
+
+@pytest.mark.slow
+def test_a_node_that_failed_its_job_is_given_back_only_if_one_runs_after_the_undo(lab, admin):
+    role = disruptive("touch /tmp/fixed; chmod 644 /usr/bin/srun", "rm /tmp/fixed")
+    try:
+        applied = admin.declare(role, "cn01", verify=["job"]).apply("--as-user", "alice")
+    finally:
+        lab.run("cn01", "chmod 755 /usr/bin/srun")
+    assert (applied.result("live.job").status, slurm_node(lab).split()[0]) == ("fail", "drained")
+
+
+@pytest.mark.slow
+def test_a_reboot_that_the_play_does_not_allow_is_said(admin):
+    applied = admin.declare(disruptive("touch /tmp/fixed", disruption="reboot"), "cn01").apply()
+    assert notes(applied) == [("cn01", "needs a reboot")]

@@ -79,6 +79,7 @@ def test_a_failed_apply_leads_with_the_error_and_how_the_nodes_are_left(admin):
         "error cn01: commands.b: sh -ec echo no >&2; exit 7 exited with 7: no",
         "undone cn01: files./etc/motd",
         "still changed cn01: commands.a",
+        "not known cn01: commands.b",
         "not made cn02: files./etc/motd, commands.a, commands.b",
         "next correct the cause, then run `nodeproof apply` again",
     ]

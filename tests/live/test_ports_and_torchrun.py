@@ -8,9 +8,11 @@ pytestmark = pytest.mark.slow
 PAIR = ("cn01", "cn02")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _torch(module_lab):
-    torchrun.install(module_lab, *PAIR)
+@pytest.fixture(scope="module")
+def module_lab(start_module_lab):
+    lab = start_module_lab(compute_nodes=2, release=torchrun.RELEASE)
+    torchrun.install(lab, *PAIR)
+    return lab
 
 
 @pytest.mark.parametrize(("shut", "works"), [("1000", True), ("29500", False)])

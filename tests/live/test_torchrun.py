@@ -17,9 +17,11 @@ TORCH = ("--backend", "torch", "--python", torchrun.PYTHON, "--size", "10002", "
 AS_ALICE = (*TORCH, "--as-user", "alice", "--scope", "all")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _torch(module_lab):
-    torchrun.install(module_lab, *PAIR)
+@pytest.fixture(scope="module")
+def module_lab(start_module_lab):
+    lab = start_module_lab(compute_nodes=2, release=torchrun.RELEASE)
+    torchrun.install(lab, *PAIR)
+    return lab
 
 
 @pytest.fixture
@@ -86,7 +88,7 @@ def test_a_killed_controller_leaves_no_torchrun_and_no_rank(plain):
 
 
 def test_in_a_slurm_job_it_runs_as_the_jobs_own_user_unless_that_is_root(start_lab, tmp_path):
-    lab = start_lab(2, slurm=True)
+    lab = start_lab(2, slurm=True, release=torchrun.RELEASE)
     torchrun.install(lab, *PAIR)
     admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")
     options = (*TORCH, "-l", "compute", "--scope", "all", "--launcher", "slurm")

@@ -99,6 +99,9 @@ def test_every_other_pending_edit_that_can_lose_jobs_is_refused(lab, admin):
         (("GresTypes=gpu", "GresTypes=nic"), "ends the jobs that use gpu"),
         (("/var/lib/slurm/slurmd", "/tmp/spool"), "SlurmdSpoolDir is /tmp/spool"),
         (added("SlurmdPort=7000"), "SlurmdPort is 7000"),
+        (("CPUs=40", "Port=7777 CPUs=40"), "cn[01-02] another Port"),
+        (("CPUs=40", "NodeAddr=10.20.1.[1-2] CPUs=40"), "cn[01-02] another NodeAddr"),
+        (("CPUs=40", "State=FUTURE CPUs=40"), "cn[01-02] State=FUTURE"),
     ]:
         everywhere(lab, f"cat > {CONF}", healthy.replace(*pending))
         said = " ".join(admin.plan().json["refusals"])

@@ -102,3 +102,11 @@ def test_a_diff_hides_what_looks_like_one(line):
 )
 def test_a_diff_shows_what_a_reviewer_needs(line):
     assert hidden_in_diff(f"+{line}\n") == f"+{line}\n"
+
+
+def test_a_password_stays_hidden_when_it_is_quoted_for_a_shell(tmp_path):
+    role = """
+        vars: {db_password: "Hunter2'x y$z"}
+        commands: {a: {check: 'false', fix: "echo {{ db_password | quote }}"}}"""
+    planned = Admin(tmp_path).declare(role).text("plan").stdout
+    assert ("$ sh -ec" in planned, "Hunter2" in planned) == (True, False)

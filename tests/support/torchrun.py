@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from nodeproof.lab.host import as_root
 from support import needs
 
+RELEASE = "bookworm"
+"""The lab whose Python is the one that scripts/setup.sh fetches torch for."""
 PYTHON = "/opt/torch/bin/python"
 """On a node, after `install`: the interpreter of an environment that has torch."""
 ALL_REDUCE = """\

@@ -14,6 +14,11 @@ CLOSE = "sed -i '/ip saddr/d' /etc/nftables.conf; nft -f /etc/nftables.conf"
 LOOP = """text=$(sed "s/^[0-9.]* $(hostname)$/127.0.1.1 $(hostname)/" /etc/hosts); echo "$text" > /etc/hosts"""
 
 
+@pytest.fixture
+def lab(start_lab):
+    return start_lab(release=torchrun.RELEASE)
+
+
 @pytest.mark.parametrize(
     ("cause", "nodes", "fault", "patience"),
     [("firewall", ["head"], CLOSE, 10), ("hostname-resolution", ["head", "cn01"], LOOP, 60)],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from nodeproof.engine.hands import Hands
 from nodeproof.engine.rollout_drains import RolloutDrains
-from nodeproof.engine.verification import Verifier, between_nodes
+from nodeproof.engine.verification import Soundness, Verifier, between_nodes
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import Change, Result
 from nodeproof.site.loader import Site
@@ -58,22 +58,25 @@ class BatchTests:
                 return partner
         return None
 
-    def run(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
-        """Adds to `failed`, and returns why the tests could not run, if so."""
-        if not pace.verify or not hosts:
-            return ""
+    def _test(self, hosts: list[str], pace: Pace) -> Soundness:
         needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
         partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
         if needs_partner and not partners and any(name != hosts[0] for name in self.drains.view(self.site.everyone)):
-            return f"no idle node can partner {hosts[0]} in its tests"
+            return Soundness(not_run=f"no idle node can partner {hosts[0]} in its tests")
         self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
         borrowed = list(self.drains.view(partners)) if partners else []
         try:
             if borrowed:
                 self.drains.borrow(borrowed, hosts[0])
-            outcome = self.verifier.test(pace.verify, hosts, partners)
+            return self.verifier.test(pace.verify, hosts, partners)
         finally:
             self.drains.resume(borrowed)
+
+    def run(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
+        """Adds to `failed`, and returns why the tests could not run, if so."""
+        if not pace.verify or not hosts:
+            return ""
+        outcome = self._test(hosts, pace)
         self.notes += outcome.results
         self.verifier.note_tests(outcome.results)
         failed |= outcome.failed
@@ -81,3 +84,10 @@ class BatchTests:
             self.passed_in.add(pace)
             self.connector.each(self.hands.mark_tested, hosts)
         return outcome.not_run
+
+    def still_failing(self, rolled_back: list[str], pace: Pace) -> set[str]:
+        """An undo that exits 0 may have undone nothing, so a node that has failed a test must now pass it."""
+        hosts = [host for host in rolled_back if self.verifier.failed_tests(host)]
+        if not hosts or self._test(hosts, pace).tests_passed == len(pace.verify):
+            return set()
+        return set(hosts)

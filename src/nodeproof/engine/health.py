@@ -16,7 +16,6 @@ from nodeproof.site.playbook import share_of
 from nodeproof.slurm.client import NoSlurm
 from nodeproof.slurm.drains import Drain, Drains, code_of
 
-PURPOSE = "nodeproof check"
 _FOR_A_PERSON = "hardware:"
 _HARDWARE = (*HARDWARE_FAULTS, "rdma.*.counters", "rdma.*.pcie")
 _DAY = 86400
@@ -31,7 +30,7 @@ _NO_PASS = {
 }
 
 
-def _is_critical(check: str, role: Role) -> bool:
+def is_critical(check: str, role: Role) -> bool:
     if check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
         return False
     if check == _NEXT_BOOT_CHECK:  # the node runs jobs until it is rebooted, so `gpu.*` does not drain it
@@ -106,7 +105,7 @@ class _Review:
         for result in run.results:
             if result.host in run.facts:
                 self._results[result.host].append(result)
-                if _is_critical(result.check, roles[result.host]):
+                if is_critical(result.check, roles[result.host]):
                     self._critical[result.host].append(result)
         causes = self._find_causes()
         if causes and not drains.finds_slurm:
@@ -154,7 +153,7 @@ class _Review:
 
     def _within_cap(self, max_drained: str) -> list[str]:
         """The nodes in service that are to be drained now."""
-        new = [host for host in self._causes if not self._states[host].is_out]
+        new = [host for host in self._causes if self._drains.may_take(self._states[host])]
         if self._drains.refusal:
             self._hold_back(new, f"it was not drained: {self._drains.refusal}", "")
             return []

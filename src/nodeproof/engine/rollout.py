@@ -57,6 +57,8 @@ class Rollout:
     drains: RolloutDrains
     verifier: Verifier | None
     """None for a rollback, which is itself neither verified nor rolled back."""
+    critical_failures: Callable[[Sequence[str]], dict[str, set[str]]]
+    """Reads nodes, and gives the critical checks that fail on each."""
     say: Callable[[str], None]
     drain_timeout: float | None = None
 
@@ -69,6 +71,8 @@ class Rollout:
         self._left_drained: set[str] = set()
         self._untested: dict[str, str] = {}
         """The earlier run whose change has not had its live tests, by host."""
+        self._broken: dict[str, list[str]] = {}
+        """The critical checks that a rollback has made fail, by host."""
         self._waiting: dict[str, float] = {}
         """Since when each drained node has waited for its jobs."""
 
@@ -85,6 +89,10 @@ class Rollout:
         """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
         left = self.drains.left_drained(self.drains.view(reachable))
         self._left_drained = {host for host in left if self.verifier or host in self._own}
+        for host in sorted(left - self._left_drained):
+            self._note(
+                host, Status.WARN, "left drained", "an apply has drained it", "apply again, or resume it by hand"
+            )
         for host in reachable:
             run = node_state.untested_run(self.run.facts_before[host], self.site.owner)
             if run and self.verifier and self.site.everyone[host].pace.verify:
@@ -272,7 +280,7 @@ class Rollout:
 
     def _checks_behind_a_drain(self, host: str) -> Collection[str]:
         if not self.verifier:
-            return self._checks_changed(host)
+            return self._broken.get(host) or self._checks_changed(host)
         if wrong := self.verifier.behind_a_drain(host):
             return wrong
         if host in self.drains.suspect:  # its drain has reasons already
@@ -295,6 +303,9 @@ class Rollout:
             self.say(f"Changing {fold(changing)}")
         drained = [host for host in hosts if self._disrupts(host) or host in self._left_drained]
         self.drains.keep_out_until({host: self._checks_changed(host) for host in drained})
+        failing_before = {} if self.verifier else self.critical_failures(drained)
+        if self.verifier:
+            self.verifier.widen(drained)
         failed, moved = self._make({host: self._planned(host) for host in hosts}, pace)
         suspect = self.drains.suspect.keys()
         # What has not been judged does not go back to work.
@@ -305,15 +316,36 @@ class Rollout:
             unmended = [host for host in changed if host not in failed and self._is_unmended(host, self._own[host])]
             not_run = self._tests.run([host for host in changed if host not in failed], pace, failed)
             kept_out = failed.keys() - self._take_back(failed, pace)
+            kept_out |= self._tests.still_failing([host for host in drained if host in failed.keys() - kept_out], pace)
             kept_out |= suspect & moved
             kept_out |= {host for host in drained if self.drains.unproved(host, self.verifier.passing(host))}
             kept_out |= set(changed) - set(failed) if not_run else set()
+        else:
+            kept_out |= self._broken_by_undoing([host for host in drained if host not in kept_out], failing_before)
+        self._note_reboots_due([host for host in hosts if host not in failed])
         self.drains.resume([host for host in drained if host not in kept_out])
         self._leave_drained([host for host in drained if host in kept_out])
         if not_run:
             fix = "apply again when it can, which tests them first; or take it out of `verify`"
             raise _Stop(hosts[0], not_run, Status.UNKNOWN, fix)
         return list(dict.fromkeys([*failed, *unmended]))
+
+    def _broken_by_undoing(self, hosts: list[str], failing_before: Mapping[str, set[str]]) -> set[str]:
+        """The checks whose changes a rollback takes back are meant to fail again. Other critical ones are not."""
+        for host, failing in self.critical_failures(hosts).items():
+            if new := sorted(failing - failing_before.get(host, set()) - set(self._checks_changed(host))):
+                self._broken[host] = new
+                self._note(host, Status.FAIL, "not sound", f"the critical check {new[0]} fails since the rollback")
+        return self._broken.keys() & set(hosts)
+
+    def _note_reboots_due(self, hosts: list[str]) -> None:
+        for host in hosts:
+            due = [
+                change.check for change in self._own[host] if change.disruption == "reboot" and change.state == "done"
+            ]
+            if self.verifier and due and not any(change.action["type"] == "reboot" for change in self._own[host]):
+                why = f"{due[0]} takes effect only after one, and the play does not allow it"
+                self._note(host, Status.WARN, "needs a reboot", why, "reboot it")
 
     def _is_unmended(self, host: str, changes: Sequence[Change]) -> bool:
         """A change that did not help would not help the rest of the fleet. It did no harm, so it stays."""

@@ -11,12 +11,8 @@ from nodeproof.resources.kind import Node
 from nodeproof.results import Run
 from nodeproof.site.playbook import share_of
 from nodeproof.slurm.client import NoSlurm
-from nodeproof.slurm.drains import Drain, Drains, code_of
+from nodeproof.slurm.drains import CHANGING, Drain, Drains, code_of
 from nodeproof.slurm.states import SlurmNode
-
-DRAIN_PURPOSE = "nodeproof apply"
-_CHANGING = ", changing"
-"""Joins a drain's reason once the node may have been touched."""
 
 
 def _codes(checks: Iterable[str]) -> set[str]:
@@ -60,7 +56,7 @@ class RolloutDrains:
             drain = self._drains.ours(node)
             if not drain or drain.why.startswith(f"{self._run.id} "):
                 continue
-            if _CHANGING in drain.why and host not in self.suspect:
+            if CHANGING in drain.why and host not in self.suspect:
                 codes = self._must_pass(host, drain)
                 if codes is None:
                     self._drains.disown(node)
@@ -112,7 +108,7 @@ class RolloutDrains:
         if checks:
             self._only_waiting -= checks.keys()
             codes = {host: _codes(own) | self.suspect.get(host, set()) for host, own in checks.items()}
-            self._drains.drain(checks, self._reason + _CHANGING, codes)
+            self._drains.drain(checks, self._reason + CHANGING, codes)
 
     def resume(self, hosts: Collection[str]) -> None:
         if hosts:

@@ -56,6 +56,9 @@ class TakeBack:
             elif problem:
                 fix = f"see `nodeproof rollback {self.run_id}`"
                 self._note(host, "not as it was", f"{why}; then, in rolling back: {problem}", fix)
+            elif cut_short := [change.check for change in self.changes[host] if change.may_be_half_made]:
+                fix = f"see what {cut_short[0]} has left behind"
+                self._note(host, "rolled back, but for what has no undo", why, fix)
             elif lasting := dict.fromkeys(change.check for change in made if change.action["type"] != "reboot"):
                 fix = f"undo {', '.join(lasting)} by hand, if need be"
                 self._note(host, "rolled back, but for what has no undo", why, fix)

@@ -34,9 +34,11 @@ class Verifier:
         before: Sequence[Result],
         check: Callable[[Sequence[str], bool], list[Result]],
         live: Callable[[str, Sequence[str]], list[Result]],
+        is_narrowed: bool,
     ) -> None:
         """`check` is told whether to judge the whole role, whatever --only and --skip say."""
-        self._check, self._live = check, live
+        self._check, self._live, self._is_narrowed = check, live, is_narrowed
+        self._judged_whole: set[str] = set()
         self._before: dict[str, dict[str, Result]] = defaultdict(dict)
         self._after: dict[str, list[Result]] = {}
         self._live_results: dict[str, list[Result]] = defaultdict(list)
@@ -45,6 +47,13 @@ class Verifier:
         for result in before:
             self._before[result.host][result.check] = result
         self.failing_before = {result.host for result in before if result.status is Status.FAIL}
+
+    def widen(self, hosts: Sequence[str]) -> None:
+        """Judge these nodes by their whole roles, before their changes and after: they are to go back into service."""
+        if self._is_narrowed and hosts:
+            self._judged_whole.update(hosts)
+            for result in self._check(hosts, True):
+                self._before[result.host].setdefault(result.check, result)
 
     def _is_worse(self, result: Result, strictly: bool) -> bool:
         was = earlier.status if (earlier := self._before[result.host].get(result.check)) else None
@@ -58,7 +67,7 @@ class Verifier:
     def _worse(self, hosts: Sequence[str], strictly: Collection[str], excused: Excused) -> dict[str, list[Result]]:
         self._after |= {host: [] for host in hosts}
         for whole in (False, True):
-            own = dict.fromkeys(host for host in hosts if (host in strictly) == whole)
+            own = dict.fromkeys(host for host in hosts if (host in strictly or host in self._judged_whole) == whole)
             for result in self._check(list(own), whole) if own else ():
                 if result.host in own:
                     self._after[result.host].append(result)
@@ -90,10 +99,12 @@ class Verifier:
         results = (*self._after.get(host, ()), *self._live_results[host])
         return {result.check for result in results if result.status is Status.PASS}
 
+    def failed_tests(self, host: str) -> set[str]:
+        return {result.check for result in self._live_results[host] if result.status is Status.FAIL}
+
     def behind_a_drain(self, host: str) -> set[str]:
         """The checks that have counted against a node. A kind that could not be judged names none."""
-        failed_tests = {result.check for result in self._live_results[host] if result.status is Status.FAIL}
-        return {check for check in self._wrong[host] if "." in check} | failed_tests
+        return {check for check in self._wrong[host] if "." in check} | self.failed_tests(host)
 
     def note_tests(self, results: Sequence[Result]) -> None:
         """Of changed nodes."""

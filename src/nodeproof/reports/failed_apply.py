@@ -22,9 +22,10 @@ def _folded(texts: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def _checks(changes: list[Change], *states: str) -> list[str]:
+    """Of the changes in those states, or of all."""
     by_host: dict[str, dict[str, None]] = defaultdict(dict)
     for change in changes:
-        if change.state in states:
+        if change.state in states or not states:
             by_host[change.host][change.check] = None
 
     def listed(checks: list[str]) -> str:
@@ -57,7 +58,7 @@ def summary(run: Run) -> dict[str, list[str]]:
         "error": errors,
         "undone": _checks(run.changes, "undone") or ["nothing"],
         "still changed": remaining or ["nothing"],
-        "not known": _checks(run.changes, "unknown"),
+        "not known": _checks([each for each in run.changes if each.state == "unknown" or each.may_be_half_made]),
         "not made": _checks(run.changes, "skipped", "moved"),
         "left drained": [fold(run.details["left_drained"])] if "left_drained" in run.details else [],
         "next": ["correct the cause, then run `nodeproof apply` again"],

@@ -15,6 +15,9 @@ from nodeproof.slurm.client import Client, NoSlurm
 from nodeproof.slurm.names import Host
 from nodeproof.slurm.states import SlurmNode
 
+APPLY, CHECK = "nodeproof apply", "nodeproof check"
+CHANGING = ", changing"
+"""Joins the reason of an apply's drain once the node may have been touched."""
 _RECORD = re.compile(r" \((?:site ([^\s,]+), )?playbook ([^\s,)]+)(?:, checks((?: [0-9a-f]{8})+))?\)")
 
 
@@ -91,6 +94,12 @@ class Drains:
         is_ours = drain and drain.owner in (None, self._owner) and node.name not in self._disowned
         return drain if is_ours else None
 
+    def may_take(self, node: SlurmNode) -> bool:
+        """Whether it is in service, or would soon be: an apply gives back, unjudged, a node that it has not changed."""
+        if self._purpose != APPLY and node.is_drained and node.reason.startswith(f"{APPLY} "):
+            return CHANGING not in Drain.read(node.bare_reason).why
+        return not node.is_out
+
     def disown(self, node: SlurmNode) -> None:
         """Leave alone a drain that names no owner, and has been found to be somebody else's."""
         self._disowned.add(node.name)
@@ -110,7 +119,7 @@ class Drains:
         for host, node in self.refresh(hosts).items():
             if not node.is_out and self.refusal:
                 raise NoSlurm(self.refusal)
-            if not node.is_out or self.ours(node) or node.reason.startswith("Not responding"):
+            if self.may_take(node) or self.ours(node) or node.reason.startswith("Not responding"):
                 reason = f"{self._purpose} {why} {_record(self._owner, codes.get(host, ()))}"
                 settings[node.name] = ("State=DRAIN", f"Reason={reason}")
         self._update(settings)

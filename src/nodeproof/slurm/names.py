@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nodeproof.formats import hostlist
@@ -46,6 +46,16 @@ class NodeNames:
     address: str = ""
 
 
+def names_in(conf: SlurmConf) -> Iterator[NodeNames]:
+    for record in conf.nodes:
+        names = hostlist.expand(record["nodename"].value)
+        hostnames, addresses = (
+            dict(zip(names, hostlist.expand(record[key].value), strict=False)) if key in record else {}
+            for key in ("nodehostname", "nodeaddr")
+        )
+        yield from (NodeNames(name, hostnames.get(name, ""), addresses.get(name, "")) for name in names)
+
+
 class Directory:
     def __init__(self, nodes: Iterable[NodeNames]) -> None:
         self._by_name: dict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -60,15 +70,7 @@ class Directory:
 
     @classmethod
     def of_conf(cls, conf: SlurmConf) -> "Directory":
-        nodes: list[NodeNames] = []
-        for record in conf.nodes:
-            names = hostlist.expand(record["nodename"].value)
-            hostnames, addresses = (
-                dict(zip(names, hostlist.expand(record[key].value), strict=False)) if key in record else {}
-                for key in ("nodehostname", "nodeaddr")
-            )
-            nodes += (NodeNames(name, hostnames.get(name, ""), addresses.get(name, "")) for name in names)
-        return cls(nodes)
+        return cls(names_in(conf))
 
     def find(self, host: Host) -> str | None:
         """Slurm's name for a host. Its own host name counts first, since slurmd finds itself by that."""

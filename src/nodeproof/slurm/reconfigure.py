@@ -16,6 +16,7 @@ from typing import NamedTuple
 from nodeproof.formats import hostlist, scontrol, slurm_conf, versions
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.slurm_conf import Settings, SlurmConf, flags, value_of
+from nodeproof.slurm.names import names_in
 
 _RECONFIGURE_RESTARTS = (23, 11)
 
@@ -138,6 +139,7 @@ def consequences(conf: SlurmConf, controller: Controller, is_loaded: bool = Fals
         nodes = conf.nodes_by_name()
         found += _of_the_set_of_nodes(conf, nodes, controller)
         found += _of_hardware(conf, nodes, controller)
+        found += _of_whereabouts(conf, nodes, controller)
         found += _of_partitions_nodes(conf, nodes, controller)
         found += _of_other_settings(conf, controller.conf)
     return sorted(found, key=lambda each: -each.harm.value)
@@ -291,6 +293,26 @@ def _of_hardware(conf: SlurmConf, nodes: Mapping[str, Settings], controller: Con
         difference = f"{what} of {fold(names)} is {saved} in the file and {running} in slurmctld"
         harm = Harm.LOSES_JOBS if outcome else Harm.NONE
         yield Consequence(difference, harm, outcome, Restart.NONE if what == "RealMemory" else restart)
+
+
+def _of_whereabouts(conf: SlurmConf, nodes: Mapping[str, Settings], controller: Controller) -> Iterator[Consequence]:
+    """Of where slurmctld looks for each node's slurmd, and whether it does at all."""
+    changed: dict[str, list[str]] = defaultdict(list)
+    slurmd_port = controller.conf.get("SlurmdPort")
+    for names in names_in(conf):
+        new, old = nodes[names.name], controller.nodes.get(names.name)
+        state = value_of(new, "State").upper()
+        if old is None or state == "CLOUD" or re.search("CLOUD|FUTURE", value_of(old, "State")):
+            continue  # such a node gets its address when it starts
+        if state == "FUTURE":
+            changed["State=FUTURE"].append(names.name)
+        if names.address and names.address != value_of(old, "NodeAddr"):
+            changed["another NodeAddr"].append(names.name)
+        if (port := value_of(new, "Port")).isdecimal() and port != value_of(old, "Port", slurmd_port):
+            changed["another Port"].append(names.name)
+    for what, hosts in changed.items():
+        difference = f"the file gives {fold(hosts)} {what}"
+        yield Consequence(difference, Harm.LOSES_JOBS, _CUTS_OFF, _before_23_11(Restart.BOTH, controller))
 
 
 def _members(listed: str, conf: SlurmConf, nodes: Mapping[str, Settings], controller: Controller) -> set[str] | None:

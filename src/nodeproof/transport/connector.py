@@ -149,7 +149,9 @@ class Connector:
 
     def acquire(self, endpoint: Endpoint, deadline: float, anew: bool = False) -> Session:
         """`anew` is a real login: neither a kept session, nor a connection that ssh shares."""
-        route = replace(endpoint, ssh_options=("-oControlPath=none", *endpoint.ssh_options)) if anew else endpoint
+        # Of several -o the first counts, and of several -S the last.
+        unshared = ("-oControlPath=none", *endpoint.ssh_options, "-Snone")
+        route = replace(endpoint, ssh_options=unshared) if anew else endpoint
         with self._lock:
             closings = self._closings
             session = None if anew else self._idle.pop(endpoint, None)
