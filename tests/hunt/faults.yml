@@ -403,7 +403,7 @@ gpu-device-missing:
 
 gpu-devices-private:
   what: Only the group video may open the GPUs, and the user is not in it.
-  symptom: Permission denied
+  symptom: CUDA error 100
   plant: {victim: "chgrp video /dev/nvidia?; chmod 660 /dev/nvidia?"}
 
 gpu-lost-to-cuda:

@@ -35,7 +35,7 @@ second-partition:
   what: A node is also in a partition that only admins may use.
   plant:
     all: echo "PartitionName=admin Nodes=$victim AllowGroups=root" >>/etc/slurm/slurm.conf
-    head: scontrol reconfigure; await 'sinfo -h -a -p admin -o %T | grep -q idle$'
+    head: scontrol reconfigure; await 'sinfo -h -p admin -o %T | grep -q idle$'
 
 optional-spank-plugin-missing:
   what: An optional SPANK plugin is not installed.

@@ -156,6 +156,7 @@ def test_busy_and_drained_nodes_are_left_alone_and_no_test_is_no_pass(lab, admin
 def test_the_night_names_a_busy_node_and_does_not_pass_a_reserved_one(lab, admin):
     running_job(lab)
     lab.run("head", "scontrol create reservation ReservationName=m Users=root Nodes=cn02 StartTime=now Duration=60")
+    eventually(lambda: "RESERVED" in lab.run("head", "scontrol show node cn02").stdout)
     night = with_plays(admin, ", verify: [job]").run("nightly")
     lab.run("head", "scontrol delete ReservationName=m")
     assert {host: status for host, (status, _) in endings(night).items()} == {"cn01": "skip", "cn02": "unknown"}
