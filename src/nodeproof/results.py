@@ -8,7 +8,6 @@ from operator import attrgetter
 from typing import Any
 
 from nodeproof.facts import Facts
-from nodeproof.formats import hostlist
 
 SITE = "(site)"
 """The host of a result that is about no node."""
@@ -99,6 +98,8 @@ def _tests_something(result: Result) -> bool:
 
 @lru_cache(maxsize=16)
 def _hosts_in(folded: str) -> frozenset[str]:
+    from nodeproof.formats import hostlist  # it needs ClusterShell, which `make test-gpu` does without
+
     return frozenset(hostlist.expand(folded) if folded else ())
 
 
