@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 FAULT, LOG, PID = "/lab/fault", "/lab/steps", os.getpid()
-unlink, steps, disk_is_full = os.unlink, 0, False
+unlink, disk_is_full = os.unlink, False
 kind, at = "", 0
 if os.path.exists(FAULT):
     with open(FAULT) as file:
@@ -33,18 +33,21 @@ def strike():
         sys.modules["nodeproof_agent.processes"].ending.wait(60)
 
 
+def take_step(name):
+    """Returns its number. The count is kept in a file, as it runs on through the login that confirms the changes."""
+    with open(LOG, "a+") as log:
+        log.write(f"{name}\n")
+        log.seek(0)
+        return len(log.readlines())
+
+
 def counted(owner, name, takes_space):
     real = getattr(owner, name)
 
     def call(*arguments, **options):
-        global steps  # noqa: PLW0603
         reading = name == "open" and not arguments[1] & os.O_CREAT
         if os.getpid() == PID and "nodeproof_agent.executor" in sys.modules and not reading:
-            steps += 1
-            if kind == "count":
-                with open(LOG, "a") as log:
-                    log.write(f"{name}\n")
-            elif steps == int(at):
+            if take_step(name) == int(at):
                 strike()
             if disk_is_full and takes_space:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

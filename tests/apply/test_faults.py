@@ -23,7 +23,7 @@ commands:
   mark: {check: test -e /etc/mark, fix: mkdir /etc/mark, undo: rmdir /etc/mark}
 """
 RESET = """
-rm -rf /etc/fresh /etc/mark /etc/sysctl.d/*nodeproof* /var/lib/nodeproof /lab/struck
+rm -rf /etc/fresh /etc/mark /etc/sysctl.d/*nodeproof* /var/lib/nodeproof /lab/struck /lab/steps
 printf old >/etc/target; chmod 600 /etc/target; ln -sf target /etc/linked; printf old >/etc/doomed
 printf old >/etc/modest; chmod 644 /etc/modest
 echo 15 >/proc/sys/net/ipv4/tcp_retries2
@@ -74,6 +74,7 @@ def bench(start_module_lab, tmp_path_factory):
     return Bench(start_module_lab(), tmp_path_factory.mktemp("site"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_every_file_stays_whole_and_the_next_apply_finishes(bench, fault):
     steps = list(range(1, len(bench.steps) + 1))
