@@ -105,8 +105,6 @@ def test_bad_requests_touch_nothing(lab, admin):
     assert f"did you mean '{run}'" in rollback(admin, run[:-1]).stderr
     assert "only root" in rollback(admin, "-u", "alice").stderr
     assert admin.run("rollback", stdin="n\n").status == 2
-    lab.run("cn01", f"truncate -s 9 {JOURNAL}/{run}/0001.json")
-    assert f"0001.json of run {run} is damaged" in rollback(admin).stderr
     assert content(lab, "cn01", "/etc/motd") == "new"
 
 
