@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import misbehaving
 from support.changes import content, in_background, snapshot, states
 from support.proofs import eventually
 
@@ -98,6 +99,20 @@ def test_nothing_passes_while_a_timer_runs_and_the_next_apply_stops_it(lab, admi
             assert "is not confirmed" in checked.result("rollout").message
     assert admin.apply().status == 0
     assert (admin.check().status, admin.check("-u", "alice").status) == (0, 0)
+
+
+def test_another_accounts_login_does_not_stop_a_timer(lab, admin):
+    lab.run("cn01", misbehaving.account())
+    fix = "touch /tmp/made; until [ -e /tmp/go ]; do sleep 0.1; done"
+    admin.declare(f"commands: {{a: {{check: test -e /tmp/made, fix: '{fix}', undo: rm /tmp/made}}}}", "cn01")
+    with in_background(admin, "apply --yes --confirm-timeout 3600 -u admin -b"):
+        eventually(lambda: content(lab, "cn01", "/tmp/made") is not None)
+    lab.run("cn01", "touch /tmp/go")
+    eventually(lambda: content(lab, "cn01", "/var/lib/nodeproof/timer.counting"))
+    assert admin.apply().status != 0
+    assert content(lab, "cn01", FLAG) is not None
+    assert admin.apply("-u", "admin", "-b").status == 0
+    assert content(lab, "cn01", FLAG) is None
 
 
 def test_a_timer_that_starts_during_a_check_is_seen(lab, admin):

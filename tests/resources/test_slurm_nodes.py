@@ -34,6 +34,7 @@ def wrong(outcome):
 
 
 def test_a_node_that_is_down_or_drained_is_out_of_service_with_the_reason_and_since_when(lab, admin):
+    configure(lab, ("ReturnToService=2", "ReturnToService=1"))  # or slurmd's next registration ends the DOWN
     assert (admin.check().status, job_runs(lab)) == (0, True)
     for state, check, how in [("DRAIN", "slurm.drain", "drained"), ("DOWN", "slurm.state", "set down")]:
         lab.run("head", f"scontrol update NodeName=cn01 State={state} Reason='fan Speed=0'")

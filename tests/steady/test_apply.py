@@ -23,10 +23,6 @@ HARMFUL = {
     "reboots": (f"cat > /lab/during-the-fix <<'END'\n: > /lab/during-the-fix; {bad.CRASH}; exit\nEND", {}),
     "no-python": ("rm /usr/bin/python3", {}),
 }
-RIGHT_ALREADY = """
-    sysctl -w net.ipv4.tcp_retries2=9; echo net.ipv4.tcp_retries2=9 >> /etc/sysctl.conf
-    sed -i 's/tcp dport 111 drop/tcp dport 700 drop/' /etc/nftables.conf; nft -f /etc/nftables.conf
-"""
 NODES = {name: f"cn{number:02}" for number, name in enumerate(HARMLESS | HARMFUL, 1)}
 
 
@@ -43,8 +39,6 @@ def admin(lab, tmp_path_factory):
         hosts[name] = variables | {"ansible_host": NODES[name]}
     admin = bad.admin_of(tmp_path_factory.mktemp("site"), lab.ssh_config, hosts)
     admin.declare(ROLE, serial="100%", max_fail_percentage=100)
-    # With a change that the timer guards, apply would wait out --timeout and --confirm-timeout for this node.
-    lab.run(NODES["reboots"], RIGHT_ALREADY)
     return admin
 
 

@@ -19,6 +19,15 @@ def is_held(root: str) -> bool:
     return root in _held
 
 
+def is_free(root: str) -> bool:
+    with open(to_bytes(os.path.join(root, "lock")), "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
 def take(root: str, run: str, who: str) -> None:
     try:
         os.makedirs(to_bytes(root), 0o700, exist_ok=True)

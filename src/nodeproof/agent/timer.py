@@ -10,7 +10,7 @@ import signal
 import time
 from typing import Callable, Optional
 
-from . import processes
+from . import lock, processes
 from .text import to_bytes
 
 FLAG = "unconfirmed"
@@ -28,6 +28,17 @@ def _flag(root: str) -> bytes:
 def _remove(path: bytes) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def _account() -> str:
+    """The uid that logged in."""
+    return os.environ.get("SUDO_UID", str(os.getuid()))
+
+
+def _is_another_accounts(root: str) -> bool:
+    with contextlib.suppress(FileNotFoundError), open(_path(root, "account"), encoding="ascii") as file:
+        return file.read() != _account()
+    return False
 
 
 def _leave_the_login_session(pid: int) -> None:
@@ -78,6 +89,8 @@ class Timer:
         self._root = root
         try:
             _remove(_path(root, "confirmed"))
+            with open(_path(root, "account"), "w", encoding="ascii") as file:
+                file.write(_account())
             for path in (_flag(root), _path(root, "changing")):
                 with open(path, "w", encoding="ascii") as marker:
                     marker.write(run)
@@ -103,12 +116,17 @@ class Timer:
 
 def clear(root: str) -> None:
     """With the lock newly taken, no timer is alive: a marker is one that a crash or reboot left."""
-    for path in (_flag(root), *(_path(root, state) for state in _STATES)):
+    for path in (_flag(root), *(_path(root, state) for state in _STATES), _path(root, "account")):
         _remove(path)
 
 
 def confirm(root: str, run: Optional[str] = None) -> str:
-    """Stop the timer. Only a login made after the changes shows that they leave SSH working."""
+    """Stop a run's timer, or any run's. Only a login made after the changes shows that they leave SSH working."""
+    is_changing = os.path.exists(_path(root, "changing"))
+    if is_changing and lock.is_free(root):
+        return "none"  # the node has rebooted or crashed, and the timer with it
+    if run is None and (is_changing or _is_another_accounts(root)):
+        return "none"  # not this login's to stop
     with contextlib.suppress(FileNotFoundError), open(_path(root, "counting"), encoding="ascii") as marker:
         if os.fstat(marker.fileno()).st_mtime <= processes.STARTED and run in (None, marker.read()):
             os.rename(_path(root, "counting"), _path(root, "confirmed"))
