@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hunt.tally import pytest_terminal_summary  # noqa: F401 - a hook, which only this file gives xdist's controller
 from nodeproof.lab.blueprint import Blueprint
 from nodeproof.lab.cluster import Lab
 from nodeproof.lab.host import LabError, require_namespaces

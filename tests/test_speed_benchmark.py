@@ -15,6 +15,7 @@ def importable(monkeypatch):
     monkeypatch.syspath_prepend(CHECKOUT)
 
 
+@pytest.mark.slow
 def test_nodeproof_and_clush_are_measured_and_merged(lab_image, tmp_path):
     results = tmp_path / "speed.json"
 

@@ -103,6 +103,7 @@ def test_another_playbook_and_a_narrowed_run_prune_nothing(admin):
     assert admin.apply("--prune", admin.site / "playbooks/other.yml").changes == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", TOOLS)
 def test_a_narrowed_entry_stays_open_at_every_moment_of_a_prune(lab, admin, tool):
     def allow(ports, sources):

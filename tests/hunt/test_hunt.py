@@ -1,6 +1,6 @@
 """Whenever a real job fails, `check` or the example site's live tests must not pass; after a harmless change, all must.
 
-Each case has a new lab, and taking that down undoes the case. `pytest tests/hunt -m slow -n 2` ends with the tally.
+Each case has a new lab, and taking that down undoes the case. The run ends with a tally.
 """
 
 import random

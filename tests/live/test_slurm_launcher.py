@@ -92,6 +92,7 @@ def test_without_slurm_ssh_is_used_unless_slurm_was_asked_for(lab, tmp_path):
     assert (refused.status, "Slurm does not answer" in refused.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_where_srun_cannot_get_through_ssh_is_used_unless_slurm_was_asked_for(start_lab, tmp_path):
     lab = start_lab(2, slurm=True)
     lab.run("head", "nft insert rule inet filter input ip saddr 10.10.1.0/24 tcp dport != 6817 ct state new reject")
