@@ -1,8 +1,9 @@
 PYTHON ?= python3
 export PYTHON
 BIN = .venv/bin
-OF_SLURM_AND_FIREWALLS = tests/firewall tests/resources/test_slurm.py tests/resources/test_slurm_nodes.py \
-	tests/resources/test_slurm_reconfigure.py tests/apply/test_slurm_conf.py tests/live/test_job.py
+OF_SLURM_AND_FIREWALLS = tests/resources/firewall tests/resources/slurm/test_slurm.py \
+	tests/resources/slurm/test_slurm_nodes.py tests/resources/slurm/test_slurm_reconfigure.py \
+	tests/apply/test_slurm_conf.py tests/live/test_job.py
 
 .PHONY: demo test test-vm test-long lint test-gpu bench bench-peers
 

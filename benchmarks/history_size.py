@@ -7,13 +7,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from nodeproof.example_site import copy_example
+from nodeproof.commands.cluster import Cluster
+from nodeproof.commands.example_site import copy_example
 from nodeproof.facts import Facts
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History
-from nodeproof.history.story import story_of
 from nodeproof.lab.blueprint import Blueprint
 from nodeproof.lab.cluster import Lab
-from nodeproof.operations import Cluster
 from nodeproof.results import Run
 from nodeproof.site.loader import load_site
 

@@ -9,12 +9,12 @@ import uuid
 from dataclasses import replace
 
 from nodeproof import probe
-from nodeproof.engine.fleet import fleet_of
-from nodeproof.example_site import copy_example
+from nodeproof.check.fleet import fleet_of
+from nodeproof.commands.cluster import Cluster, Options
+from nodeproof.commands.example_site import copy_example
 from nodeproof.facts import Facts
 from nodeproof.lab.blueprint import HEAD, Blueprint
 from nodeproof.lab.cluster import Lab
-from nodeproof.operations import Cluster, Options
 from nodeproof.resources.kind import Node
 from nodeproof.resources.network import names
 from nodeproof.results import Run

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History
-from nodeproof.history.story import story_of
 from nodeproof.live.blame import round_robin
 from nodeproof.reports import render
 from nodeproof.results import Result, Run, Status, unreachable

@@ -29,10 +29,11 @@ def prepare(scratch, nodes):
 
 def work(scratch):
     """What `check --from` does, and then what `check` and `report` do with a run. Prints how long each part took."""
-    from nodeproof import checking, reports
+    from nodeproof import reports
+    from nodeproof.commands import checking
+    from nodeproof.commands.cluster import Cluster
+    from nodeproof.history.comparison import story_of
     from nodeproof.history.store import History
-    from nodeproof.history.story import story_of
-    from nodeproof.operations import Cluster
     from nodeproof.reports.files import write_atomically
     from nodeproof.site.loader import load_site
 

@@ -1,9 +1,9 @@
 import pytest
 
 from nodeproof import reports
-from nodeproof.engine.discretion import hide_secrets
+from nodeproof.check.redact import hide_secrets
+from nodeproof.formats.secrecy import Secrets
 from nodeproof.results import SITE, Result, Run, Status
-from nodeproof.secrecy import Secrets
 
 POWERED_DOWN = Result("cn01", "connection", Status.SKIP)
 AWAY = Result("cn02", "connection", Status.WAIVED)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from nodeproof.example_site import copy_example
+from nodeproof.commands.example_site import copy_example
 from nodeproof.lab.blueprint import Blueprint
 
 from .bench import Bench, Case, naming

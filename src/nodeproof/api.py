@@ -7,23 +7,25 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nodeproof import operations, proving, reports
+from nodeproof import reports
+from nodeproof.commands import live_tests
+from nodeproof.commands.cluster import Cluster, Options, lint
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history import differences
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History, history_of
-from nodeproof.history.story import story_of
 from nodeproof.live.launch import Launch
 from nodeproof.nightly.night import run_night
 from nodeproof.nightly.site_tests import pytest_arguments
-from nodeproof.reports import ticket_markdown, ticket_text
 from nodeproof.results import Change, Result, Run, Status
 from nodeproof.site import loader
 from nodeproof.site.endpoints import Login
 from nodeproof.site.playbook import LIVE_TESTS
 from nodeproof.tickets.knowledge import load_knowledge
-from nodeproof.tickets.ticket import read_ticket
-from nodeproof.triage.investigation import Brief, Investigation
-from nodeproof.triage.job import require_job_id
+from nodeproof.tickets.render import as_markdown, as_text
+from nodeproof.tickets.ticket import read_ticket, ticket_run
+from nodeproof.tickets.verify.investigation import Brief, Investigation
+from nodeproof.tickets.verify.job import require_job_id
 
 __all__ = ["Change", "InputError", "Result", "Run", "Site", "Status"]
 AnyPath = str | os.PathLike[str]
@@ -82,17 +84,17 @@ class Site:
         where = (Path(self.directory), _path(self.playbook), _paths(self.inventory))
         return loader.load_site(*where, self.limit, self._variables, login, fetch_secrets)
 
-    def _cluster(self, keep: bool = True, prune: bool = False, **globs: str | Iterable[str]) -> operations.Cluster:
+    def _cluster(self, keep: bool = True, prune: bool = False, **globs: str | Iterable[str]) -> Cluster:
         lists: dict[str, Any] = {name: _several(given) for name, given in globs.items()}
         how = (self.forks, self.timeout, self.accept_new_host_keys, self.as_user)
-        options = operations.Options(*how, state=_path(self.state), prune=prune, **lists)
-        return operations.Cluster(self._loaded(), options, self.say, keep)
+        options = Options(*how, state=_path(self.state), prune=prune, **lists)
+        return Cluster(self._loaded(), options, self.say, keep)
 
     def hosts(self) -> list[str]:
         return list(self._loaded(fetch_secrets=False).targets)
 
     def lint(self) -> Run:
-        return operations.lint(self._loaded(fetch_secrets=False))
+        return lint(self._loaded(fetch_secrets=False))
 
     def check(
         self, *, only: Iterable[str] = (), skip: Iterable[str] = (), drain: bool = False, allow: Iterable[str] = ()
@@ -136,7 +138,7 @@ class Site:
         if test == "job" and (all_pairs or launcher == "ssh"):
             raise InputError("a job runs on one node, through Slurm, so it takes neither all_pairs nor ssh")
         given = {"all_pairs": all_pairs, "backend": backend}
-        settings = proving.default_settings(test, **{name: value for name, value in given.items() if value})
+        settings = live_tests.default_settings(test, **{name: value for name, value in given.items() if value})
         with self._cluster() as cluster:
             return cluster.live(test, settings, Launch(launcher))
 
@@ -156,7 +158,7 @@ class Site:
         if offline and (job or python):
             raise InputError("a job and its Python need the cluster, so they cannot go with offline")
         if offline:
-            return operations.ticket_run(read_ticket(logs, knowledge, _path(script)))
+            return ticket_run(read_ticket(logs, knowledge, _path(script)))
         if job:
             require_job_id(job)
         with self._cluster() as cluster:
@@ -179,5 +181,5 @@ class Site:
 
     def report(self, run: Run, format: str = "text") -> str:
         if run.command == "ticket" and format in ("text", "markdown"):
-            return ticket_text.render(run, False) if format == "text" else ticket_markdown.render(run)
+            return as_text.render(run, False) if format == "text" else as_markdown.render(run)
         return reports.render(format, run, None if format == "text" else story_of(run, self._history))

@@ -11,16 +11,16 @@ from typing import Any
 
 import pytest
 
+from nodeproof.commands.cluster import Cluster, Options
 from nodeproof.errors import InputError
 from nodeproof.live.collective import Settings
-from nodeproof.operations import Cluster, Options
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import caveats
 from nodeproof.results import Result, Run, Scope, Status
-from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login
+from nodeproof.site.inventory import patterns
 from nodeproof.site.loader import Target, load_site
-from nodeproof.testinfra_backend import host_for
+from nodeproof.testing.testinfra_backend import host_for
 from nodeproof.transport.endpoint import AgentError, TransportError
 
 __all__ = [
@@ -119,7 +119,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "hosts(pattern): run a `host` or `node` test only on these hosts or groups")
     config.addinivalue_line("markers", "live: runs real jobs, or sends real traffic between the nodes")
     # For the tests that this conftest.py does not reach, also where pytest loads no plugin by itself.
-    config.pluginmanager.import_plugin("nodeproof.pytest_guard")
+    config.pluginmanager.import_plugin("nodeproof.testing.guard")
     if path := config.getoption("own_results"):
         config.pluginmanager.register(_OwnResults(path))
     else:

@@ -7,8 +7,8 @@ import pytest
 from nodeproof.api import Site
 from nodeproof.cli.output import Output
 from nodeproof.cli.runs import Changing
+from nodeproof.commands.cluster import Cluster
 from nodeproof.errors import InputError
-from nodeproof.operations import Cluster
 from nodeproof.results import Run
 from nodeproof.transport import connector
 from support.admin import Admin

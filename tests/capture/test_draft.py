@@ -14,8 +14,8 @@ from nodeproof.errors import InputError
 from nodeproof.formats import slurm_conf
 from nodeproof.formats.rdma_devices import Device, Gid, Port
 from nodeproof.site.endpoints import Login
-from nodeproof.site.source import parse_yaml
-from nodeproof.site.variables import Variables
+from nodeproof.site.templates.variables import Variables
+from nodeproof.site.yaml.source import parse_yaml
 from support.admin import Admin
 
 PIECES = ["{{ 6*7 }}", "{%", "{#", "\n", "\r", "\x85", "\u2028", '"', "'", "\\", ": ", " #", "null", "no", "010", "<<"]

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from nodeproof.example_site import copy_example
+from nodeproof.commands.example_site import copy_example
 from support.admin import Admin
 from support.needs import CHECKOUT
 

@@ -42,7 +42,7 @@ from nodeproof.formats import (
 )
 from nodeproof.formats.firewall import firewalld, iptables, nft, ruleset, ufw
 from nodeproof.formats.firewall.region import Region
-from nodeproof.site import source
+from nodeproof.site.yaml import source
 from nodeproof.slurm.states import SlurmNodes
 
 ROUNDS = 600

@@ -10,7 +10,7 @@ import pytest
 
 from hunt import judge
 from hunt.cases import COMPUTE, SiteBlueprint, load, plant
-from nodeproof.example_site import copy_example
+from nodeproof.commands.example_site import copy_example
 from nodeproof.lab.cluster import Lab
 from support import needs
 from support.admin import Admin

@@ -35,7 +35,7 @@ class Nodes(Admin):
 @pytest.fixture
 def impatient(monkeypatch):
     """For tests of many failing rounds: a crew does not wait to hear from the peers of a rank that has failed."""
-    monkeypatch.setattr("nodeproof.live.crew._GRACE_SECONDS", 0)
+    monkeypatch.setattr("nodeproof.live.worker_group._GRACE_SECONDS", 0)
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ import pytest
 from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.history import schema
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History
-from nodeproof.history.story import story_of
 from nodeproof.history.timeline import streaks
 from nodeproof.results import Result, Run, Status
 from support.needs import CHECKOUT

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nodeproof.example_site import copy_example
+from nodeproof.commands.example_site import copy_example
 from nodeproof.reference import explain, role_keys
 from nodeproof.resources import KINDS
 from nodeproof.tickets.knowledge import load_knowledge

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History
-from nodeproof.history.story import story_of
 from nodeproof.results import Change, Result, Run, Status, unreachable
 
 FIRST_NIGHT = 1_790_820_000  # 2026-10-01 02:00 UTC

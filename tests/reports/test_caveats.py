@@ -9,9 +9,9 @@ import pytest
 from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import History
-from nodeproof.history.story import story_of
-from nodeproof.nightly import letter
+from nodeproof.nightly import message
 from nodeproof.reports import FORMATS, render
 from nodeproof.results import OUT_OF_SERVICE, Result, Run, Scope, Status, unreachable
 from support.admin import Admin
@@ -112,8 +112,8 @@ def test_some_of_the_nodes_are_not_all(site):
         assert "partial run" in summary.lower() and "1 of 2 nodes" in summary, form
     history = History(site.site / ".nodeproof")
     run, story = history.load(), story_of(history.load(), history)
-    assert letter.subject("s", story) == "nodeproof s: 1 of 2 nodes compliant, 1 left out (partial run)"
-    assert letter.body(run, story, {}, None).startswith("Partial run: 1 of 2 nodes.\n")
+    assert message.subject("s", story) == "nodeproof s: 1 of 2 nodes compliant, 1 left out (partial run)"
+    assert message.body(run, story, {}, None).startswith("Partial run: 1 of 2 nodes.\n")
 
 
 def test_a_saved_plan_passes_its_scope_to_the_apply(site):
@@ -181,9 +181,9 @@ def test_a_node_that_is_out_of_service_is_never_compliant(tmp_path, check, statu
     assert gauges["node_failing", "cn2"] == (status is Status.FAIL)
     case = ElementTree.fromstring(shown("junit")).find(f"*[@name='cn2']/*[@name='{check}']")
     assert case[0].tag in ("failure", "skipped")
-    subject = letter.subject("s", story)
+    subject = message.subject("s", story)
     assert subject.startswith("nodeproof s: 1 of 2 nodes compliant") and subject.endswith(", 1 out of service")
-    assert f"Out of service:\n  cn2  {DRAINED}\n" in letter.body(run, story, {}, None)
+    assert f"Out of service:\n  cn2  {DRAINED}\n" in message.body(run, story, {}, None)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_a_live_pass_hides_no_live_failure(tmp_path, tests, last_pass, failures)
     for check, day in failures.items():
         assert gauges["live_failure_timestamp_seconds", check, "cn1"] == day * DAY
         assert f"{check.removeprefix('live.')} failed 1970-01-0{day + 1}</td>" in page
-        for text in (render("markdown", run, story), letter.body(run, story, {}, None)):
+        for text in (render("markdown", run, story), message.body(run, story, {}, None)):
             assert f"{check} on 1970-01-0{day + 1}" in text
 
 

@@ -13,7 +13,7 @@ from nodeproof.resources.gpu.view import GpuView
 from nodeproof.resources.kind import Fleet, Node, Role
 from nodeproof.resources.rdma import links, view
 from nodeproof.results import Result, Status
-from nodeproof.triage.verdicts import fails_only_later
+from nodeproof.tickets.verify.verdicts import fails_only_later
 
 
 class Machine(dict):

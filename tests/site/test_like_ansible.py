@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from nodeproof.errors import InputError
-from nodeproof.site.inventory_files import load_inventory
-from nodeproof.site.patterns import select
+from nodeproof.site.inventory.files import load_inventory
+from nodeproof.site.inventory.patterns import select
 from support import ansible_oracle, needs
 from support.admin import nodeproof
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nodeproof.site import allowance
+from nodeproof.site.templates import allowance
 
 ROLE, VARIABLES = "roles/node.yml", "group_vars/all.yml"
 UNDER_CAPS = """

@@ -10,11 +10,11 @@ import pytest
 from pydantic import BaseModel
 
 from nodeproof.errors import InputError
+from nodeproof.formats.secrecy import Secrets
 from nodeproof.resources import KINDS, modules, ticket
-from nodeproof.secrecy import Secrets
 from nodeproof.site.roles import RoleFile, RoleLibrary
-from nodeproof.site.source import Map, Text, parse_yaml
-from nodeproof.site.variables import Variables
+from nodeproof.site.templates.variables import Variables
+from nodeproof.site.yaml.source import Map, Text, parse_yaml
 
 BREAKS = ["\nzz", "\rzz"]
 SHELL = ["$(zz)", "`zz`", "'zz'", '"zz"', ";zz", "|zz", ">zz"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nodeproof.site.loader import parse_extra_variables
-from nodeproof.site.scalars import to_json
+from nodeproof.site.templates.scalars import to_json
 
 VARIABLES = "{cuda: 12.10, n: 8, flag: no, nets: [a, b], card: {name: mlx5_0}, range: 1-2, nothing: null}"
 WEAKEST_FIRST = [

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nodeproof.errors import InputError
 from nodeproof.tickets.script import Requests, parse_script
-from nodeproof.triage.requests import Machine, Partition, unmet_requests
+from nodeproof.tickets.verify.requests import Machine, Partition, unmet_requests
 
 SOUND = """\
 #!/bin/bash

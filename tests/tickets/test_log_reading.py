@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodeproof.errors import InputError
-from nodeproof.tickets import sieve
-from nodeproof.tickets.clues import Clues
-from nodeproof.tickets.reading import BLOCK_BYTES, LONGEST_LINE, Line
+from nodeproof.tickets.logs import sieve
+from nodeproof.tickets.logs.clues import Clues
+from nodeproof.tickets.logs.reading import BLOCK_BYTES, LONGEST_LINE, Line
 from nodeproof.tickets.ticket import read_ticket
 
 FAULT = "cn07:91:95 [0] misc/ibvwrap.cc:252 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory"

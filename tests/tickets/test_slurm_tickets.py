@@ -3,7 +3,7 @@
 import pytest
 
 from nodeproof.errors import InputError
-from nodeproof.triage.job import parse_job
+from nodeproof.tickets.verify.job import parse_job
 from support.admin import Admin
 from support.proofs import eventually, job_state, submit
 from support.slurm import configure

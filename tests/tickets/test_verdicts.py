@@ -3,8 +3,8 @@ import pytest
 from nodeproof.results import Result, Status
 from nodeproof.tickets.diagnosis import Cause
 from nodeproof.tickets.knowledge import load_knowledge
-from nodeproof.triage.hosts import Place
-from nodeproof.triage.verdicts import settle
+from nodeproof.tickets.verify.hosts import Place
+from nodeproof.tickets.verify.verdicts import settle
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(16, "cleared"), (17, "suspected")])

@@ -6,8 +6,8 @@ import pytest
 
 from nodeproof.results import Result, Status
 from nodeproof.tickets.diagnosis import Cause
-from nodeproof.triage.hosts import Place
-from nodeproof.triage.verdicts import settle
+from nodeproof.tickets.verify.hosts import Place
+from nodeproof.tickets.verify.verdicts import settle
 from support.admin import Admin, nodeproof
 from support.proofs import connects
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from nodeproof.transport import gateways, room
+from nodeproof.transport import limits
 from nodeproof.transport.endpoint import NODE_DOWN, TransportError
+from nodeproof.transport.ssh import bastions
 
 CHATTER = "(while echo tick; do sleep 0.001; done) </dev/null &"
 
@@ -26,8 +27,8 @@ def test_a_background_job_of_the_login_spoils_no_long_answer(client, connector, 
 
 
 def test_pieces_without_end_are_too_large(monkeypatch):
-    monkeypatch.setattr(room, "MAX_ANSWER", 1000)
-    inbox = room.Inbox(b"MARK")
+    monkeypatch.setattr(limits, "MAX_ANSWER", 1000)
+    inbox = limits.Inbox(b"MARK")
     for _ in range(9):
         inbox.add(b"MARK+" + b"x" * 100 + b"\n")
         assert inbox.line() is None
@@ -55,9 +56,9 @@ def test_a_bastion_that_fails_quickly_is_soon_tried_again(monkeypatch, takes, pa
         now[0] += takes
         raise TransportError("down", NODE_DOWN)
 
-    monkeypatch.setattr(gateways, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(gateways.Gateways, "_connect", connect)
-    own = gateways.Gateways(accept_new_keys=False)
+    monkeypatch.setattr(bastions, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(bastions.Gateways, "_connect", connect)
+    own = bastions.Gateways(accept_new_keys=False)
     for now[0] in (0, takes + pause - 0.5, takes + pause + 0.5):
         with pytest.raises(TransportError, match="bastion head: down"):
             own.reach(("head",), None, time.monotonic() + 600)

@@ -8,18 +8,18 @@ from tempfile import TemporaryDirectory
 
 from nodeproof.capture import hardware, system
 from nodeproof.capture.draft import Draft, Entry, Note, Parts
-from nodeproof.engine.collect import Survey, collect
-from nodeproof.engine.fleet import fleet_of
-from nodeproof.engine.judge import judge
+from nodeproof.check.collect import Survey, collect
+from nodeproof.check.fleet import fleet_of
+from nodeproof.check.judge import judge
 from nodeproof.errors import InputError, Where
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
+from nodeproof.formats.secrecy import Secrets
 from nodeproof.resources.kind import Node, Role
 from nodeproof.results import Result, Status, kind_of
-from nodeproof.secrecy import Secrets
 from nodeproof.site.loader import Site
 from nodeproof.site.roles import RoleLibrary
-from nodeproof.site.source import Text
+from nodeproof.site.yaml.source import Text
 from nodeproof.transport.connector import Connector
 
 _SURVEYING_ROLE = """

@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from nodeproof.errors import InputError, did_you_mean
-from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login
-from nodeproof.site.inventory import Inventory
-from nodeproof.site.inventory_files import load_inventory
+from nodeproof.site.inventory import patterns
+from nodeproof.site.inventory.files import load_inventory
+from nodeproof.site.inventory.hosts import Inventory
 from nodeproof.site.loader import Site, existing_playbook, find_playbook, inventory_sources, load_site
 from nodeproof.site.playbook import load_playbook
-from nodeproof.site.scalars import to_json
-from nodeproof.site.source import as_input_errors
+from nodeproof.site.templates.scalars import to_json
+from nodeproof.site.yaml.source import as_input_errors
 
 
 def _play(host: str, inventory: Inventory, playbook: Path | None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from nodeproof import __version__
-from nodeproof.cli import capture, inventory, lab, live, looking_back, nightly, reference, runs, sites, ticket
+from nodeproof.cli import capture, history, inventory, lab, live, nightly, reference, runs, sites, ticket
 from nodeproof.errors import InputError
 
 app = typer.Typer(
@@ -33,9 +33,9 @@ for command in (
     runs.apply,
     runs.rollback,
     nightly.nightly,
-    looking_back.report,
-    looking_back.history,
-    looking_back.diff,
+    history.report,
+    history.history,
+    history.diff,
     reference.explain,
     reference.schema,
 ):

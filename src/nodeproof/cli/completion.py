@@ -14,7 +14,7 @@ def one_of(choices: Sequence[str]) -> Callable[[], list[str]]:
 
 def _is_only_text(source: Path) -> bool:
     """Not a program, a pipe or `slurm:HOST`."""
-    from nodeproof.site.variable_files import files_below
+    from nodeproof.site.inventory.variable_files import files_below
 
     paths = files_below(source, lambda path: True)
     return source.exists() and all(path.is_file() and not os.access(path, os.X_OK) for path in paths)
@@ -22,7 +22,7 @@ def _is_only_text(source: Path) -> bool:
 
 def _inventory_names(context: typer.Context, with_groups: bool) -> list[str]:
     from nodeproof.errors import InputError
-    from nodeproof.site.inventory_files import load_inventory
+    from nodeproof.site.inventory.files import load_inventory
     from nodeproof.site.loader import inventory_sources
 
     # The shell has not expanded these yet.

@@ -6,9 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from nodeproof.example_site import copy_example
+from nodeproof.commands.example_site import copy_example
+from nodeproof.history.comparison import story_of
 from nodeproof.history.store import history_of
-from nodeproof.history.story import story_of
 from nodeproof.lab.blueprint import FAULTS, Blueprint
 from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
 from nodeproof.lab.host import LabError

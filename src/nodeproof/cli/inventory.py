@@ -14,7 +14,7 @@ from nodeproof.cli.status import say
 from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
-    from nodeproof.site.inventory import Inventory
+    from nodeproof.site.inventory.hosts import Inventory
 
 
 @dataclass
@@ -31,7 +31,7 @@ class InventoryOptions(SiteOptions):
 
     def load_alone(self) -> "Inventory":
         from nodeproof.site.endpoints import Login
-        from nodeproof.site.inventory_files import load_inventory
+        from nodeproof.site.inventory.files import load_inventory
         from nodeproof.site.loader import inventory_sources
 
         beside = [self.site, self.site / "playbooks"] if self.has_site else []
@@ -55,7 +55,7 @@ def inventory(
 ) -> None:
     """Show the inventory's groups and hosts, or what one host gets."""
     from nodeproof.formats.hostlist import fold
-    from nodeproof.site import patterns
+    from nodeproof.site.inventory import patterns
 
     if host is not None:
         if as_list or options.limit is not None:

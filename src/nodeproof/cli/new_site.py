@@ -4,7 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
-from nodeproof.example_site import PARTS, copy_example, making
+from nodeproof.commands.example_site import PARTS, copy_example, making
 
 _SETTINGS = """\
 # The name owns what this site adds to nodes, and its drains. Keep it, and give no other site the same one.

@@ -16,7 +16,7 @@ from nodeproof.cli.completion import patterns
 from nodeproof.cli.status import say, watch
 
 if TYPE_CHECKING:
-    from nodeproof.operations import Cluster
+    from nodeproof.commands.cluster import Cluster
     from nodeproof.site.loader import Site
 
 SiteDirectory = Annotated[Path, typer.Option("--site", metavar="DIR", help="The site.")]
@@ -85,7 +85,7 @@ class ClusterOptions(SiteOptions):
     ] = 0
 
     def connect(self, keep: bool, **narrowing: Any) -> "Cluster":
-        from nodeproof.operations import Cluster, Options
+        from nodeproof.commands.cluster import Cluster, Options
 
         options = Options(
             self.forks, self.timeout, self.accept_new_host_keys, self.as_user, state=self.state, **narrowing
@@ -111,7 +111,7 @@ class NodeOptions(ClusterOptions):
 
 
 def _hiding_passwords(site: "Site") -> Callable[[str], str]:
-    from nodeproof.site.masking import passwords_in
+    from nodeproof.site.templates.masking import passwords_in
 
     layers = (layer for host in site.everyone for layer in site.inventory.layers_of(host))
     passwords = passwords_in(layers, (target.variables for target in site.everyone.values()))

@@ -74,7 +74,7 @@ class Output:
             if self.output and (meant := _FORMAT_BY_SUFFIX.get(self.output.suffix.lower())):
                 say(f"{self.output} holds plain text, whatever its name; you may want --format {meant}.")
             return
-        from nodeproof.history.story import story_of
+        from nodeproof.history.comparison import story_of
 
         in_json = self.format == "json" and (story_in_json or run.command == "nightly")
         story = story_of(run, history) if history and (in_json or self.format in reports.TELLING_THE_STORY) else None

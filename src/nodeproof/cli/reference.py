@@ -24,7 +24,7 @@ _NamedSite = Annotated[Path | None, typer.Option("--site", metavar="DIR", help="
 
 def _load_kinds(site: Path | None) -> None:
     from nodeproof.site.own_kinds import load_own_kinds
-    from nodeproof.site.source import as_input_errors
+    from nodeproof.site.yaml.source import as_input_errors
 
     with as_input_errors():
         if site and not site.is_dir():

@@ -43,7 +43,7 @@ def check(
     allow: Allow = None,
 ) -> None:
     """Compare the nodes with their roles."""
-    from nodeproof.checking import replay
+    from nodeproof.commands.checking import replay
 
     if drain and saved:
         raise InputError("--drain needs the nodes as they are now, so it does not go with --from")
@@ -130,7 +130,7 @@ def apply(
     plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Make only what this saved plan shows.")] = None,
 ) -> None:
     """Change the nodes to match their roles, then check again."""
-    from nodeproof.engine.seals import SavedPlan
+    from nodeproof.apply.plan_file import SavedPlan
 
     if plan and (prune or narrowing.only or narrowing.skip):
         raise InputError("--only, --skip and --prune belong to `plan`; a saved plan remembers them")

@@ -28,12 +28,12 @@ def init(
 @with_option_groups
 def lint(options: SiteOptions, output: Output) -> None:
     """Validate the site without contacting a node."""
-    from nodeproof import operations
+    from nodeproof.commands import cluster
 
-    output.finish(operations.lint(options.load(fetch_secrets=False)))
+    output.finish(cluster.lint(options.load(fetch_secrets=False)))
 
 
 def pytest(context: typer.Context) -> None:
     """Run the pytest that came with nodeproof: `nodeproof pytest checks`."""
     # pipx and `uv tool` put only nodeproof on the PATH, and another pytest could not import it.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", "-p", "nodeproof.pytest_guard", *context.args])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "pytest", "-p", "nodeproof.testing.guard", *context.args])

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from nodeproof import progress
+from nodeproof.runtime import progress
 
 _REDRAW_SECONDS = 0.1
 _PLAIN_SECONDS = 10

@@ -35,12 +35,13 @@ class TicketOutput:
             raise InputError(f"-o would overwrite {self.output}, which is part of the ticket")
 
     def show(self, run: "Run") -> None:
-        from nodeproof.reports import as_json, ticket_markdown, ticket_text
+        from nodeproof.reports import as_json
+        from nodeproof.tickets.render import as_markdown, as_text
 
         if self.format == "text":
-            self._destination.write(ticket_text.render(run, not self.output and takes_colour(sys.stdout)))
+            self._destination.write(as_text.render(run, not self.output and takes_colour(sys.stdout)))
         else:
-            self._destination.write((as_json if self.format == "json" else ticket_markdown).render(run))
+            self._destination.write((as_json if self.format == "json" else as_markdown).render(run))
 
 
 def _prefix(text: str | None) -> tuple[str, ...]:
@@ -76,12 +77,11 @@ def ticket(
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Have `check` repeat the ticket's checks.")] = None,
 ) -> None:
     """Say why a job failed. Exits 1 for a cause in the cluster, 3 for a failure that is not recognised."""
-    from nodeproof.operations import ticket_run
     from nodeproof.tickets.knowledge import load_knowledge
-    from nodeproof.tickets.ticket import read_ticket
-    from nodeproof.triage.investigation import Brief, Investigation
-    from nodeproof.triage.job import require_job_id
-    from nodeproof.triage.questions import saved_path
+    from nodeproof.tickets.ticket import read_ticket, ticket_run
+    from nodeproof.tickets.verify.investigation import Brief, Investigation
+    from nodeproof.tickets.verify.job import require_job_id
+    from nodeproof.tickets.verify.questions import saved_path
 
     for flag, given in (("--job", job), ("--python", python), ("--exec-prefix", exec_prefix), ("--save", save)):
         if offline and given is not None:

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from nodeproof.secrecy import HIDDEN
+from nodeproof.formats.secrecy import HIDDEN
 
 SWITCHES = frozenset(("true", "false", "yes", "no", "on", "off", "none", "null"))
 _SECRET_NAME = re.compile(r"vault_|.*(password|passwd|passphrase|secret)", re.IGNORECASE)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nodeproof.facts import Facts
 from nodeproof.formats.lines import split_lines
 from nodeproof.formats.passwords import hidden_in_diff
-from nodeproof.history.standing import statuses_by_host
+from nodeproof.history.node_status import statuses_by_host
 from nodeproof.resources import snapshot
 from nodeproof.results import SITE, Change, Run
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from nodeproof.history.standing import DECIDED
+from nodeproof.history.node_status import DECIDED
 from nodeproof.results import Status, kind_of
 
 Statuses = Mapping[str, Status]

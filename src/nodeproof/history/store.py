@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 from nodeproof import probe
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.facts import Facts, probe_to_json
+from nodeproof.facts.readings import BOOT_ID, Reading
 from nodeproof.history import schema
 from nodeproof.history.blobs import Blobs
 from nodeproof.history.live_record import live_statuses
 from nodeproof.probe import Probe
-from nodeproof.readings import BOOT_ID, Reading
 from nodeproof.results import SITE, Change, Result, Run, Scope, Status
 
 _LOCK_WAIT_SECONDS = 300

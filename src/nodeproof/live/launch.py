@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from nodeproof import probe
 from nodeproof.errors import InputError
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.probing import ask
 from nodeproof.live.readiness import NotReady, Participant
 from nodeproof.live.slurm_jobs import JobConnector, Request
-from nodeproof.probing import ask
 from nodeproof.results import Status
 from nodeproof.slurm.client import NoSlurm, SubmitHost
 from nodeproof.slurm.states import SlurmNode

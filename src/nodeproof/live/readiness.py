@@ -8,9 +8,9 @@ from typing import Any
 from nodeproof import probe
 from nodeproof.errors import InputError
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.probing import ask
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.wording import counted
-from nodeproof.probing import ask
 from nodeproof.results import Status
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 from nodeproof.transport.session import Session

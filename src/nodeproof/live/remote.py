@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.probing import ask
 from nodeproof.formats import FormatError
-from nodeproof.live.crew import Worker
 from nodeproof.live.readiness import NotReady, Participant, reading_facts, require_user
-from nodeproof.probing import ask
+from nodeproof.live.worker_group import Worker
 from nodeproof.resources.kind import Fleet, Node, Role, Rounds
 from nodeproof.results import Result, unreachable
 from nodeproof.transport import bundle

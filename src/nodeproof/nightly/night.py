@@ -8,15 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nodeproof import checking, proving, reports
+from nodeproof import reports
+from nodeproof.commands import checking, live_tests
+from nodeproof.commands.cluster import Cluster
 from nodeproof.errors import InputError
-from nodeproof.history.story import Story, statuses_by_host, story_of
+from nodeproof.history.comparison import Story, statuses_by_host, story_of
 from nodeproof.live.launch import Launch
 from nodeproof.live.outcome import Outcome
-from nodeproof.nightly import letter
+from nodeproof.nightly import message
 from nodeproof.nightly.notify import Outbox
 from nodeproof.nightly.site_tests import run_site_tests
-from nodeproof.operations import Cluster
 from nodeproof.reports.files import write_atomically
 from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.slurm.client import NoSlurm
@@ -26,7 +27,7 @@ from nodeproof.slurm.states import SlurmNode
 def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
     if any("slurm" in target.role.specs for target in cluster.site.everyone.values()):
         with contextlib.suppress(NoSlurm):
-            desk = proving.find_submit_host(cluster, launch.submit_from)
+            desk = live_tests.find_submit_host(cluster, launch.submit_from)
             cluster.connector.release(desk.session)
             return desk.locate([target.endpoint for target in cluster.site.targets.values()], cluster.connector)
     return {}
@@ -97,8 +98,8 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
             continue
         for test in site.targets[group[0]].pace.verify:
             try:
-                outcome += proving.live_test(
-                    cluster, test, group, proving.default_settings(test), launch, explain=False
+                outcome += live_tests.live_test(
+                    cluster, test, group, live_tests.default_settings(test), launch, explain=False
                 )
             except InputError as error:  # the checks are done, and are still to be recorded
                 outcome.results += (Result(host, f"live.{test}", Status.UNKNOWN, message=str(error)) for host in group)
@@ -177,8 +178,8 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     # Queued before the run is saved: once it is, tomorrow's run will not find this to be news.
     drains = _drains_since_last_night(cluster, run, story)
     if story.has_news or any(drains.values()) or notify.when == "always":
-        subject = letter.subject(site.directory.resolve().name, story)
-        outbox.add(run.id, run.started, subject, letter.body(run, story, drains, notify.link))
+        subject = message.subject(site.directory.resolve().name, story)
+        outbox.add(run.id, run.started, subject, message.body(run, story, drains, notify.link))
     checking.record(cluster, run)
     fix = "the next nightly run tries again"
     undelivered = [

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nodeproof.errors import InputError, did_you_mean
-from nodeproof.report_formats import FORMATS as FORMATS
+from nodeproof.formats.report_formats import FORMATS as FORMATS
 
 if TYPE_CHECKING:
-    from nodeproof.history.story import Story
+    from nodeproof.history.comparison import Story
     from nodeproof.results import Run
 
 TELLING_THE_STORY = ("html", "prometheus", "csv", "markdown", "nagios")

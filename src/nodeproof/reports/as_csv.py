@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
 from nodeproof.reports.as_json import timestamp
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import scope_label

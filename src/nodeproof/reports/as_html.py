@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from nodeproof.formats.wording import counted
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
 from nodeproof.reports import pictures
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts

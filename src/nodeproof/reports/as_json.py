@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nodeproof.history.standing import STANDINGS
+from nodeproof.history.node_status import STANDINGS
 from nodeproof.reports.caveats import not_tested, scope_in_words
 from nodeproof.reports.digest import Digest
 from nodeproof.results import RESULT_FIELDS, Result, Run, Scope, without_host
 
 if TYPE_CHECKING:
-    from nodeproof.history.story import Since, Story
+    from nodeproof.history.comparison import Since, Story
 
 SCHEMA = 1
 _RESULTS = '\n "results": ['

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from nodeproof.history.standing import takes_out_of_service
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
+from nodeproof.history.node_status import takes_out_of_service
 from nodeproof.reports.as_json import timestamp
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import caveats_in_a_line, scope_label

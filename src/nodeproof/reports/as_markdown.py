@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nodeproof.formats.wording import counted
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
 from nodeproof.reports.markdown_code import code_span

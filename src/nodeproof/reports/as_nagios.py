@@ -1,6 +1,6 @@
 """A run as a Nagios plugin's output: a status line with performance data, then the findings."""
 
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, ranges
 from nodeproof.results import Run

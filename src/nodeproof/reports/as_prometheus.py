@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nodeproof.history.standing import STANDINGS
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
+from nodeproof.history.node_status import STANDINGS
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import not_tested, scope_label
 from nodeproof.reports.digest import Digest, waived_hosts

@@ -13,7 +13,7 @@ from nodeproof.reports.caveats import caveats_in_a_line
 from nodeproof.results import SITE, Change, Result, Run, Status
 
 if TYPE_CHECKING:
-    from nodeproof.history.story import Story
+    from nodeproof.history.comparison import Story
 
 _ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
 _RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"

@@ -3,7 +3,7 @@
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
 from nodeproof.history.live_record import missed_a_test
-from nodeproof.history.standing import statuses_by_host, takes_out_of_service
+from nodeproof.history.node_status import statuses_by_host, takes_out_of_service
 from nodeproof.results import JUDGING, OUT_OF_SERVICE, SITE, Result, Run, Scope, kind_of
 
 _OTHER_COMMANDS = {

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
-from nodeproof.history.standing import STANDINGS, standing, statuses_by_host
-from nodeproof.history.story import Story
+from nodeproof.history.comparison import Story
+from nodeproof.history.node_status import STANDINGS, standing, statuses_by_host
 from nodeproof.reports.caveats import caveats, out_of_service
 from nodeproof.results import SITE, Change, Result, Run, Status
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nodeproof.history.story import Tally
+from nodeproof.history.comparison import Tally
 from nodeproof.reports.digest import Digest, day
 from nodeproof.results import Status, kind_of
 

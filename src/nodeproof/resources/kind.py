@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from nodeproof.agent.ledger import Item
 from nodeproof.errors import Where
 from nodeproof.facts import Facts
+from nodeproof.facts.readings import Reading
 from nodeproof.probe import Probe
-from nodeproof.readings import Reading
 from nodeproof.resources.verdict import Finding
 from nodeproof.slurm.names import Host
 

@@ -2,8 +2,8 @@
 
 from nodeproof import probe
 from nodeproof.facts import Facts
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import pam
-from nodeproof.remembering import by_answers
 
 STACK = f"{pam.DIRECTORY}/sshd"
 _USUAL_INCLUDES = ("common-auth", "common-account", "common-session", "common-password", "password-auth", "postlogin")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from nodeproof.errors import InputError
-from nodeproof.site.source import Map, Seq, Text, Tree, display
+from nodeproof.site.yaml.source import Map, Seq, Text, Tree, display
 
 _ROLE = """a role is one file, roles/NAME.yml, that says what a node should be:
   sysctl: {vm.swappiness: 10}

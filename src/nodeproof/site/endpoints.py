@@ -7,9 +7,9 @@ import shlex
 from dataclasses import dataclass, field
 
 from nodeproof.errors import InputError, did_you_mean
-from nodeproof.site import scalars
-from nodeproof.site.source import Text, as_names, is_empty
-from nodeproof.site.variables import Variables
+from nodeproof.site.templates import scalars
+from nodeproof.site.templates.variables import Variables
+from nodeproof.site.yaml.source import Text, as_names, is_empty
 from nodeproof.transport.endpoint import Endpoint
 
 _CONNECTIONS = ("ssh", "local", "smart", "paramiko", "paramiko_ssh")

@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.secrecy import HIDDEN, Secrets
-from nodeproof.site import patterns, role_lists, scalars
-from nodeproof.site.inventory import Inventory, VariableTrees
+from nodeproof.formats.secrecy import HIDDEN, Secrets
+from nodeproof.site import role_lists
+from nodeproof.site.inventory import patterns
+from nodeproof.site.inventory.hosts import Inventory, VariableTrees
 from nodeproof.site.loader import Site, find_playbook
-from nodeproof.site.masking import Mask, is_template, texts_in, words_in
 from nodeproof.site.playbook import load_playbook
 from nodeproof.site.roles import RoleFile, RoleLibrary, adds_up, merge
-from nodeproof.site.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors, map_at, seq_at
-from nodeproof.site.variables import Variables
+from nodeproof.site.templates import scalars
+from nodeproof.site.templates.masking import Mask, is_template, texts_in, words_in
+from nodeproof.site.templates.variables import Variables
+from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors, map_at, seq_at
 
 View = dict[str, Any]
 

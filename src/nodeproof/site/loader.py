@@ -9,25 +9,25 @@ from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats.hostlist import fold
+from nodeproof.formats.secrecy import Secrets
 from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Role
 from nodeproof.resources.ticket import with_inquiries
 from nodeproof.results import Owner
-from nodeproof.secrecy import Secrets
-from nodeproof.site import patterns
 from nodeproof.site.endpoints import Login, endpoint_of
-from nodeproof.site.inventory import Inventory, VariableTrees
-from nodeproof.site.inventory_files import load_inventory
-from nodeproof.site.masking import PasswordFinder
+from nodeproof.site.inventory import patterns
+from nodeproof.site.inventory.files import load_inventory
+from nodeproof.site.inventory.hosts import Inventory, VariableTrees
 from nodeproof.site.own_kinds import load_own_kinds
 from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
 from nodeproof.site.roles import RoleLibrary, merge
 from nodeproof.site.saved_tickets import load_saved_tickets
 from nodeproof.site.secret_sources import DECOY, SecretSources
 from nodeproof.site.settings import Settings, load_settings
-from nodeproof.site.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
-from nodeproof.site.variables import Variables
+from nodeproof.site.templates.masking import PasswordFinder
+from nodeproof.site.templates.variables import Variables
 from nodeproof.site.waivers import Waiver, load_waivers
+from nodeproof.site.yaml.source import Map, Text, Tree, as_input_errors, as_map, display, load_yaml, map_at, parse_yaml
 from nodeproof.transport.endpoint import Endpoint
 
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from nodeproof.errors import InputError, Where
 from nodeproof.resources import kinds_in, register
-from nodeproof.site.source import display, read_text
+from nodeproof.site.yaml.source import display, read_text
 
 
 def _register_all(source: object) -> None:

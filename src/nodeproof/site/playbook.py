@@ -11,9 +11,9 @@ from pydantic import AfterValidator, PlainValidator
 from nodeproof.errors import InputError, Where
 from nodeproof.resources.schema import Schema, one_of, one_or_many, scalar
 from nodeproof.site import ansible_forms
-from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
-from nodeproof.site.validation import convert
+from nodeproof.site.yaml.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
+from nodeproof.site.yaml.typos import refuse_pasted
+from nodeproof.site.yaml.validation import convert
 
 LIVE_TESTS = ("ports", "rdma", "collective", "job")
 _AMOUNT = r"[0-9]{1,7}(?:\.[0-9]+)?"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.resources.kind import Dropped, matches_any
-from nodeproof.site.source import Map, Text, Tree, as_names
+from nodeproof.site.yaml.source import Map, Text, Tree, as_names
 
 CHECK_LISTS = ("check_only", "warn_only", "critical")
 LISTS = (*CHECK_LISTS, "take_over")

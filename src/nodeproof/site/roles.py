@@ -10,15 +10,15 @@ from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats import lookalikes
+from nodeproof.formats.secrecy import Secrets
 from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.kind import Dropped, Role
-from nodeproof.secrecy import Secrets
 from nodeproof.site import ansible_forms, role_lists
 from nodeproof.site.playbook import Duration
 from nodeproof.site.secret_sources import differing
-from nodeproof.site.sharing import SharedWork
-from nodeproof.site.slips import refuse_mistyped
-from nodeproof.site.source import (
+from nodeproof.site.templates.sharing import SharedWork
+from nodeproof.site.templates.variables import Variables
+from nodeproof.site.yaml.source import (
     Map,
     Seq,
     Text,
@@ -32,8 +32,8 @@ from nodeproof.site.source import (
     map_at,
     seq_at,
 )
-from nodeproof.site.validation import convert
-from nodeproof.site.variables import Variables
+from nodeproof.site.yaml.typos import refuse_mistyped
+from nodeproof.site.yaml.validation import convert
 
 MAX_EXTENDS_DEPTH = 32
 

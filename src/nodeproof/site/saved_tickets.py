@@ -13,9 +13,9 @@ from nodeproof.resources import KINDS, require_check_glob
 from nodeproof.resources.schema import BadKey, Line, Schema, one_or_many, scalars
 from nodeproof.resources.ticket import KEY, Inquiry
 from nodeproof.site.roles import refuse_several_globs
-from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import Map, Tree, display, load_yaml, refuse_misnamed
-from nodeproof.site.validation import convert
+from nodeproof.site.yaml.source import Map, Tree, display, load_yaml, refuse_misnamed
+from nodeproof.site.yaml.typos import refuse_pasted
+from nodeproof.site.yaml.validation import convert
 
 FOLDER = "tickets"
 _ONLY_IN_ROLES = (KEY, "files")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from nodeproof.agent.text import to_text
 from nodeproof.errors import InputError, did_you_mean
-from nodeproof.secrecy import SHORTEST, Secrets
-from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import MAX_FILE_BYTES, Map, Seq, Text, Tree
+from nodeproof.formats.secrecy import SHORTEST, Secrets
+from nodeproof.site.yaml.source import MAX_FILE_BYTES, Map, Seq, Text, Tree
+from nodeproof.site.yaml.typos import refuse_pasted
 
 DECOY = "12345678"
 """Stands for every secret in `lint`, and in the second rendering that shows what a secret has gone into."""

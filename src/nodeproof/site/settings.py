@@ -6,12 +6,12 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from nodeproof.errors import Where
-from nodeproof.report_formats import FORMATS
+from nodeproof.formats.report_formats import FORMATS
 from nodeproof.resources.schema import FilledLine, Line, Schema, one_of, one_or_many
 from nodeproof.site.playbook import Duration, Share
-from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import as_map, is_empty, load_site_file, map_at
-from nodeproof.site.validation import convert
+from nodeproof.site.yaml.source import as_map, is_empty, load_site_file, map_at
+from nodeproof.site.yaml.typos import refuse_pasted
+from nodeproof.site.yaml.validation import convert
 
 
 def _address(text: str) -> str:

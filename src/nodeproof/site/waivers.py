@@ -11,11 +11,11 @@ from pydantic import AfterValidator, PlainValidator
 
 from nodeproof.errors import InputError
 from nodeproof.resources.schema import Schema, scalar, scalars
-from nodeproof.site import patterns
-from nodeproof.site.inventory import Inventory
-from nodeproof.site.slips import refuse_pasted
-from nodeproof.site.source import Seq, as_map, is_empty, load_site_file
-from nodeproof.site.validation import convert
+from nodeproof.site.inventory import patterns
+from nodeproof.site.inventory.hosts import Inventory
+from nodeproof.site.yaml.source import Seq, as_map, is_empty, load_site_file
+from nodeproof.site.yaml.typos import refuse_pasted
+from nodeproof.site.yaml.validation import convert
 
 _SPELLINGS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
 # A weekday, a time of day as a spreadsheet adds it, 31st of, Sept, and what goes between the parts.

@@ -11,7 +11,7 @@ from nodeproof.slurm.names import Host, is_loopback
 from nodeproof.slurm.states import SlurmNodes
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import Endpoint, TransportError
-from nodeproof.transport.ssh_config import SshConfig
+from nodeproof.transport.ssh.ssh_config import SshConfig
 
 THIS_MACHINE = Endpoint("this machine", local=True)
 _HOSTS_COMPARED = 4

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from nodeproof.results import Result
-from nodeproof.tickets.clues import Clues, Peer, is_this_host
 from nodeproof.tickets.knowledge import UNRECOGNISED, Knowledge, KnownCause, Sign
-from nodeproof.tickets.reading import Line
-from nodeproof.tickets.sightings import Sighting, Sightings
+from nodeproof.tickets.logs.clues import Clues, Peer, is_this_host
+from nodeproof.tickets.logs.reading import Line
+from nodeproof.tickets.logs.sightings import Sighting, Sightings
 
 _NAMES_A_CAUSE = 3
 _STANDS_ALONE = 5

@@ -1,16 +1,19 @@
 """A ticket as far as its own text can take it. Nothing here contacts a node."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nodeproof.tickets.clues import Clues
+from nodeproof.commands.context import new_run
+from nodeproof.results import Run
+from nodeproof.site.loader import Site
 from nodeproof.tickets.diagnosis import Cause, diagnose, evidence_of
 from nodeproof.tickets.knowledge import Knowledge
-from nodeproof.tickets.reading import Line, Log, logs_at
+from nodeproof.tickets.logs.clues import Clues
+from nodeproof.tickets.logs.reading import Line, Log, logs_at
+from nodeproof.tickets.logs.sightings import read_logs
 from nodeproof.tickets.script import JobScript, Problem, read_script
-from nodeproof.tickets.sightings import read_logs
 
 
 @dataclass
@@ -69,3 +72,8 @@ def read_ticket(
     if script and script.problems:
         cite(script, script.problems, cause_named("application", causes, knowledge))
     return Ticket(logs, found.clues, causes, script, found.notes)
+
+
+def ticket_run(ticket: Ticket, site: Site | None = None) -> Run:
+    """Contacts no node, and is not saved."""
+    return replace(new_run("ticket", site), details=ticket.details())

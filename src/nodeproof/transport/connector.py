@@ -14,13 +14,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from nodeproof import parallel, progress
-from nodeproof.transport import system_ssh
+from nodeproof.runtime import parallel, progress
 from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
-from nodeproof.transport.gateways import Gateways
-from nodeproof.transport.known_hosts import KnownKeys
 from nodeproof.transport.session import Session, local_stream
-from nodeproof.transport.ssh_config import SshConfig
+from nodeproof.transport.ssh import system_ssh
+from nodeproof.transport.ssh.bastions import Gateways
+from nodeproof.transport.ssh.known_hosts import KnownKeys
+from nodeproof.transport.ssh.ssh_config import SshConfig
 from nodeproof.transport.stream import Stream, remaining
 
 Item = TypeVar("Item")
@@ -227,7 +227,7 @@ class Connector:
         if endpoint.local:
             return local_stream(command)
         # Imported here because Fabric is slow to load and local runs do without it.
-        from nodeproof.transport.fabric_ssh import FabricStream, NeedsSystemSsh
+        from nodeproof.transport.ssh.fabric_ssh import FabricStream, NeedsSystemSsh
 
         config = SshConfig.of(endpoint, remaining(deadline))
         gateway = self._gateways.reach(config.jumps, endpoint.ssh_config, deadline) if config.jumps else None

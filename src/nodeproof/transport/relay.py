@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from nodeproof.agent.text import to_bytes, to_text
-from nodeproof.transport import room
+from nodeproof.transport import limits
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 from nodeproof.transport.stream import remaining
@@ -113,7 +113,7 @@ class Relay:
             self._streams[name].deliver(channel, to_bytes(text))
         # Nothing holds a command back while its session is idle, as a pipe or an SSH window would.
         streams = list(self._streams.values())
-        while sum(each.unread for each in streams) > room.MAX_ARRIVING:
+        while sum(each.unread for each in streams) > limits.MAX_ARRIVING:
             max(streams, key=lambda each: each.unread).cut_off()
 
     def _carry(self) -> None:

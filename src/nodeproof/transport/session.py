@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from nodeproof.transport import answers, bundle, room
+from nodeproof.transport import answers, bundle, limits
 from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
 from nodeproof.transport.stream import ProcessStream, Stream
 
@@ -75,7 +75,7 @@ class Session:
         self._marker = "np" + secrets.token_hex(8)
         self.last_weight = 0
         """The memory that the latest answer takes."""
-        self._inbox, self._reader = room.Inbox(self._marker.upper().encode()), answers.Reader()
+        self._inbox, self._reader = limits.Inbox(self._marker.upper().encode()), answers.Reader()
         self._lock = threading.Lock()
         self._loaded = set(bundle.closure("server"))
         self._stream = open_stream(_launcher(endpoint, self._marker))
@@ -167,7 +167,7 @@ class Session:
                 self._unsent = b""
                 value = self._reader.value(self._read_answer(deadline), f"{module}.{function}", arguments)
                 if module == "undo":  # every node's journal is held at once
-                    room.keep(self, self.last_weight)
+                    limits.keep(self, self.last_weight)
                 self.last_used = time.monotonic()
                 return value
             except KeyboardInterrupt:
@@ -193,7 +193,7 @@ class Session:
             if not (chunk := self._stream.receive(deadline)):
                 raise EOFError
             self._inbox.add(chunk)
-        self.last_weight = room.weight(line)
+        self.last_weight = limits.weight(line)
         return line
 
     def close(self) -> None:

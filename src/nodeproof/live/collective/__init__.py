@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from nodeproof.live.collective.heats import Track, bus_bandwidth
 from nodeproof.live.collective.narrowing import EXPECTED, Narrowing
-from nodeproof.live.collective.seats import Seat, take_seat
+from nodeproof.live.collective.ready_nodes import Seat, take_seat
+from nodeproof.live.collective.scheduler import Track, bus_bandwidth
 from nodeproof.live.collective.settings import BACKENDS, Plan, Settings
 from nodeproof.live.collective.verdicts import outcome_of
 from nodeproof.live.outcome import Outcome

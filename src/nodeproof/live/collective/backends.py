@@ -13,9 +13,9 @@ from nodeproof.agent.patterns import whole_bytes
 from nodeproof.formats import FormatError, nccl_log, nccl_tests, nvidia
 from nodeproof.formats.wording import counted
 from nodeproof.live.collective.failures import what_went_wrong
-from nodeproof.live.collective.seats import Seat
+from nodeproof.live.collective.ready_nodes import Seat
 from nodeproof.live.collective.settings import Case, Plan
-from nodeproof.live.crew import Crew, Worker
+from nodeproof.live.worker_group import Crew, Worker
 from nodeproof.transport import bundle
 from nodeproof.transport.connector import Connector
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from nodeproof.agent.patterns import COLLECTIVES
 from nodeproof.formats import nccl_log
 from nodeproof.formats.intervals import Intervals
-from nodeproof.live.crew import Worker
+from nodeproof.live.worker_group import Worker
 
 _STAGES = ("start", "rendezvous", "set-up", "init", "warm-up", *COLLECTIVES, "clean-up")
 

@@ -9,7 +9,7 @@ from typing import Any
 from nodeproof.live import blame
 from nodeproof.live.blame import Pair, Trial
 from nodeproof.live.collective import speed
-from nodeproof.live.collective.heats import Heat, Track
+from nodeproof.live.collective.scheduler import Heat, Track
 from nodeproof.live.outcome import Outcome, of_blame
 from nodeproof.results import Result, Status
 

@@ -5,7 +5,7 @@ import json
 import statistics
 from collections.abc import Sequence
 
-from nodeproof.live.collective.heats import Heat, Track
+from nodeproof.live.collective.scheduler import Heat, Track
 from nodeproof.live.collective.settings import Plan
 
 FEWEST_FOR_A_MEDIAN = 4

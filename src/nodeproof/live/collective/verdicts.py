@@ -7,8 +7,8 @@ from typing import Any
 from nodeproof.formats.sizes import shown_size
 from nodeproof.formats.wording import counted
 from nodeproof.live.collective import speed
-from nodeproof.live.collective.heats import Heat, Track
 from nodeproof.live.collective.narrowing import EXPECTED, LOOK_FURTHER, Narrowing
+from nodeproof.live.collective.scheduler import Heat, Track
 from nodeproof.live.collective.settings import SCOPES
 from nodeproof.live.outcome import Outcome
 from nodeproof.results import Result, Status

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
+from nodeproof.facts.probing import ask
 from nodeproof.formats.hostlist import fold
 from nodeproof.live.remote import Remotes
-from nodeproof.probing import ask
 from nodeproof.resources.interfaces import interfaces_of
 from nodeproof.resources.kind import Node
 from nodeproof.resources.verdict import Verdict, failed, no_evidence, passed, warned, worst

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, File, NoEvidence, Output
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats.firewall import iptables
 from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.formats.firewall.region import Region
 from nodeproof.formats.intervals import Intervals
-from nodeproof.remembering import by_answers
 from nodeproof.resources.firewall import commands, host_names, kernel
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled
 from nodeproof.resources.remedy import Edit, Step

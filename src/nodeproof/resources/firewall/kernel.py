@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats.firewall import iptables, nft
 from nodeproof.formats.firewall.chains import Chain
 from nodeproof.formats.firewall.iptables_rule import IpSets
 from nodeproof.formats.firewall.nft_rule import NftRule
-from nodeproof.remembering import by_answers
 
 NFT_JSON = probe.run("nft", "--stateless", "--json", "list", "ruleset")
 NFT_TEXT = probe.run("nft", "--stateless", "--handle", "list", "ruleset")

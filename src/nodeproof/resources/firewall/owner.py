@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from nodeproof import probe
 from nodeproof.facts import Facts
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats.firewall.chains import Chain, Hit
 from nodeproof.formats.firewall.region import Region
-from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.remedy import Step
 

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats.firewall import iptables, ufw
 from nodeproof.formats.firewall.chains import Chain, Hit
-from nodeproof.remembering import by_answers
 from nodeproof.resources.firewall import commands
 from nodeproof.resources.firewall.iptables import is_input, saved_edit, tried_out
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Saved, Wish, is_enabled

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence, NotCollected
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.nvidia_smi import Device
 from nodeproof.formats.versions import components
 from nodeproof.probe import Probe
-from nodeproof.remembering import by_answers
 
 Value = TypeVar("Value")
 LOADED_DRIVER = "/proc/driver/nvidia/version"

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import FormatError, limits_conf
 from nodeproof.formats.limits_conf import SIDES, UNLIMITED, Entry, show
-from nodeproof.remembering import by_answers
 from nodeproof.resources import ssh_sessions
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot

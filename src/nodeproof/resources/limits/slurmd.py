@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from nodeproof import probe
 from nodeproof.facts import Facts, File
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import unit_limits
 from nodeproof.formats.limits_conf import show
 from nodeproof.probe import Probe
-from nodeproof.remembering import by_answers
 from nodeproof.resources import systemd
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from nodeproof import probe
 from nodeproof.agent.nccl_settings import conf_entries
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import environment
-from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.nccl.predict import Version
 

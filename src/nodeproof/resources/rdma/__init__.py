@@ -6,11 +6,11 @@ from functools import partial
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
+from nodeproof.facts.readings import BOOT_ID
 from nodeproof.formats import FormatError
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.formats.wording import counted
 from nodeproof.probe import Probe
-from nodeproof.readings import BOOT_ID
 from nodeproof.resources import modules
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.rdma import access, counters, gpu_direct, links, pcie, ports

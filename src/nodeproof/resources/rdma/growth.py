@@ -7,9 +7,9 @@ from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.cache import by_answers
+from nodeproof.facts.readings import BOOT_ID
 from nodeproof.probe import Probe
-from nodeproof.readings import BOOT_ID
-from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.rdma.spec import ERROR_COUNTERS
 

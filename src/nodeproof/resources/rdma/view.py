@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import Facts
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import rdma_devices
 from nodeproof.formats.hostlist import expand, fold
 from nodeproof.formats.rdma_devices import Port
-from nodeproof.remembering import by_answers
 from nodeproof.resources.kind import Node
 from nodeproof.resources.rdma.spec import DeviceSpec
 from nodeproof.resources.verdict import Verdict, attempt, passed, worst

@@ -9,9 +9,9 @@ from functools import cache, cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.cache import by_answers
 from nodeproof.formats import FormatError, scontrol, slurm_conf, versions
 from nodeproof.formats.slurm_conf import SlurmConf
-from nodeproof.remembering import by_answers
 from nodeproof.resources import systemd
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.slurm import processes

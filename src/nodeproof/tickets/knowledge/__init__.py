@@ -11,9 +11,9 @@ from pydantic import Field, PlainValidator
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.resources.schema import Schema, one_or_many, scalar
 from nodeproof.site.saved_tickets import specs_of
-from nodeproof.site.source import as_input_errors, as_map, display, load_yaml
-from nodeproof.site.validation import convert
-from nodeproof.tickets.phrases import Phrase, spellings
+from nodeproof.site.yaml.source import as_input_errors, as_map, display, load_yaml
+from nodeproof.site.yaml.validation import convert
+from nodeproof.tickets.logs.phrases import Phrase, spellings
 
 UNRECOGNISED = "unrecognised"
 SEVERAL_HOSTS = "several-hosts"

@@ -1,0 +1,1 @@
+"""From results to changes: planning them, rolling them out, and rolling them back."""

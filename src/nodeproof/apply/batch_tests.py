@@ -1,0 +1,93 @@
+"""A play's live tests on a batch of changed nodes, with a partner for a node that is alone."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.rollout_drains import RolloutDrains
+from nodeproof.apply.verification import Soundness, Verifier, between_nodes
+from nodeproof.formats.hostlist import fold
+from nodeproof.results import Change, Result
+from nodeproof.site.loader import Site
+from nodeproof.site.playbook import Pace
+from nodeproof.transport.connector import Connector
+
+
+@dataclass
+class BatchTests:
+    site: Site
+    reached: Collection[str]
+    changes: Mapping[str, list[Change]]
+    """By host."""
+    hands: Hands
+    connector: Connector
+    drains: RolloutDrains
+    verifier: Verifier
+    say: Callable[[str], None]
+    notes: list[Result]
+    passed_in: set[Pace] = field(default_factory=set)
+    """The plays in which some batch has passed."""
+
+    def _partner(self, host: str) -> str | None:
+        """An idle node of the same sort, one with nothing wrong if there is any."""
+        everyone, verifier = self.site.everyone, self.verifier
+        states = self.drains.view(everyone)
+        has_gpus = "gpu" in everyone[host].role.specs
+        alike = (name for name, target in everyone.items() if ("gpu" in target.role.specs) == has_gpus)
+        idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
+
+        def drawbacks(name: str) -> tuple[bool, ...]:
+            progress = {change.state for change in self.changes[name]}
+            unsound = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
+            return (
+                name not in self.site.targets,
+                name not in self.reached,
+                unsound,
+                everyone[name].role.names != everyone[host].role.names,
+            )
+
+        return min(idle, key=drawbacks, default=None)
+
+    def companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
+        """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
+        tests = between_nodes(pace.verify)
+        if tests and (partner := self._partner(host)) in queue:
+            assert partner
+            if self.verifier.test(tests, [host, partner]).failed:
+                self.say(f"{host} and {partner} fail their tests as they are, so they are changed together")
+                return partner
+        return None
+
+    def _test(self, hosts: list[str], pace: Pace) -> Soundness:
+        needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
+        partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
+        if needs_partner and not partners and any(name != hosts[0] for name in self.drains.view(self.site.everyone)):
+            return Soundness(not_run=f"no idle node can partner {hosts[0]} in its tests")
+        self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
+        borrowed = list(self.drains.view(partners)) if partners else []
+        try:
+            if borrowed:
+                self.drains.borrow(borrowed, hosts[0])
+            return self.verifier.test(pace.verify, hosts, partners)
+        finally:
+            self.drains.resume(borrowed)
+
+    def run(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
+        """Adds to `failed`, and returns why the tests could not run, if so."""
+        if not pace.verify or not hosts:
+            return ""
+        outcome = self._test(hosts, pace)
+        self.notes += outcome.results
+        self.verifier.note_tests(outcome.results)
+        failed |= outcome.failed
+        if outcome.tests_passed == len(pace.verify):
+            self.passed_in.add(pace)
+            self.connector.each(self.hands.mark_tested, hosts)
+        return outcome.not_run
+
+    def still_failing(self, rolled_back: list[str], pace: Pace) -> set[str]:
+        """An undo that exits 0 may have undone nothing, so a node that has failed a test must now pass it."""
+        hosts = [host for host in rolled_back if self.verifier.failed_tests(host)]
+        if not hosts or self._test(hosts, pace).tests_passed == len(pace.verify):
+            return set()
+        return set(hosts)

@@ -1,0 +1,122 @@
+"""The files that a stateless node's image should have, as a tree."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from nodeproof import probe
+from nodeproof.agent.text import to_bytes
+from nodeproof.check import node_state
+from nodeproof.errors import InputError
+from nodeproof.facts import NoEvidence
+from nodeproof.formats.hostlist import fold
+from nodeproof.probe import Probe
+from nodeproof.resources.image import is_stateless
+from nodeproof.resources.kind import Node
+from nodeproof.resources.remedy import Phase
+from nodeproof.results import Change
+
+_LONGEST_NAME, _LONGEST_PATH, _DEEPEST = 255, 2048, 64
+
+
+class _Exported(NamedTuple):
+    text: str
+    mode: int
+    owner: str
+
+
+def _applied(node: Node) -> set[str]:
+    """Files that were applied since the boot are right on the node, and still missing from its image."""
+    return {item["path"] for item in node_state.added(node.facts) if item["type"] == "file"}
+
+
+def probes(node: Node) -> list[Probe]:
+    return [probe.read(path) for path in sorted(_applied(node) - node_state.secret_paths(node.facts))]
+
+
+def require_empty(directory: Path) -> None:
+    for path in (directory, _per_host(directory)):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"--export needs a new or empty directory, and {path} is not one")
+
+
+def _per_host(directory: Path) -> Path:
+    return directory.resolve().with_name(f"{directory.resolve().name}.hosts")
+
+
+def _files(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]]) -> dict[str, _Exported]:
+    files = {}
+    for path in _applied(node) & node_state.secret_paths(node.facts):
+        left_out[f"{path} is secret"].add(node.name)
+    for asked in probes(node):
+        try:
+            if file := node.facts.file(asked[2]):
+                files[file.path] = _Exported(file.text, file.mode, f"{file.owner}:{file.group}")
+        except NoEvidence as error:
+            left_out[str(error)].add(node.name)
+    for change in changes:
+        action = change.action
+        if action["type"] == "file" and action["content"] is not None and not action.get("secret"):
+            files[action["path"]] = _Exported(action["content"], *action["becomes"])
+        elif action["type"] == "file" and (action.get("secret") or action["remove"]):
+            files.pop(action["path"], None)
+            left_out[f"remove {action['path']}" if action["remove"] else f"{action['path']} is secret"].add(node.name)
+        elif action["type"] == "file":
+            mode, owner = action["becomes"]
+            if action["path"] in files:
+                files[action["path"]] = files[action["path"]]._replace(mode=mode, owner=owner)
+            else:
+                left_out[f"give {action['path']} the owner {owner} and mode {mode:04o}"].add(node.name)
+        elif action.get("touches") or action.get("phase") == Phase.PACKAGES:
+            left_out[f"{change.check} takes a command"].add(node.name)
+    return files
+
+
+def _tree(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]]) -> dict[str, _Exported]:
+    """The node names some of the paths, so each must stay inside the tree, and be one that can be made there."""
+    files = _files(node, changes, left_out)
+    tree = {}
+    for path, file in files.items():
+        root, *names = path.split("/")
+        plain = (
+            not root and names and all(n not in ("", ".", "..") and len(to_bytes(n)) <= _LONGEST_NAME for n in names)
+        )
+        fits = plain and "\0" not in path and len(to_bytes(path)) <= _LONGEST_PATH and len(names) <= _DEEPEST
+        if fits and not any(str(parent) in files for parent in PurePosixPath(path).parents[:-1]):
+            tree[path] = file
+        else:
+            left_out[f"{path[:200]!r} cannot be part of a tree"].add(node.name)
+    return tree
+
+
+def _write(root: Path, path: str, file: _Exported) -> None:
+    target = root / path.lstrip("/")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.touch(0o600)
+        target.write_bytes(to_bytes(file.text))
+        target.chmod(file.mode & 0o777)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--export cannot write {target}: {error}") from None
+
+
+def export(directory: Path, nodes: Sequence[Node], changes: Sequence[Change]) -> Iterator[str]:
+    """Write the tree, and say what the admin should know of it."""
+    own: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        own[change.host].append(change)
+    left_out: dict[str, set[str]] = defaultdict(set)
+    trees = {node.name: _tree(node, own[node.name], left_out) for node in list(filter(is_stateless, nodes)) or nodes}
+    paths = {path for tree in trees.values() for path in tree}
+    shared = {path for path in paths if len({tree.get(path) for tree in trees.values()}) == 1}
+    for index, (host, tree) in enumerate(trees.items()):
+        for path, file in tree.items():
+            if path not in shared or index == 0:
+                _write(directory if path in shared else _per_host(directory) / host, path, file)
+            if file.owner != "root:root" or file.mode > 0o777:
+                left_out[f"give {path} the owner {file.owner} and mode {file.mode:04o}"].add(host)
+    yield f"Wrote {len(shared)} files for {fold(trees)} to {directory}"
+    if paths - shared:
+        yield f"{len(paths - shared)} more differ between the nodes, and are under {_per_host(directory)}"
+    yield from (f"By hand, for {fold(hosts)}: {what}" for what, hosts in left_out.items())

@@ -1,0 +1,165 @@
+"""One node's remedies as changes: edits to one file become one change, and all are put in order."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from nodeproof import probe
+from nodeproof.apply import conflicts, diffs, reboot_guard, ssh_paths
+from nodeproof.check import node_state
+from nodeproof.facts import Facts, File, NotCollected
+from nodeproof.formats import hunks
+from nodeproof.resources.image import is_stateless
+from nodeproof.resources.kind import Node
+from nodeproof.resources.locations import location
+from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
+from nodeproof.results import Change
+
+_COMMAND_FIELDS = ("argv", "stdin", "env", "timeout", "snapshot", "undo", "undo_stdin", "touches")
+_Described = tuple[dict[str, Any], str, str]
+"""An action, its diff, and the diff of undoing it."""
+
+
+class Wanted(NamedTuple):
+    check: str
+    step: Step
+    remedy: Remedy
+    secret: bool
+
+
+def _command(command: Command) -> dict[str, Any]:
+    return {"type": "command", "phase": command.phase} | {name: getattr(command, name) for name in _COMMAND_FIELDS}
+
+
+def _current(edit: Edit, facts: Facts, secret: bool = False) -> File | None:
+    keeps_content = not edit.change and not edit.remove
+    if keeps_content and "sha256" not in facts.answers.get(probe.digest(edit.path), {}):
+        with contextlib.suppress(NotCollected):
+            return facts.file(edit.path, probe.attributes)
+    unread = keeps_content or (secret and edit.whole)
+    return facts.file(edit.path, probe.digest) if unread else facts.known_file(edit.path)
+
+
+def _edited(file: File | None, edit: Edit) -> File | None:
+    if edit.remove:
+        return None
+    file = file or File(edit.path, edit.path, 0o644, 0, 0, "root", "root")
+    if edit.change:
+        file = replace(file, text=edit.change(file.text), sha256="")
+    for name, number, wanted in (("owner", "uid", edit.owner), ("group", "gid", edit.group)):
+        if wanted and wanted not in (getattr(file, name), str(getattr(file, number))):
+            account: dict[str, Any] = {name: wanted, number: int(wanted) if wanted.isdigit() else -1}
+            file = replace(file, **account)
+    return file if edit.mode is None else replace(file, mode=edit.mode)
+
+
+class NodePlan:
+    def __init__(self, node: Node, wanted: Sequence[Wanted]) -> None:
+        self._node = node
+        self._secret_paths = node_state.secret_paths(node.facts) if wanted else set()
+        self._written: dict[str, File | None] = {}
+        self._writers: dict[str, list[str]] = {}
+        groups: dict[object, list[Wanted]] = defaultdict(list)
+        for each in wanted:
+            groups[self._target(each) if isinstance(each.step, Edit) else each.step].append(each)
+        changes = [change for key, group in groups.items() if (change := self._change(key, group))]
+        changes.sort(key=lambda change: (change.stage, change.action["phase"]))
+        self.changes = reboot_guard.guarded(changes, node)
+        for change in self.changes if self.changes and is_stateless(node) else ():
+            change.until_reboot = True
+
+    @property
+    def paths(self) -> set[str]:
+        """Of the files that are written, as named and with symlinks followed."""
+        return {*self._written, *(change.action["path"] for change in self.changes if change.action["type"] == "file")}
+
+    def _target(self, wanted: Wanted) -> str:
+        """Two names for one file must share a change. Removing a symlink leaves what it points at."""
+        edit = wanted.step
+        assert isinstance(edit, Edit)
+        file = _current(edit, self._node.facts, wanted.secret)
+        return file.target if file and not edit.remove else location(edit.path, self._node.facts)
+
+    def _change(self, key: object, group: list[Wanted]) -> Change | None:
+        secret = any(each.secret for each in group)
+        if not (described := self._described(key, group, secret)):
+            return None
+        action, diff, undo_diff = described
+        if hidden := secret or action.get("path") in self._secret_paths:
+            diff = undo_diff = diffs.hidden(action.get("path") or action.get("argv", ["reboot"])[0])
+        first, *others = dict.fromkeys(each.check for each in group)
+        remedy = sum((replace(each.remedy, steps=()) for each in group), Remedy())
+        stage = int(max(each.step.stage for each in group))
+        on_the_way_in = ssh_paths.passes_through(action.get("path", ""))
+        marks = {"disruption": remedy.disruption, "cuts_access": remedy.cuts_access or on_the_way_in, "secret": secret}
+        action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
+        action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff, "secret": hidden}
+        if any(guard.name == "job-loss" for guard in remedy.guards):
+            action["loses_jobs"] = True
+        return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)
+
+    def _described(self, key: object, group: list[Wanted], secret: bool) -> _Described | None:
+        """`adds` is what the node's ledger will say that each check added."""
+        action: dict[str, Any]
+        if isinstance(key, SetValue):
+            action = {"type": "value", "path": key.path, "before": key.before, "value": key.value}
+            action |= {"phase": Phase.RUNNING, "adds": [action | {"check": group[0].check}]}
+            diff, undo_diff = diffs.of_value(key), diffs.of_value(SetValue(key.path, key.value, key.before))
+        elif isinstance(key, Command):
+            shares = [(each.check, share) for each in group for whole, share in each.remedy.shares if whole == key]
+            shares += [(group[0].check, key)] if key.adds and key.undo else []
+            action = _command(key) | {"adds": [_command(share) | {"check": check} for check, share in shares]}
+            diff, undo_diff = diffs.of_command(key.argv, key.stdin), diffs.of_command(key.undo, key.undo_stdin)
+            undo_diff += "".join(f"--- {path} is put back\n" for path in key.touches)
+        elif isinstance(key, Reboot):
+            action, diff, undo_diff = {"type": "reboot", "phase": Phase.REBOOT}, "$ reboot\n", ""
+        else:
+            return self._file(str(key), group, secret)
+        return action, diff, undo_diff
+
+    def _file(self, target: str, group: list[Wanted], secret: bool) -> _Described | None:
+        edits = [each.step for each in group if isinstance(each.step, Edit)]
+        rewriting = [edit for edit in edits if edit.change]
+        path, adds = edits[0].path, []
+        old = new = _current(min(rewriting or edits, key=lambda edit: edit.whole), self._node.facts, secret)
+        for each, edit in zip(group, edits, strict=True):
+            earlier, new = new, _edited(new, edit)
+            if new and edit.change and new.digest != (earlier.digest if earlier else None):
+                item: dict[str, Any] = {
+                    "check": each.check,
+                    "type": "file",
+                    "path": path,
+                    "created": not earlier,
+                    "validate": edit.validate,
+                }
+                lines = None if edit.whole else hunks.between(earlier.text if earlier else "", new.text)
+                adds.append(item | ({"digest": new.digest} if lines is None else {"hunks": lines}))
+        if new == old:
+            return None
+        if new is None or rewriting:
+            # A file that is not there yet is known to the facts only as it was asked for.
+            for name in (target, *(edit.path for edit in edits if not old)):
+                self._written[name] = new and replace(new, target=target)
+                self._writers[name] = [each.check for each in group]
+        action = {
+            "type": "file",
+            "phase": Phase.FILES,
+            "path": path,
+            "before": old.digest if old and (old.sha256 or rewriting or new is None) else None,
+            "content": new.text if new and rewriting else None,
+            "remove": new is None,
+            "whole": all(edit.whole for edit in edits),
+            "validate": next((edit.validate for edit in edits if edit.validate), ssh_paths.validator_of(path)),
+            "becomes": (new.mode, f"{new.owner}:{new.group}") if new else None,
+            "adds": adds,
+        }
+        for name in ("mode", "owner", "group"):
+            action[name] = next((value for edit in edits[::-1] if (value := getattr(edit, name)) is not None), None)
+        if secret and not old and action["mode"] is None and action["whole"]:
+            action["mode"] = 0o600
+        return action, diffs.of_file(path, old, new), diffs.of_file(path, new, old)
+
+    def conflicts(self, passing: Collection[str]) -> Iterator[str]:
+        return conflicts.between_subjects(self._node, self._written, self._writers, passing)

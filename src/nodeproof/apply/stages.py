@@ -1,0 +1,47 @@
+"""A change to the whole cluster, such as to slurm.conf. It is made everywhere or nowhere."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from nodeproof.apply.node_executor import Hands
+from nodeproof.formats.hostlist import fold
+from nodeproof.results import Change, Result, Status
+from nodeproof.transport.connector import Connector
+
+
+def stopped(host: str, why: str, status: Status = Status.FAIL, fix: str = "") -> Result:
+    return Result(host, "rollout", status, "every batch succeeds", "stopped", why, fix)
+
+
+def _by_host(changes: Sequence[Change], stage: int | None = None) -> dict[str, list[Change]]:
+    own: dict[str, list[Change]] = defaultdict(list)
+    for change in (change for change in changes if stage in (None, change.stage)):
+        own[change.host].append(change)
+    return own
+
+
+def make_stages(
+    changes: Sequence[Change], hands: Hands, connector: Connector, say: Callable[[str], None], run_to_undo: str | None
+) -> Iterator[Result]:
+    """Each stage ends on every node before the next, and one failure undoes them all. Yields what went wrong."""
+    everything = _by_host(changes)
+    ready = connector.each(lambda item: hands.rehearse(*item), everything.items())
+    if unready := [host for host, is_ready in zip(everything, ready, strict=True) if not is_ready]:
+        yield stopped(unready[0], f"{fold(unready)} cannot take the cluster's change, so no node was given it")
+        return
+    stages = sorted({change.stage for change in changes})
+    for stage in stages:
+        say(f"Changing {fold(own := _by_host(changes, stage))}")
+        went_well = connector.each(lambda item: hands.make(*item), own.items())
+        if not (failed := [host for host, well in zip(own, went_well, strict=True) if not well]):
+            continue
+        sequel = ", and was undone on every node" if run_to_undo else ""
+        for made in stages[: stages.index(stage) + 1] if run_to_undo else ():
+            say(f"Rolling back {fold(own := _by_host(changes, made))}")
+            problems = connector.each(lambda item: hands.undo(*item), own.items())
+            for host, problem in zip(own, problems, strict=True):
+                if problem:
+                    sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"
+                    yield Result(host, "rollout", Status.FAIL, "", "not as it was", problem, fix)
+        yield stopped(failed[0], f"the cluster's change failed on {fold(failed)}{sequel}")
+        return

@@ -1,0 +1,1 @@
+"""From a site's roles and its nodes' facts to results: collecting, judging and waiving."""

@@ -1,0 +1,155 @@
+"""Reading facts: every kind's probes for a node go out together, a round at a time."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodeproof import probe
+from nodeproof.check import node_state
+from nodeproof.facts import Facts, Packed, Pool
+from nodeproof.facts.probing import ask
+from nodeproof.probe import Probe
+from nodeproof.resources import KINDS, files
+from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
+from nodeproof.runtime import progress
+from nodeproof.site.loader import Target
+from nodeproof.transport import limits
+from nodeproof.transport.connector import NODES_PER_WORKER, Connector
+from nodeproof.transport.endpoint import AgentError, TransportError
+from nodeproof.transport.session import Session
+
+_MAX_ROUNDS = 200
+
+
+@dataclass
+class Survey:
+    fleet: Fleet
+    unreachable: dict[str, TransportError] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> dict[str, Facts]:
+        return {name: node.facts for name, node in self.fleet.nodes.items()}
+
+
+def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
+    try:
+        for batch in KINDS[key].collect(spec, node):
+            probes = list(batch)
+            if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
+                node.facts.private.update(probes)
+            yield probes
+    except Exception:
+        return  # judging meets the same trouble, or misses a fact, and gives `unknown`
+
+
+def _clock(session: Session, deadline: float) -> dict[str, float]:
+    """The node read its clock somewhere within the round trip, so the offset is known to half of that."""
+    before = time.time()
+    reading = session.call("probes", "clock", deadline)
+    error = (time.time() - before) / 2
+    return {"time": reading, "clock_offset": round(reading - before - error, 4), "clock_error": round(error, 4)}
+
+
+def _for_pruning(node: Node) -> list[Probe]:
+    """Whatever --only says: a file that an apply added may be one that the role keeps under another name."""
+    added = (item for item in node_state.added(node.facts) if item["type"] == "file")
+    return files.wanted_probes(node) if any(node.fleet.wants(item["check"]) for item in added) else []
+
+
+def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also: Sequence[Probe]) -> Node:
+    node = Node(name, fleet.roles[name], Facts(session.identity | _clock(session, deadline)), fleet)
+    active: list[Rounds] = [_rounds(key, spec, node) for key, spec in fleet.specs_of(name).items()]
+    active.append(iter([[probe.value(MOUNT_TABLE), node_state.LEDGER, *also]]))
+    node.facts.private.update((node_state.LEDGER, *also))
+    ask(session, node.facts, [node_state.TIMER_BEFORE], deadline)
+    for _ in range(_MAX_ROUNDS):
+        batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
+        if not batches:
+            break
+        active = [rounds for rounds, _ in batches]
+        ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+    links = [probe.stat(path) for path in sorted(node_state.marked_secret(node.facts))]
+    if set(also).issuperset(node_state.FOR_PLANNING):
+        links += _for_pruning(node)
+    node.facts.private.update(asked for asked in links if asked not in node.facts.answers)
+    ask(session, node.facts, links, deadline)
+    ask(session, node.facts, [node_state.TIMER_AFTER], deadline)
+    if paths := node_state.secret_paths(node.facts):
+        node.facts.private.update(
+            asked
+            for asked, answer in node.facts.answers.items()
+            if asked[0] in ("one", "glob") and not paths.isdisjoint([asked[2], *answer.get("matches", ())])
+        )
+    return node
+
+
+def _unpacked(packed: Packed, pool: Pool) -> Facts | TransportError:
+    """What was counted while the node was read has gone with the original."""
+    facts = Facts(packed.identity)
+    try:
+        limits.keep(facts, sum(map(len, packed.answers.values())))
+    except TransportError as error:
+        return TransportError(str(error), error.fix)
+    pooled = pool.unpacked(packed)
+    facts.answers, facts.private = pooled.answers, pooled.private
+    return facts
+
+
+def collect(
+    fleet: Fleet,
+    targets: Mapping[str, Target],
+    connector: Connector,
+    known_dead: Mapping[str, TransportError] = {},
+    also: Sequence[Probe] = (),
+) -> Survey:
+    """Fill `fleet` with the facts of its selected hosts. Those in `known_dead` have had their one timeout."""
+
+    pool = Pool() if len(fleet.selected) >= 2 * NODES_PER_WORKER else None
+
+    def read(through: Connector, name: str) -> Facts | Packed | TransportError:
+        if name in known_dead:
+            return known_dead[name]
+        deadline = through.deadline()
+        try:
+            with through.session(targets[name].endpoint, deadline) as session:
+                facts = _read_node(name, fleet, session, deadline, also).facts
+        except TransportError as error:
+            return TransportError(str(error), error.fix)  # the original's traceback holds all that the node said
+        except AgentError as error:
+            return TransportError(f"the agent failed: {error}", "check the node's Python, and its free memory")
+        return facts.packed() if pool else facts
+
+    outcomes = {}
+    with (
+        progress.counting("Reading nodes", fleet.selected) as count,
+        contextlib.closing(connector.spread(read, fleet.selected)) as arriving,
+    ):
+        for name, outcome in arriving:
+            outcomes[name] = _unpacked(outcome, pool) if pool and isinstance(outcome, Packed) else outcome
+            count(name)
+    survey = Survey(fleet)
+    for name in fleet.selected:
+        if isinstance(outcome := outcomes[name], TransportError):
+            survey.unreachable[name] = outcome
+        elif isinstance(outcome, Facts):
+            fleet.nodes[name] = Node(name, fleet.roles[name], outcome, fleet)
+    return survey
+
+
+def collect_more(
+    survey: Survey, targets: Mapping[str, Target], connector: Connector, wanted: Mapping[str, Sequence[Probe]]
+) -> None:
+    """Facts that the plan needs beyond the checks'. They are not saved; whatever is missed gives `unknown`."""
+
+    def read(name: str) -> None:
+        facts, deadline = survey.fleet.nodes[name].facts, connector.deadline()
+        facts.private.update(asked for asked in wanted[name] if asked not in facts.answers)
+        with (
+            contextlib.suppress(TransportError, AgentError),
+            connector.session(targets[name].endpoint, deadline) as session,
+        ):
+            ask(session, facts, wanted[name], deadline)
+
+    connector.each(read, [name for name, probes in wanted.items() if probes])

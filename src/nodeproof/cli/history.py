@@ -1,0 +1,155 @@
+"""Commands that read the history and contact no node."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nodeproof.cli.options import Inventories, Limit, SiteDirectory, State, with_option_groups, words
+from nodeproof.cli.output import Listing, Output
+from nodeproof.errors import InputError
+
+if TYPE_CHECKING:
+    from nodeproof.history.store import History
+    from nodeproof.results import Change
+
+
+def _when(started: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(started))
+
+
+def _show(output: Listing, lines: Iterable[str], **members: Any) -> None:
+    from nodeproof.reports.as_json import SCHEMA
+    from nodeproof.reports.as_text import printable
+
+    text = "".join(f"{printable(line)}\n" for line in lines)
+    output.write(json.dumps({"schema": SCHEMA, **members}, indent=1) + "\n" if output.format == "json" else text)
+
+
+def _listed(changes: Iterable["Change"]) -> list[dict[str, str]]:
+    return [{"host": change.host, "check": change.check, "diff": change.diff} for change in changes]
+
+
+def _folded(changes: Iterable["Change"], indent: str = "") -> Iterator[str]:
+    from nodeproof.formats.hostlist import fold
+
+    hosts: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for change in changes:
+        hosts[change.check, change.diff].append(change.host)
+    for (subject, lines), own in hosts.items():
+        yield f"{indent}{fold(own)} {subject}"
+        yield from (f"{indent}  {line}" for line in lines.splitlines())
+
+
+def _hosts(store: "History", limit: str | None, site: Path, inventories: list[Path] | None) -> list[str]:
+    """The history remembers hosts that the inventory has forgotten, and only the inventory knows groups."""
+    from nodeproof.errors import Where
+    from nodeproof.results import SITE
+    from nodeproof.site.inventory import patterns
+    from nodeproof.site.inventory.files import load_inventory
+    from nodeproof.site.inventory.hosts import Inventory
+    from nodeproof.site.loader import inventory_sources
+
+    known = [host for host in store.hosts() if host != SITE]
+    if limit is None:
+        return known
+    sources = inventory_sources(site, inventories or ())
+    inventory = load_inventory(sources) if inventories or sources[0].exists() else Inventory()
+    for host in (host for host in known if host not in inventory.hosts):
+        inventory.add_hosts(inventory.groups["ungrouped"], host, {}, Where(""))
+    return patterns.select(inventory, limit)
+
+
+@with_option_groups
+def report(
+    output: Output,
+    run: Annotated[str, typer.Argument(help="A run's id.")] = "last",
+    site: SiteDirectory = Path("."),
+    state: State = None,
+) -> None:
+    """Show a saved run again, and exit as it did."""
+    from nodeproof.history.store import history_of
+
+    store = history_of(site, state)
+    output.finish(store.load(run), history=store, story_in_json=True)
+
+
+def _show_streaks(output: Listing, store: "History", hosts: list[str], globs: tuple[str, ...]) -> None:
+    from nodeproof.history.timeline import streaks
+
+    found = list(streaks(store, hosts, globs))
+    lines = []
+    for each in found:
+        start = "since" if each.run_before else "since at least"
+        lines.append(f"{each.host} {each.check}: {each.status} {start} {_when(each.since)} (run {each.since_run})")
+        if not each.in_newest_run:
+            lines.append(f"  Last judged in run {each.last_run}.")
+        if each.also_changed:
+            lines += [f"  Also changed since run {each.run_before}:", *_folded(each.also_changed, "    ")]
+    listed = [each._asdict() | {"also_changed": _listed(each.also_changed)} for each in found]
+    _show(output, lines or ["No such check is on record." if globs else "Nothing is failing."], streaks=listed)
+
+
+@with_option_groups
+def history(
+    output: Listing,
+    limit: Limit = None,
+    check: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="These checks, passing or not.")] = None,
+    last: Annotated[int, typer.Option("-n", "--last", min=1, metavar="N", help="How many runs to list.")] = 20,
+    site: SiteDirectory = Path("."),
+    inventory: Inventories = None,
+    state: State = None,
+) -> None:
+    """List saved runs. With -l or --check: since when a node has failed, and what else changed then."""
+    from nodeproof.history.store import history_of
+    from nodeproof.reports.as_json import scope_as_json
+    from nodeproof.reports.caveats import scope_in_words
+
+    store = history_of(site, state)
+    if limit or check:
+        _show_streaks(output, store, _hosts(store, limit, site, inventory), words(check))
+        return
+    runs, row = store.summaries(last), "{:22}{:18}{:17}{:>5}{:>9}{:>6}  {}".format
+    lines = []
+    for run in runs:
+        line = row(run.id, _when(run.started), run.command, run.nodes, run.changes, run.exit_status, run.who)
+        if run.scope.only or run.scope.skip or run.scope.left_out:
+            line += f"  (partial: {scope_in_words(run.command, run.scope)})"
+        lines.append(line)
+    _show(
+        output,
+        [row("RUN", "STARTED", "COMMAND", "NODES", "CHANGES", "EXIT", "WHO"), *lines],
+        runs=[run._asdict() | {"scope": scope_as_json(run.command, run.scope)} for run in runs],
+    )
+
+
+@with_option_groups
+def diff(
+    output: Listing,
+    old: Annotated[str, typer.Argument(metavar="RUN", help="The earlier run.")],
+    new: Annotated[str, typer.Argument(metavar="[RUN]", help="The later run.")] = "last",
+    limit: Limit = None,
+    site: SiteDirectory = Path("."),
+    inventory: Inventories = None,
+    state: State = None,
+) -> None:
+    """Show what changed on the nodes between two runs, also where no role looks."""
+    from nodeproof.history import differences
+    from nodeproof.history.store import history_of
+    from nodeproof.reports.as_json import scope_as_json
+    from nodeproof.reports.caveats import scope_label
+
+    store = history_of(site, state)
+    hosts = set(_hosts(store, limit, site, inventory))
+    before, after = (store.load(name, True, hosts) for name in (old, new))
+    if not {result.host for result in before.results} & {result.host for result in after.results}:
+        raise InputError(f"runs {before.id} and {after.id} have no node in common")
+    changes = differences.between(before, after)
+    lines = list(_folded(changes)) or ["Nothing differs in what both runs recorded."]
+    lines += (f"Run {run.id} is {scope_label(run)}." for run in (before, after) if run.is_partial)
+    scopes = {run.id: scope_as_json(run.command, run.scope) for run in (before, after)}
+    _show(output, lines, run=after.id, since=before.id, changes=_listed(changes), scopes=scopes)

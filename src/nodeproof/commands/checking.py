@@ -1,0 +1,86 @@
+"""Checking a site's nodes, now or from a saved run's facts, and acting on critical failures."""
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from nodeproof.check import auto_drain, waivers
+from nodeproof.check.collect import Survey
+from nodeproof.check.drains import drains_of
+from nodeproof.check.fleet import fleet_of, idle_globs
+from nodeproof.check.judge import results_of
+from nodeproof.check.node_state import FOR_DRAINING
+from nodeproof.check.redact import hide_secrets
+from nodeproof.commands.context import Surveyor
+from nodeproof.errors import InputError
+from nodeproof.resources.kind import Node
+from nodeproof.results import Run
+from nodeproof.slurm.drains import CHECK
+from nodeproof.transport.endpoint import TransportError
+
+_DAY = 86400
+
+
+def _judge_into(run: Run, cluster: Surveyor, survey: Survey) -> None:
+    run.results, run.facts = cluster.waived(results_of(survey)), survey.facts
+    run.results += idle_globs(survey.fleet, run.results)
+
+
+def checked(cluster: Surveyor, run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
+    survey = cluster.survey(hosts, also=FOR_DRAINING if drain else (), recording=True)
+    _judge_into(run, cluster, survey)
+    return survey
+
+
+def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
+    """What can be done only once all of a run's results are in."""
+    site, whole = cluster.site, not (cluster.options.only or cluster.options.skip)
+    if site.waivers:
+        moot, run.details["waivers"] = waivers.review(site.waivers, run.results, date.today(), whole)
+        run.results += moot
+    hide_secrets(run, site.secrets)
+    if drain:
+        drains = drains_of(survey.fleet, site, cluster.connector, CHECK, cluster.options.allow)
+        for done in auto_drain.drain_and_resume(
+            run, survey.fleet.roles, drains, cluster.history, site.settings.max_drained, whole
+        ):
+            cluster.say(done)
+
+
+def record(cluster: Surveyor, run: Run) -> Run:
+    cluster.saved(run)
+    cluster.history.forget(time.time() - cluster.site.settings.keep_days * _DAY)
+    return run
+
+
+def check(cluster: Surveyor, drain: bool) -> Run:
+    if drain and not any(target.role.critical for target in cluster.site.targets.values()):
+        raise InputError("--drain has nothing to go by: no role marks a check as `critical`")
+    run = cluster.new_run("check")
+    conclude(cluster, run, checked(cluster, run, list(cluster.site.targets), drain), drain)
+    return record(cluster, run)
+
+
+def replay(cluster: Surveyor, name: str) -> Run:
+    """Today's roles over a saved run's facts. It says nothing of the nodes as they are, so it is not saved."""
+    saved, options = cluster.history.load(name, True, cluster.site.targets), cluster.options
+    if not saved.facts:
+        raise InputError(f"run {saved.id} has no facts of these hosts")
+    earlier = functools.partial(cluster.history.newest_reading, before=saved.id)
+    fleet = replace(
+        fleet_of(cluster.site), as_user=options.as_user, only=options.only, skip=options.skip, earlier=earlier
+    )
+    fleet.nodes = {
+        host: Node(host, fleet.roles[host], saved.facts[host], fleet) for host in fleet.selected if host in saved.facts
+    }
+    missing = {
+        host: TransportError(f"run {saved.id} has no facts of it") for host in fleet.selected if host not in fleet.nodes
+    }
+    scope = replace(cluster.scope(), saved_facts=saved.id)
+    run = replace(saved, command="check", scope=scope, changes=[], refusals=[], details={"from": saved.id})
+    survey = Survey(fleet, missing)
+    _judge_into(run, cluster, survey)
+    conclude(cluster, run, survey, drain=False)
+    return run

@@ -1,0 +1,1 @@
+"""Hosts and groups, from each kind of inventory."""

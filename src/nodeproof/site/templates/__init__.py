@@ -1,0 +1,1 @@
+"""Jinja2 templates, and the variables that a host gives them."""

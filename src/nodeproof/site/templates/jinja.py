@@ -1,0 +1,205 @@
+"""The Jinja2 that a site's files are written in."""
+
+import json
+import operator
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.lexer import Lexer, Token
+from jinja2.runtime import Context
+from jinja2.utils import missing
+
+from nodeproof.errors import Where
+from nodeproof.formats.package_versions import rpm_order
+from nodeproof.resources.inserted import Inserted, is_one_plain_word
+from nodeproof.site.templates import scalars
+from nodeproof.site.templates.allowance import TooMuch, is_repeat, require_room, size_of, spend
+from nodeproof.site.templates.bounded_jinja import BoundedEnvironment
+from nodeproof.site.yaml.source import Text, Tree, display, read_text
+
+MAX_TOKENS = 100_000
+_HOST = "nodeproof host"  # not a name that a template can spell
+_AS_TYPED = "_as_typed"
+_MAP_METHODS = ("get", "items", "keys", "values")
+_SOLE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*+)(?<!-)\}\}", re.DOTALL)
+_BUILDS_TEXT = re.compile(r"[~+%]|\b(format|join|replace)\b")
+_SIGNS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "=": "eq", "!=": "ne"}
+_inserted: ContextVar[list[Inserted] | None] = ContextVar("inserted", default=None)
+
+
+class _Safe(str):
+    """What `| safe` gives: the role's author answers for it."""
+
+
+class _Quoted(str):
+    """What `| quote` gives: one word to a shell."""
+
+
+class _LazyContext(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        value = super().resolve_or_missing(key)
+        variables = self.parent.get(_HOST, {})
+        # A variable may be called `range` or `namespace`, as Jinja's own functions are.
+        unset = value is missing or value is self.environment.globals.get(key, missing)
+        return variables[key] if unset and key in variables else value
+
+
+class _Lexer(Lexer):
+    def wrap(
+        self, stream: Iterable[tuple[int, str, str]], name: str | None = None, filename: str | None = None
+    ) -> Iterator[Token]:
+        return super().wrap(self._keeping_decimals(stream), name, filename)
+
+    def _keeping_decimals(self, stream: Iterable[tuple[int, str, str]]) -> Iterator[tuple[int, str, str]]:
+        """The 12.10 of `default(12.10)` is no more a float than one in a role is."""
+        for count, (line, kind, text) in enumerate(stream):
+            if count > MAX_TOKENS:
+                raise TooMuch(f"the template has more than {MAX_TOKENS:,} words and signs")
+            if kind == "float" and re.fullmatch(r"[0-9]+\.[0-9]+0", text):
+                yield from ((line, "operator", "("), (line, "string", repr(text)), (line, "operator", "|"))
+                yield from ((line, "name", _AS_TYPED), (line, "operator", ")"))
+            else:
+                yield line, kind, text
+
+
+class _Sandbox(BoundedEnvironment):
+    context_class = _LazyContext
+
+    @cached_property
+    def lexer(self) -> Lexer:
+        return _Lexer(self)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `hostvars` and its entries are maps to a template, and nothing more.
+        if isinstance(obj, Mapping) and not isinstance(obj, dict) and attribute not in _MAP_METHODS:
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Mapping) and not isinstance(obj, dict):
+            return obj[argument] if argument in obj else self.undefined(f"hostvars has no '{argument}'")
+        if isinstance(obj, dict) and isinstance(argument, int) and argument not in obj and str(argument) in obj:
+            return obj[str(argument)]  # keys stay text, so `{0: a}[0]` would be undefined, and quietly take a default
+        return super().getitem(obj, argument)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if isinstance(obj, Mapping) and not isinstance(obj, dict):
+            return attr in _MAP_METHODS
+        if isinstance(obj, Text | scalars.Written | scalars.Unusable):
+            return any(hasattr(plain, attr) for plain in (str, int, float)) and not attr.startswith("_")
+        return super().is_safe_attribute(obj, attr, value)
+
+
+def _as_bool(value: Any) -> bool:
+    text = "" if value is None else str(value)
+    if text and scalars.as_flag(text) is None:
+        raise ValueError(f"'{text}' is neither true nor false")
+    return bool(scalars.as_flag(text))
+
+
+def _is_version(value: Any, other: Any, sign: str = "==") -> bool:
+    if (name := _SIGNS.get(sign, sign)) not in _SIGNS.values():
+        raise ValueError(f"`is version` compares by {', '.join(_SIGNS)}, not '{sign}'")
+    return bool(getattr(operator, name)(rpm_order(str(value), str(other)), 0))
+
+
+def _as_json(value: Any, **options: Any) -> str:
+    return json.dumps(scalars.to_json(value), default=scalars.refuse_as_json, **options)
+
+
+@jinja2.pass_context
+def _finalize(context: Context, value: Any) -> str:
+    if isinstance(value, Iterator):
+        value = list(value)  # what `map` and `select` give would print as "<generator object>"
+    require_room(size_of(value))
+    if isinstance(value, list | tuple | dict) or callable(value):
+        scalars.to_tree(value, Where(""))  # refuses what would print as "Undefined" or "<built-in method>"
+    text = "" if value is None else str(value)
+    spend(len(text) / 256)
+    if (inserted := _inserted.get()) is not None and not isinstance(value, _Safe) and not is_one_plain_word(text):
+        inserted.append(Inserted(text, isinstance(value, _Quoted)))
+    return text
+
+
+@cache
+def environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
+    def find(name: str) -> tuple[str, str] | None:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            return None
+        path = next((path for root in template_directories if (path := root / name).is_file()), None)
+        return (read_text(path), display(path)) if path else None
+
+    def load(name: str) -> tuple[str, str, Callable[[], bool]] | None:
+        def is_current() -> bool:
+            spend(20)
+            return is_repeat(name) or find(name) == found
+
+        if (found := find(name)) and found[0].startswith("$ANSIBLE_VAULT"):
+            raise ValueError(f"{found[1]} is encrypted with ansible-vault, which nodeproof cannot read")
+        return (*found, is_current) if found else None
+
+    filters = {
+        "bool": _as_bool,
+        "quote": lambda value: _Quoted(shlex.quote("" if value is None else str(value))),
+        "safe": _Safe,
+        _AS_TYPED: lambda text: scalars.typed(Text(text, Where(""), plain=True)),
+    }
+    tests = {
+        "true": lambda value: scalars.to_json(value) is True,
+        "false": lambda value: scalars.to_json(value) is False,
+        "boolean": lambda value: isinstance(value, bool | scalars.Flag),
+        "version": _is_version,
+    }
+    sandbox = _Sandbox(
+        filters,
+        tests,
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        finalize=_finalize,
+        loader=jinja2.FunctionLoader(load),
+    )
+    # With these, no two runs would agree on what a node should be.
+    del sandbox.filters["random"], sandbox.globals["lipsum"]
+    sandbox.policies["json.dumps_function"] = _as_json
+    return sandbox
+
+
+@lru_cache(maxsize=4096)
+def _compile(sandbox: jinja2.Environment, text: str, as_value: bool) -> tuple[Callable[[dict[str, Any]], Any], bool]:
+    if as_value and (sole := _SOLE_EXPRESSION.fullmatch(text)):
+        return sandbox.compile_expression(sole[1], undefined_to_none=False), True
+    return sandbox.from_string(text).render, False
+
+
+def evaluate(sandbox: jinja2.Environment, text: Text, variables: Mapping[str, Any], as_value: bool) -> Tree:
+    """With `as_value`, a lone `{{ name }}` may give a list or a map."""
+    run, is_sole = _compile(sandbox, str(text), as_value)
+    inserted: list[Inserted] = []
+    token = _inserted.set(inserted)
+    try:
+        value = run({_HOST: variables})
+        spend(require_room(size_of(value)) / 1024)
+        tree = scalars.to_tree(value, text.where)
+    finally:
+        _inserted.reset(token)
+    if not isinstance(tree, Text):
+        return tree
+    if isinstance(value, _Safe):
+        return tree
+    if is_sole and (tree.startswith("-") or _BUILDS_TEXT.search(text)) and not is_one_plain_word(tree):
+        inserted.append(Inserted(str(tree), False))
+    if inserted:
+        earlier, tree = tree.inserted, Text(tree, tree.where, tree.plain, tree.tag)
+        tree.inserted = tuple(dict.fromkeys((*earlier, *inserted)))
+    return tree
+
+
+def render_file(sandbox: jinja2.Environment, name: str, variables: Mapping[str, Any]) -> str:
+    return sandbox.get_template(name).render({_HOST: variables})

@@ -1,0 +1,1 @@
+"""What the pytest plugin adds to pytest and testinfra."""

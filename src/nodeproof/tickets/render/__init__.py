@@ -1,0 +1,1 @@
+"""A settled ticket, for a terminal or as a reply."""

@@ -1,0 +1,68 @@
+"""The user's own interpreter and container, tried on the job's nodes."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from nodeproof.commands.cluster import Cluster
+from nodeproof.facts import Facts, NoEvidence
+from nodeproof.facts.probing import ask
+from nodeproof.formats import FormatError
+from nodeproof.resources.gpu import libcuda
+from nodeproof.resources.gpu.environments import Interpreter, collect_interpreter, interpreter_probes, judge_interpreter
+from nodeproof.resources.verdict import Verdict, attempt
+from nodeproof.results import Result, Status, unreachable
+from nodeproof.transport.endpoint import AgentError, TransportError
+
+PYTHON, CONTAINER = "python", "container.libcuda"
+CAUSES = {
+    "cpu-only-build": ("is a CPU-only build", "is a ROCm build"),
+    "driver-too-old": ("is too new for the driver",),
+    "gpu-arch": ("has no kernels for",),
+    "driver-missing": ("the NVIDIA driver is not loaded", "in the container, "),
+}
+"""How `judge_interpreter` words each."""
+
+
+def cause_shown(result: Result) -> str | None:
+    if result.status is not Status.FAIL:
+        return None
+    if result.check == CONTAINER:
+        return "driver-missing"
+    return next((cause for cause, words in CAUSES.items() if any(each in result.message for each in words)), None)
+
+
+def _judge_container(interpreter: Interpreter, facts: Facts) -> Verdict:
+    """Apart from PyTorch, which the container need not have."""
+    try:
+        answer = json.loads(facts.stdout(interpreter.script("libcuda")).strip().rpartition("\n")[2])
+        return libcuda.judge(answer)
+    except NoEvidence as error:
+        raise NoEvidence(f"{interpreter.python} does not run behind {interpreter.prefix[0]}: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        raise FormatError(f"{interpreter.prefix[0]} must pass standard input on to {interpreter.python}") from None
+
+
+def _results(host: str, interpreter: Interpreter, facts: Facts, with_torch: bool) -> Iterator[Result]:
+    def result(check: str, expected: str, verdict: Verdict) -> Result:
+        return Result(host, check, verdict.status, expected, verdict.actual, verdict.message, verdict.fix)
+
+    may_run = bool(interpreter_probes(interpreter, facts))
+    if with_torch or not may_run:
+        yield result(PYTHON, "PyTorch can use the GPUs", attempt(judge_interpreter, interpreter, facts))
+    if interpreter.prefix and may_run:
+        yield result(CONTAINER, "libcuda.so.1 and libcuda.so load", attempt(_judge_container, interpreter, facts))
+
+
+def try_interpreter(interpreter: Interpreter, hosts: Sequence[str], cluster: Cluster, with_torch: bool) -> list[Result]:
+    def on(host: str) -> list[Result]:
+        deadline = cluster.connector.deadline()
+        try:
+            with cluster.connector.session(cluster.site.everyone[host].endpoint, deadline) as session:
+                facts = Facts(session.identity)
+                for batch in collect_interpreter(interpreter, facts):
+                    ask(session, facts, batch, deadline)
+        except (TransportError, AgentError) as error:
+            return [unreachable(host, str(error), getattr(error, "fix", ""))]
+        return list(_results(host, interpreter, facts, with_torch))
+
+    return [result for results in cluster.connector.each(on, hosts) for result in results]

@@ -1,0 +1,157 @@
+"""From what the nodes answered to a cause's verdict. Touches nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from nodeproof.formats.hostlist import fold
+from nodeproof.formats.wording import counted
+from nodeproof.resources import KINDS
+from nodeproof.resources.kind import matches_any
+from nodeproof.results import Result, Status, kind_of
+from nodeproof.tickets.diagnosis import Cause
+from nodeproof.tickets.verify.hosts import Place
+
+_NAME_THE_NODES = "name the job's nodes with --job or -l"
+_HOW_TO_GET = {
+    "python": "the job's own environment was not shown to work; name it with --python",
+    "container.libcuda": "a sound host says nothing of a container; look inside it with --exec-prefix "
+    "(`--exec-prefix env` if the job ran in none)",
+}
+MOST_WITH_EVERY_LINK = 16
+_VERBS = {
+    Status.FAIL: ("fails", "fail"),
+    Status.UNKNOWN: ("is unknown", "are unknown"),
+    Status.WARN: ("warns", "warn"),
+}
+_LATER = re.compile(r"the next boot|after a reload|`sysctl --system`|at its next start|(start|starts \S+) at boot")
+_MEND_THEM = "The log does not point to the nodes, but mend the checks that fail on them."
+
+
+def _is_of_the_cluster(check: str) -> bool:
+    return getattr(KINDS.get(kind_of(check)), "cluster_wide", False)
+
+
+def _listed(results: Sequence[Result]) -> str:
+    checks = list(dict.fromkeys(result.check for result in results))
+    return ", ".join(checks[:4]) + (f" and {len(checks) - 4} more" if len(checks) > 4 else "")
+
+
+def _where(results: Sequence[Result]) -> str:
+    return fold({result.host for result in results})
+
+
+def _told(results: Sequence[Result]) -> str:
+    """Of results that have one status."""
+    several = len({result.check for result in results}) > 1
+    return f"{_listed(results)} {_VERBS[results[0].status][several]} on {_where(results)}"
+
+
+def fails_only_later(result: Result) -> bool:
+    """It holds now, and so held for the job. A check that fails now says that first."""
+    said = f"{result.actual}; {result.message.partition('; ')[0]}"
+    return result.status is Status.FAIL and kind_of(result.check) in KINDS and bool(_LATER.search(said))
+
+
+def _gaps_in_place(place: Place) -> Iterator[str]:
+    if place.strangers:
+        yield f"{fold(place.strangers)}: not among the site's hosts, so not contacted"
+    if place.left_out:
+        yield f"-l leaves out {fold(place.left_out)}"
+    if place.incomplete:
+        yield f"the ticket names too few nodes; {_NAME_THE_NODES}"
+
+
+def _doubts(results: Sequence[Result]) -> Iterator[str]:
+    if lost := [each for each in results if each.check == "connection"]:
+        yield f"{_where(lost)} cannot be reached"
+    now = [each for each in results if each.check != "connection" and not fails_only_later(each)]
+    for status in _VERBS:
+        if own := [each for each in now if each.status is status]:
+            yield _told(own)
+    if later := list(filter(fails_only_later, results)):
+        yield f"{_told(later)} only after a reload, restart or boot"
+
+
+def _missing_proof(cause: Cause, place: Place) -> Iterator[str]:
+    if not cause.known.cleared_by:
+        yield "no check of the nodes can rule it out"
+    elif cause.known.between_nodes and cause.known.live and len(place.hosts) == 1:
+        yield "one node alone cannot show that nodes reach each other"
+    elif "live.ports" in cause.known.cleared_by and len(place.hosts) > MOST_WITH_EVERY_LINK:
+        yield "only some links were dialled; `nodeproof live ports --all-pairs` tries all"
+    for glob in cause.known.cleared_by:
+        own = [each for each in cause.findings if matches_any(each.check, [glob])]
+        passes = [each for each in own if each.status is Status.PASS]
+        lacking = set(place.hosts) - {each.host for each in passes} | {each.host for each in own if _is_untried(each)}
+        if lacking and not any(_is_of_the_cluster(each.check) for each in passes):
+            yield _HOW_TO_GET.get(glob, f"{glob} has not passed on {fold(lacking)}")
+
+
+def _is_untried(result: Result) -> bool:
+    return kind_of(result.check) == "live" and result.status in (Status.UNKNOWN, Status.SKIP)
+
+
+def confirms(fitting: Sequence[Result], place: Place) -> list[Result]:
+    """A fault on a node that the job may never have used proves nothing, unless it could not have avoided it."""
+    failing = [each for each in fitting if each.status is Status.FAIL and not fails_only_later(each)]
+    if {each.host for each in failing} >= set(place.guessed):
+        return failing
+    return [each for each in failing if each.host not in place.guessed or _is_of_the_cluster(each.check)]
+
+
+def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
+    """`fitting` are those of its findings whose failure would show this very cause."""
+    if failing := confirms(fitting, place):
+        cause.verdict, cause.reason = "confirmed", _told(failing)
+        return
+    doubts = [*_doubts([each for each in cause.findings if not _is_untried(each)])]
+    if any(each.status is Status.FAIL and each.host in place.guessed for each in fitting):
+        doubts.append(f"the ticket does not say that the job ran there; {_NAME_THE_NODES}")
+    doubts += _gaps_in_place(place)
+    if place.hosts:
+        doubts += _missing_proof(cause, place)
+    if doubts or not place.hosts:
+        cause.reason = "; ".join(dict.fromkeys(doubts)) or _NAME_THE_NODES
+        return
+    passes = [each for each in cause.findings if each.status is Status.PASS]
+    cause.verdict, cause.reason = "cleared", f"{fold(place.hosts)} now passed {_listed(passes)}"
+
+
+def reopen(cause: Cause, wrong: Sequence[Result]) -> None:
+    """More results that fit the cause have failed or warned, whatever was found before."""
+    cause.findings += wrong
+    cause.hosts = sorted({*cause.hosts, *(each.host for each in wrong)})
+    if cause.verdict == "confirmed":
+        return
+    if failing := confirms(wrong, Place()):
+        cause.verdict, cause.reason = "confirmed", _told(failing)
+    else:
+        earlier = [cause.reason] if cause.verdict == "suspected" and cause.reason else []
+        cause.verdict, cause.reason = "suspected", "; ".join([*_doubts(wrong), *earlier])
+
+
+def advise_mending(cause: Cause) -> None:
+    """For a cause outside the cluster, beside which checks of the nodes fail."""
+    own = "" if cause.known.admin.startswith("Nothing") else cause.known.admin
+    cause.known = cause.known.model_copy(update={"admin": f"{own} {_MEND_THEM}".strip()})
+
+
+def vouch(cause: Cause, place: Place) -> None:
+    """For a failure that no node explains: how the nodes fare, and where to look instead."""
+    passes = [each for each in cause.findings if each.status is Status.PASS]
+    wrong = [each for each in cause.findings if each.status in (Status.FAIL, Status.UNKNOWN) and not _is_untried(each)]
+    sound = {each.host for each in passes} & set(place.hosts) - {each.host for each in wrong}
+    said = []
+    if own := [each for each in passes if each.host in sound]:
+        count = counted(len({each.check for each in own}), "check")
+        kinds = dict.fromkeys(each.check if kind_of(each.check) == "live" else kind_of(each.check) for each in own)
+        said.append(f"{fold(sound)} passed {count} ({', '.join(kinds)})")
+    if unasked := set(place.hosts) - {each.host for each in (*passes, *wrong)}:
+        said.append(f"no check ran on {fold(unasked)}")
+    said += _doubts(wrong)
+    if any(each.status is Status.FAIL for each in wrong):
+        said[-1] += ", which the log does not point to"
+    said += _gaps_in_place(place)
+    if cause.evidence:
+        said.append(f"look in the job, at {cause.evidence[0].file}:{cause.evidence[0].line}")
+    cause.reason = "; ".join(said)
