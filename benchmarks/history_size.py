@@ -10,7 +10,7 @@ from pathlib import Path
 from nodeproof.commands.cluster import Cluster
 from nodeproof.commands.example_site import copy_example
 from nodeproof.facts import Facts
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History
 from nodeproof.lab.blueprint import Blueprint
 from nodeproof.lab.cluster import Lab
@@ -57,7 +57,7 @@ def main():
         for number in range(options.nights):
             history.save(run := night(number, hosts, facts, results, draw))
         started = time.process_time()
-        story_of(run, history)
+        comparison_of(run, history)
         size = history.path.stat().st_size
         print(f"{len(facts.answers)} facts and {len(results)} results a node")
         print(f"{size / 1e6:.0f} MB, {size / options.nodes / options.nights:.0f} bytes a node and night")

@@ -124,8 +124,8 @@ class Multiplied:
         for host, fault in self.faults.items():
             self._plant(fault, host, facts[host])
         results = [result for result in self._lab.results if result.host == HEAD]
-        sound = [result for result in self._lab.results if result.host == "cn01"]
-        results += (replace(result, host=host) for host in self._big.compute for result in sound)
+        healthy = [result for result in self._lab.results if result.host == "cn01"]
+        results += (replace(result, host=host) for host in self._big.compute for result in healthy)
         started = self._lab.started
         return (
             Run("last-night", "check", started - 86400, results=results, facts=before),

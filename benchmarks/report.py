@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History
 from nodeproof.live.blame import round_robin
 from nodeproof.reports import render
@@ -91,7 +91,7 @@ def picture(browser, scratch, path):
     history = History(scratch)
     for night in range(NIGHTS):
         history.save(run := ordinary_night(night))
-    (file := scratch / "report.html").write_text(render("html", run, story_of(run, history)), encoding="utf-8")
+    (file := scratch / "report.html").write_text(render("html", run, comparison_of(run, history)), encoding="utf-8")
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.goto(file.as_uri())
     bottom = page.locator("#findings").bounding_box()["y"]
@@ -115,7 +115,7 @@ def measure(browser, scratch, nodes):
     print("| Failures on each node | Size | Opens in | Renderer's CPU time | Load |\n|---|---|---|---|---|")
     for failures in (1, 5, 30):
         run = large_night(nodes, failures)
-        html = render("html", run, story_of(run, History(scratch)))
+        html = render("html", run, comparison_of(run, History(scratch)))
         size = (file := scratch / "report.html").write_bytes(html.encode())
         wall, cpu = map(statistics.median, zip(*(seconds_to_open(browser, file) for _ in range(3)), strict=True))
         print(

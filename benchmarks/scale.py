@@ -32,7 +32,7 @@ def work(scratch):
     from nodeproof import reports
     from nodeproof.commands import checking
     from nodeproof.commands.cluster import Cluster
-    from nodeproof.history.comparison import story_of
+    from nodeproof.history.comparison import comparison_of
     from nodeproof.history.store import History
     from nodeproof.reports.files import write_atomically
     from nodeproof.site.loader import load_site
@@ -61,8 +61,8 @@ def work(scratch):
         stored = history.path.stat().st_size
     for form in ("text", "json", "html"):
         with phase(f"report_{form}"):
-            story = story_of(run, cluster.history) if form in reports.TELLING_THE_STORY else None
-            write_atomically(scratch / f"report.{form}", reports.render(form, run, story))
+            comparison = comparison_of(run, cluster.history) if form in reports.WITH_COMPARISON else None
+            write_atomically(scratch / f"report.{form}", reports.render(form, run, comparison))
     found = [(result.host, result.check) for result in run.results if result.status not in ("pass", "skip")]
     print(json.dumps({"seconds": seconds, "results": len(run.results), "found": found, "stored": stored}))
 

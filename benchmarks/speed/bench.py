@@ -44,7 +44,7 @@ class Case:
     ports: dict[str, int]
     work: Work = STANDARD
     drift: Drift = Drift.NONE
-    mend: bool = False
+    fix: bool = False
     on_nodes: Work | None = None
     """What the nodes hold, where that is more than the work."""
 
@@ -85,9 +85,9 @@ class Bench:
 
     def compare(self, part: str, nodes: Nodes, tools: Sequence[Tool], cases: Sequence[Case]) -> None:
         """Each round runs every tool on every case, so a slow spell of the machine falls on all alike."""
-        mend = any(case.mend for case in cases)
+        fix = any(case.fix for case in cases)
         for tool in tools:
-            self._warm_up(nodes, tool, mend)
+            self._warm_up(nodes, tool, fix)
         repeats = {tool.name: self.settings.runs(part, tool) for tool in tools}
         rounds = max(repeats.values(), default=0)
         for number in range(rounds):
@@ -96,26 +96,26 @@ class Bench:
                     for case in cases:
                         self.save(part, tool, case.name, len(case.ports), self._run(part, nodes, tool, case))
 
-    def _warm_up(self, nodes: Nodes, tool: Tool, mend: bool) -> None:
+    def _warm_up(self, nodes: Nodes, tool: Tool, fix: bool) -> None:
         """On one drifted node, which also proves that the very command that is timed can find drift."""
-        if (tool.name, mend) not in self._warm:
+        if (tool.name, fix) not in self._warm:
             if archive := tool.python_modules():
                 nodes.install_python_modules(archive)
-            self._run("warm-up", nodes, tool, Case("", self.ports(nodes.names[:1]), drift=Drift.ALL, mend=mend))
-            self._warm.add((tool.name, mend))
+            self._run("warm-up", nodes, tool, Case("", self.ports(nodes.names[:1]), drift=Drift.ALL, fix=fix))
+            self._warm.add((tool.name, fix))
 
     def _run(self, part: str, nodes: Nodes, tool: Tool, case: Case) -> Finished:
         directory = self.scratch / tool.name / "-".join([part, *case.name.replace(",", "").split()])
-        job = Job(directory, case.ports, self.settings.forks, case.work, case.drift, case.mend)
+        job = Job(directory, case.ports, self.settings.forks, case.work, case.drift, case.fix)
         job.write_ssh_files(self.lab)
         command = tool.command(job)
         nodes.set(job.names, case.on_nodes or case.work, case.drift)
         finished = self.measure(tool, command, directory)
-        if case.mend:
+        if case.fix:
             nodes.forget(job.names)
         with naming(part, tool):
             tool.confirm(job, finished)
-            nodes.confirm(job.names, case.on_nodes or case.work, Drift.NONE if case.mend else case.drift)
+            nodes.confirm(job.names, case.on_nodes or case.work, Drift.NONE if case.fix else case.drift)
         return finished
 
     def measure(self, tool: Tool, command: Sequence[str | Path], directory: Path) -> Finished:

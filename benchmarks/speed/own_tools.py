@@ -45,11 +45,11 @@ class Nodeproof(Tool):
         job.write("roles/work.yml", json.dumps(role))
         job.write("playbooks/site.yml", json.dumps([{"hosts": "all", "roles": ["work"], "serial": "100%"}]))
         job.write("inventory/hosts", "\n".join(job.names))
-        verb = ["apply", "--yes"] if job.mend else ["check"]
+        verb = ["apply", "--yes"] if job.fix else ["check"]
         return [self.program, *verb, "-F", job.ssh_config, "-f", str(job.forks), "--format", "json"]
 
     def confirm(self, job: Job, finished: Finished) -> None:
-        left = Drift.NONE if job.mend else job.drift
+        left = Drift.NONE if job.fix else job.drift
         require_status(finished, 0 if left is Drift.NONE else 1)
         report, wrong = json.loads(finished.stdout), job.work.wrong(left)
         results = [result for result in report["results"] if result["check"] in job.work.checks]

@@ -24,10 +24,10 @@ def _chosen(bench: Bench, *kinds: type[Tool]) -> list[Tool]:
     return [tool for tool in bench.tools if type(tool) in kinds]
 
 
-def _same_work(bench: Bench, part: str, tools: list[Tool], drift: Drift, mend: bool = False) -> None:
+def _same_work(bench: Bench, part: str, tools: list[Tool], drift: Drift, fix: bool = False) -> None:
     if tools:
         nodes = bench.nodes(bench.settings.nodes)
-        bench.compare(part, nodes, tools, [Case(drift.value, bench.ports(nodes.names), drift=drift, mend=mend)])
+        bench.compare(part, nodes, tools, [Case(drift.value, bench.ports(nodes.names), drift=drift, fix=fix)])
 
 
 def check(bench: Bench, part: str) -> None:
@@ -41,12 +41,12 @@ def check_drifted(bench: Bench, part: str) -> None:
 
 
 def apply(bench: Bench, part: str) -> None:
-    _same_work(bench, part, [tool for tool in bench.tools if tool.mends], Drift.ALL, mend=True)
+    _same_work(bench, part, [tool for tool in bench.tools if tool.mends], Drift.ALL, fix=True)
 
 
 def apply_settings(bench: Bench, part: str) -> None:
     """Without the time that apt takes on the nodes, which no tool can shorten."""
-    _same_work(bench, part, [tool for tool in bench.tools if tool.mends and not tool.slow], Drift.SETTINGS, mend=True)
+    _same_work(bench, part, [tool for tool in bench.tools if tool.mends and not tool.slow], Drift.SETTINGS, fix=True)
 
 
 def many_checks(bench: Bench, part: str) -> None:

@@ -54,15 +54,15 @@ class Pyinfra(Tool):
         job.write("inventory.py", f"nodes = ({job.names!r}, {{'ssh_config_file': {str(job.ssh_config)!r}}})\n")
         job.write("config.py", "CONNECT_TIMEOUT = 60\nFAIL_PERCENT = 0\n")
         # --yes skips the search for changes: quicker for an apply, but with --dry nothing would be checked.
-        mode = ["--yes", "--no-wait"] if job.mend else ["--dry"]
+        mode = ["--yes", "--no-wait"] if job.fix else ["--dry"]
         options = [*mode, "--json", "--parallel", str(job.forks)]
         return [_PEERS / "bin/pyinfra", *options, "inventory.py", "pyinfra_deploy.py"]
 
     def confirm(self, job: Job, finished: Finished) -> None:
         require_status(finished, 0)
         report = json.loads(finished.stdout)
-        steps = report["results"]["operations"] if job.mend else report["plan"]
-        hosts = "success" if job.mend else "hosts_with_change"
+        steps = report["results"]["operations"] if job.fix else report["plan"]
+        hosts = "success" if job.fix else "hosts_with_change"
         _require_steps(job, {name: {step["name"] for step in steps if name in step[hosts]} for name in job.names})
 
 
@@ -122,7 +122,7 @@ class Ansible(Tool):
             "[ssh_connection]\npipelining = true\ntransfer_method = piped\n"
             f"ssh_args = -F {job.ssh_config} {self._ssh_arguments()}\n",
         )
-        return [_PEERS / "bin/ansible-playbook", *([] if job.mend else ["--check"]), "-e", "@work.json", "playbook.yml"]
+        return [_PEERS / "bin/ansible-playbook", *([] if job.fix else ["--check"]), "-e", "@work.json", "playbook.yml"]
 
     def confirm(self, job: Job, finished: Finished) -> None:
         require_status(finished, 0)

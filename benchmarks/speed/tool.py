@@ -22,7 +22,7 @@ class Job:
     forks: int
     work: Work
     drift: Drift
-    mend: bool
+    fix: bool
 
     @property
     def names(self) -> list[str]:

@@ -12,7 +12,7 @@ from nodeproof.commands import live_tests
 from nodeproof.commands.cluster import Cluster, Options, lint
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history import differences
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History, history_of
 from nodeproof.live.launch import Launch
 from nodeproof.nightly.night import run_night
@@ -182,4 +182,4 @@ class Site:
     def report(self, run: Run, format: str = "text") -> str:
         if run.command == "ticket" and format in ("text", "markdown"):
             return as_text.render(run, False) if format == "text" else as_markdown.render(run)
-        return reports.render(format, run, None if format == "text" else story_of(run, self._history))
+        return reports.render(format, run, None if format == "text" else comparison_of(run, self._history))

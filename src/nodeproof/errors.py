@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend. They print as a message, never a traceback, and exit 2."""
+"""Errors that are the user's to fix. They print as a message, never a traceback, and exit 2."""
 
 import difflib
 from collections.abc import Iterable

@@ -41,7 +41,7 @@ class Result:
     message: str = ""
     fix: str = ""
     manual: bool = False
-    """A failure or warning that apply will not mend."""
+    """A failure or warning that apply will not fix."""
 
 
 RESULT_FIELDS = tuple(each.name for each in fields(Result))[1:]

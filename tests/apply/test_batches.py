@@ -33,7 +33,7 @@ def changed(lab):
 
 
 def test_by_default_one_canary_then_quarters(lab, admin):
-    assert batches(admin.declare(MOTD, "compute").mend()) == ["cn01", "cn[02-03]", "cn[04-05]", "cn[06-07]", "cn08"]
+    assert batches(admin.declare(MOTD, "compute").fix()) == ["cn01", "cn[02-03]", "cn[04-05]", "cn[06-07]", "cn08"]
     assert changed(lab) == NODES
 
 
@@ -59,12 +59,12 @@ def test_a_failed_command_takes_the_earlier_changes_back_and_says_what_it_cannot
     role = MOTD + "commands: {a: {check: test -e /tmp/a, fix: touch /tmp/a}, b: {check: 'false', fix: exit 7}}"
     applied = admin.declare(role, "compute").apply()
     assert [change.state for change in applied.changes if change.host == "cn01"] == ["undone", "done", "failed"]
-    assert (notes(applied)[0], changed(lab)) == (("cn01", "rolled back, but for what has no undo"), [])
+    assert (notes(applied)[0], changed(lab)) == (("cn01", "rolled back, except what has no undo"), [])
 
 
 def test_a_fix_that_does_not_help_is_not_run_on_the_whole_fleet(admin):
     applied = admin.declare("commands: {a: {check: 'false', fix: 'true'}}", "compute").apply()
-    assert (batches(applied), notes(applied)) == (["cn01"], [("cn01", "not mended"), ("cn01", "stopped")])
+    assert (batches(applied), notes(applied)) == (["cn01"], [("cn01", "not fixed"), ("cn01", "stopped")])
 
 
 def test_an_edit_saved_during_the_apply_stays_and_the_rest_is_taken_back(lab, admin):

@@ -64,7 +64,7 @@ def test_a_running_job_survives_and_no_more_than_the_cap_are_out(lab, admin):
 
 def test_a_live_change_drains_nothing(lab, admin):
     job = job_on(lab, "cn01")
-    admin.declare(DISRUPTIVE.replace("restart", "live").replace("pkill", "true"), "cn01").mend()
+    admin.declare(DISRUPTIVE.replace("restart", "live").replace("pkill", "true"), "cn01").fix()
     assert (fixed(lab), job_state(lab, job).split()[0]) == ({"cn01": 0}, "RUNNING")
 
 
@@ -130,7 +130,7 @@ def test_a_node_that_cannot_be_judged_stays_out(lab, admin):
     blinding = "  a: {check: test -e /tmp/fixed, fix: touch /tmp/fixed /tmp/blind, disruption: restart}\n"
     admin.declare(f"commands:\n{blinding}  sound: 'test ! -e /tmp/blind || kill -9 $$'", "cn01")
     assert ("cn01", "left drained") in notes(admin.apply())
-    assert notes(admin.apply()) == [("cn01", "not sound"), ("cn01", "left drained")]
+    assert notes(admin.apply()) == [("cn01", "not healthy"), ("cn01", "left drained")]
     lab.run("cn01", "rm /tmp/blind")
     assert admin.apply().status == 0
     eventually(lambda: all_idle(lab))
@@ -146,7 +146,7 @@ def test_an_unsound_node_is_known_for_one_though_slurm_was_silent_at_first(lab, 
 
 
 def test_a_rollback_drains_too(lab, admin):
-    admin.declare(DISRUPTIVE, "cn01").mend()
+    admin.declare(DISRUPTIVE, "cn01").fix()
     job_on(lab, "cn01")
     undone = admin.run("rollback --yes --drain-timeout 0")
     assert (undone.status, undone.result("rollback").status, list(fixed(lab))) == (1, "fail", ["cn01"])
@@ -168,7 +168,7 @@ def test_a_lone_canary_borrows_an_idle_partner_and_gives_it_back(lab, admin):
 def test_a_canary_that_fails_its_live_test_and_cannot_be_undone_stays_out(lab, admin):
     role = {"commands": {"a": {"check": "test -e /tmp/fixed", "fix": SHUT, "disruption": "restart"}}}
     applied = admin.declare(json.dumps(role), "compute", verify=["collective"]).apply("-l", "cn01")
-    assert [note for _, note in notes(applied)] == ["rolled back, but for what has no undo", "left drained", "stopped"]
+    assert [note for _, note in notes(applied)] == ["rolled back, except what has no undo", "left drained", "stopped"]
     assert slurm_node(lab).startswith("drained nodeproof apply")
 
 
@@ -292,14 +292,14 @@ def test_a_narrowed_apply_judges_the_whole_role_before_it_gives_a_node_back(lab,
 @pytest.mark.slow
 def test_a_fix_that_fails_halfway_and_has_no_undo_leaves_the_node_out(lab, admin):
     applied = admin.declare(disruptive("touch /tmp/half; exit 3"), "cn01").apply()
-    assert [note for _, note in notes(applied)] == ["rolled back, but for what has no undo", "left drained", "stopped"]
+    assert [note for _, note in notes(applied)] == ["rolled back, except what has no undo", "left drained", "stopped"]
 
 
 @pytest.mark.slow
 def test_a_rollback_that_breaks_a_critical_check_leaves_the_node_out(lab, admin):
-    admin.declare(disruptive("touch /tmp/fixed", "rm /tmp/fixed; touch /tmp/broken"), "cn01").mend()
+    admin.declare(disruptive("touch /tmp/fixed", "rm /tmp/fixed; touch /tmp/broken"), "cn01").fix()
     undone = admin.run("rollback --yes")
-    assert (undone.status, notes(undone)) == (1, [("cn01", "not sound"), ("cn01", "left drained")])
+    assert (undone.status, notes(undone)) == (1, [("cn01", "not healthy"), ("cn01", "left drained")])
     assert notes(admin.run("rollback --yes")) == [("cn01", "left drained")]
     assert slurm_node(lab).startswith("drained")
 

@@ -59,7 +59,7 @@ def test_a_file_that_sshd_or_sudo_cannot_parse_is_never_put_in_place(lab, admin,
     applied = admin.declare(f'files: {{{path}: {{content: "PermitRootLogin maybe\\n"}}}}', "cn01").apply()
     assert (applied.status, "its validator exited with 1" in applied.changes[0].error) == (1, True)
     assert snapshot(lab, "cn01") == before
-    admin.declare(f'files: {{{path}: {{content: "# Nothing.\\n"}}}}', "cn01").mend()
+    admin.declare(f'files: {{{path}: {{content: "# Nothing.\\n"}}}}', "cn01").fix()
 
 
 def test_an_sshd_config_that_parses_and_lets_nobody_in_heals_itself(lab, admin):
@@ -78,7 +78,7 @@ def test_an_sshd_config_that_parses_and_lets_nobody_in_heals_itself(lab, admin):
 def test_a_rollback_that_shuts_ssh_out_is_itself_taken_back(lab, admin):
     fix = f"{OPEN}; touch /tmp/open"
     role = f"commands: {{a: {{check: test -e /tmp/open, fix: '{fix}', undo: {SHUT}}}}}"
-    admin.declare(role + "\nfiles: {/etc/motd: {content: new}}", "cn01").mend()
+    admin.declare(role + "\nfiles: {/etc/motd: {content: new}}", "cn01").fix()
     before = snapshot(lab, "cn01"), rules(lab)
     undone = admin.run("rollback --yes --confirm-timeout 2")
     assert (undone.status, states(undone), undone.result("rollback").status) == (1, {"cn01": "undone"}, "fail")

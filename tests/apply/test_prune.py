@@ -51,7 +51,7 @@ def test_leftovers_are_listed_and_removed_only_with_prune(lab, admin):
     assert (applied.status, applied.changes) == (0, [])
     assert pruned(admin.plan()) == ["prune.files./etc/a", "prune.files./etc/b", "prune.sysctl.net.ipv4.tcp_retries2"]
     with_leftovers = snapshot(lab, "cn01")
-    assert pruned(admin.mend("--prune")) == []
+    assert pruned(admin.fix("--prune")) == []
     assert snapshot(lab, "cn01") == before
     undone = admin.run("rollback --yes")
     assert (undone.status, snapshot(lab, "cn01")) == (0, with_leftovers)
@@ -62,7 +62,7 @@ def test_leftovers_are_listed_and_removed_only_with_prune(lab, admin):
 def test_what_somebody_has_made_their_own_is_not_pruned(lab, admin):
     admin.declare(MORE + "\nnccl: {conf: {NCCL_DEBUG: WARN}}", "cn01").apply("--skip", "nccl.version")
     lab.run("cn01", "echo mine >/etc/a; echo 8 >/proc/sys/net/ipv4/tcp_retries2; echo MINE=1 >>/etc/nccl.conf")
-    admin.declare(KEPT + "\ncheck_only: [files./etc/b]", "cn01").mend("--prune")
+    admin.declare(KEPT + "\ncheck_only: [files./etc/b]", "cn01").fix("--prune")
     left = [content(lab, "cn01", path) for path in ("/etc/a", "/etc/b", "/proc/sys/net/ipv4/tcp_retries2")]
     assert left == ["mine\n", "b", "8\n"]
     assert content(lab, "cn01", "/etc/nccl.conf") == "NCCL_SOCKET_IFNAME=ib0\nMINE=1\n"
@@ -71,7 +71,7 @@ def test_what_somebody_has_made_their_own_is_not_pruned(lab, admin):
 def test_a_file_that_the_role_spells_another_way_is_kept_until_the_role_drops_it(lab, admin):
     admin.declare("files: {/lib/x/same: {content: a}, /lib/x/edited: {content: a}}", "cn01").apply()
     respelled = "files: {/usr/lib/x/same: {content: a}, /usr/lib/x/edited: {content: b}}"
-    applied = admin.declare(respelled, "cn01").mend("--prune")
+    applied = admin.declare(respelled, "cn01").fix("--prune")
     assert (pruned(applied), lab.run("cn01", "cat /lib/x/same /lib/x/edited").stdout) == ([], "ab")
     assert admin.declare(KEPT, "cn01").apply("--prune").status == 0
     assert lab.run("cn01", "ls /lib/x").stdout == ""

@@ -71,7 +71,7 @@ exec(program)
         eventually(lambda: content(lab, "head", "/tmp/held") is not None)
     assert ["1234" in text for text in copies(lab)] == [held_at == "reconfigure", True, True]
     assert admin.check().status == 1
-    admin.mend()
+    admin.fix()
     assert (len(set(copies(lab))), in_force(lab)) == (1, True)
 
 

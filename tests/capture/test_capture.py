@@ -93,7 +93,7 @@ def test_a_captured_role_changes_nothing_until_its_line_is_deleted(lab, tmp_path
     held = admin.apply("--prune")
     assert (held.status, held.changes) == (1, [])
     assert lab.run("cn01", "sysctl -n net.ipv4.ip_local_port_range").stdout == "3000\t60000\n"
-    admin.declare(re.sub(r"(?m)^check_only:.*\n", "", role), hosts="cn01").mend("--only", "sysctl")
+    admin.declare(re.sub(r"(?m)^check_only:.*\n", "", role), hosts="cn01").fix("--only", "sysctl")
 
 
 def test_of_the_directory_it_is_run_in_only_the_variables_count(tmp_path, monkeypatch):

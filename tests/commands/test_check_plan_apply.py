@@ -70,9 +70,9 @@ def test_check_only_is_never_applied_and_warn_only_exits_0(lab, admin):
 
 def test_only_and_skip_narrow_a_run(lab, admin):
     admin.declare(TWO, "cn01")
-    assert {change.check for change in admin.mend("--skip", "files").changes} == {"sysctl.net.ipv4.tcp_fin_timeout"}
+    assert {change.check for change in admin.fix("--skip", "files").changes} == {"sysctl.net.ipv4.tcp_fin_timeout"}
     assert motd(lab) != "hello"
-    assert [result.check for result in admin.mend("--only", "files./etc/*").results] == ["files./etc/motd"]
+    assert [result.check for result in admin.fix("--only", "files./etc/*").results] == ["files./etc/motd"]
     mistyped = admin.apply("--skip", "file")
     assert (mistyped.status, "did you mean 'files'" in mistyped.stderr) == (2, True)
 
@@ -105,7 +105,7 @@ def test_a_command_that_names_a_written_file_runs_after_it(lab, admin):
         files: {/x/app.conf: {content: a}}
         commands: {db: {check: cmp /x/app.conf /x/app.db, fix: cp /x/app.conf /x/app.db}}
     """
-    assert [change.check for change in admin.declare(role, "cn01").mend().changes] == [
+    assert [change.check for change in admin.declare(role, "cn01").fix().changes] == [
         "files./x/app.conf",
         "commands.db",
     ]

@@ -64,7 +64,7 @@ class Reader:
     def __init__(self, lab, home, monkeypatch):
         self.lab, self.home, self.chdir = lab, home, monkeypatch.chdir
         self.own_lab = Lab(home / ".nodeproof/lab")
-        self.mend = []
+        self.fix = []
         monkeypatch.setenv("HOME", str(home))
         monkeypatch.setenv("PYTHONPATH", str(needs.CHECKOUT / "src"))
         self.chdir(home)
@@ -111,11 +111,11 @@ class Reader:
     def lose_the_port_range(self):
         setting = "sysctl -w net.ipv4.ip_local_port_range="
         self.lab.run("cn02", f"{setting}'32768 60999'")
-        self.mend.append(f"{setting}'2048 65000'")
+        self.fix.append(f"{setting}'2048 65000'")
 
     def shut_the_ports(self):
         self.lab.run("cn02", "nft insert rule inet filter input tcp dport 29500 drop")
-        self.mend.append("nft -f /etc/nftables.conf")
+        self.fix.append("nft -f /etc/nftables.conf")
 
     def allow_changes(self):
         for path in (Path("nodeproof.yml"), *Path("roles").iterdir()):
@@ -152,7 +152,7 @@ def reader(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(Connector, "_open", only_to_a_lab)
     yield reader
     reader.own_lab.down()
-    for script in reader.mend:
+    for script in reader.fix:
         lab.run("cn02", script)
     assert strangers == []
 

@@ -14,7 +14,7 @@ def port_range(lab, node):
     return lab.run(node, "cat /proc/sys/net/ipv4/ip_local_port_range").stdout.split()
 
 
-def test_planted_faults_are_found_explained_and_mended(start_lab, tmp_path):
+def test_planted_faults_are_found_explained_and_fixed(start_lab, tmp_path):
     lab = start_lab(3, slurm=True, faults=FAULTS)
     copy_example(tmp_path)
     admin = Admin(tmp_path, lab.inventory)
@@ -37,7 +37,7 @@ def test_planted_faults_are_found_explained_and_mended(start_lab, tmp_path):
     assert port_range(lab, "cn01") == ["32768", "60999"]
     assert lab.run("cn01", "ls /var/lib/nodeproof", check=False).returncode
 
-    applied = admin.mend()
+    applied = admin.fix()
     assert [(c.host, c.diff) for c in applied.changes] == [(c.host, c.diff) for c in plan.changes]
     assert [port_range(lab, node) for node in NODES] == [["2048", "65000"]] * 4
     assert connects(lab, "cn01", "head", 29500)

@@ -207,7 +207,7 @@ def test_a_node_that_dies_is_named_and_its_partner_is_not(site):
     assert [(each.host, each.actual) for each in outcome.wrong] == [("cn02", "lost during the test")]
 
 
-def test_a_rollout_that_mends_a_block_on_every_node_succeeds(site):
+def test_a_rollout_that_fixes_a_block_on_every_node_succeeds(site):
     for node in NODES[1:]:
         site.lab.run(
             node, "sed -i 's/tcp dport 111 drop/tcp dport 40000-65000 reject with tcp reset/' /etc/nftables.conf"

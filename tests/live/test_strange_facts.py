@@ -17,12 +17,12 @@ from nodeproof.live.rdma import rails
     ],
 )
 def test_it_is_unknown_and_the_others_are_tested(nodes, monkeypatch, test, module, reader):
-    sound = getattr(module, reader)
+    healthy = getattr(module, reader)
 
     def tripping(node, *more):
         if node.name == "cn01":
             raise IndexError("a short line")
-        return sound(node, *more)
+        return healthy(node, *more)
 
     monkeypatch.setattr(module, reader, tripping)
     outcome = nodes.declare("network: {cluster_subnet: [10.10.0.0/16]}").run(f"live {test}")

@@ -57,7 +57,7 @@ def test_unknown_neither_drains_nor_resumes(slurm_lab, admin):
     assert list(drained(slurm_lab)) == ["cn01"]
 
 
-def test_another_critical_check_that_is_unknown_keeps_a_mended_node_drained(slurm_lab, admin):
+def test_another_critical_check_that_is_unknown_keeps_a_fixed_node_drained(slurm_lab, admin):
     admin.declare("{files: {/etc/health: {content: ok}, /etc/ssh: {content: ok}}, critical: [files.*]}", "cn01")
     slurm_lab.run("cn01", "echo bad > /etc/health")
     admin.check("--drain")

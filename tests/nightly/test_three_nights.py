@@ -1,4 +1,4 @@
-"""Clean; an upgrade that reverts a sysctl and takes a node down; mended."""
+"""Clean; an upgrade that reverts a sysctl and takes a node down; fixed."""
 
 import json
 import shutil
@@ -68,8 +68,8 @@ def test_three_nights(start_lab, tmp_path, mailbox):
 
     lab.run("cn02", "/usr/sbin/sshd")
     assert admin.apply().status == 0
-    mended, nodes, page = night()
-    assert (mended.status, nodes) == (0, {"compliant": 3, "failing": 0, "not_checked": 0})
-    assert [(each["host"], each["check"]) for each in mended.json["story"]["fixed"]] == [("cn01", RANGE)]
+    fixed, nodes, page = night()
+    assert (fixed.status, nodes) == (0, {"compliant": 3, "failing": 0, "not_checked": 0})
+    assert [(each["host"], each["check"]) for each in fixed.json["story"]["fixed"]] == [("cn01", RANGE)]
     assert mailbox.letters[1]["Subject"] == "nodeproof site: 3 of 3 nodes compliant, 1 fixed, 1 back"
     assert len(admin.run("history").json["runs"]) == 5

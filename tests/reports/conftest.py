@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History
 from nodeproof.results import Change, Result, Run, Status, unreachable
 
@@ -50,7 +50,7 @@ def told(tmp_path_factory):
         "drains": {"drained": {"cn10": "a GPU is missing"}, "resumed": ["cn4"]},
         "pairs": [{"check": "live.rdma", "nodes": [a, b], "bandwidth_gbs": gbs, "error": e} for a, b, gbs, e in trials],
     }
-    return run, story_of(run, history)
+    return run, comparison_of(run, history)
 
 
 @pytest.fixture(scope="module")
@@ -77,4 +77,4 @@ def hostile(tmp_path_factory):
             {"check": text, "nodes": [text, "cn2"], "bandwidth_gbs": 1, "error": ""},
         ],
     }
-    return run, story_of(run, history), text
+    return run, comparison_of(run, history), text

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History
 from nodeproof.nightly import message
 from nodeproof.reports import FORMATS, render
@@ -57,7 +57,7 @@ def saved(tmp_path, *runs):
     for number, (command, said, *scope) in enumerate(runs, 1):
         results = [Result(host, check, Status(status)) for host, check, status in map(str.split, said.split(", "))]
         history.save(Run(str(number), command, number * DAY, results=results, scope=scope[0] if scope else Scope()))
-    return history.load(), story_of(history.load(), history)
+    return history.load(), comparison_of(history.load(), history)
 
 
 @pytest.fixture
@@ -111,9 +111,9 @@ def test_some_of_the_nodes_are_not_all(site):
     for form, summary in summaries(reporting(site)).items():
         assert "partial run" in summary.lower() and "1 of 2 nodes" in summary, form
     history = History(site.site / ".nodeproof")
-    run, story = history.load(), story_of(history.load(), history)
-    assert message.subject("s", story) == "nodeproof s: 1 of 2 nodes compliant, 1 left out (partial run)"
-    assert message.body(run, story, {}, None).startswith("Partial run: 1 of 2 nodes.\n")
+    run, comparison = history.load(), comparison_of(history.load(), history)
+    assert message.subject("s", comparison) == "nodeproof s: 1 of 2 nodes compliant, 1 left out (partial run)"
+    assert message.body(run, comparison, {}, None).startswith("Partial run: 1 of 2 nodes.\n")
 
 
 def test_a_saved_plan_passes_its_scope_to_the_apply(site):
@@ -133,11 +133,13 @@ def test_saved_facts_are_not_the_nodes_as_they_are(site):
 
 def test_a_glob_stays_text(tmp_path):
     glob = "files.<img src=x>|`$(id)` **bold**\x1b[2J"
-    run, story = saved(tmp_path, ("check", "cn1 a.b pass", Scope(only=(glob,))))
-    assert not any("\x1b" in render(form, run, story) for form in FORMATS)
-    assert "<img" not in render("html", run, story)
-    assert render("nagios", run, story).count("|") == 1
-    inlines = [token for block in MarkdownIt().parse(render("markdown", run, story)) for token in block.children or ()]
+    run, comparison = saved(tmp_path, ("check", "cn1 a.b pass", Scope(only=(glob,))))
+    assert not any("\x1b" in render(form, run, comparison) for form in FORMATS)
+    assert "<img" not in render("html", run, comparison)
+    assert render("nagios", run, comparison).count("|") == 1
+    inlines = [
+        token for block in MarkdownIt().parse(render("markdown", run, comparison)) for token in block.children or ()
+    ]
     assert {token.type for token in inlines if "bold" in token.content} == {"code_inline"}
 
 
@@ -145,17 +147,20 @@ def test_partial_runs_make_no_dip_in_the_trend_and_no_relapse(tmp_path):
     whole = ("check", "cn1 a.b fail, cn1 c.d unknown, cn1 e.f pass, cn2 e.f pass")
     narrow = ("check", "cn1 e.f pass, cn2 e.f pass", Scope(only=("e",)))
     limited = ("check", "cn2 e.f pass", Scope(nodes=1, all_nodes=2, left_out="cn1"))
-    _, story = saved(tmp_path, whole, narrow, limited, ("live ports", "cn1 live.ports pass"), whole)
-    assert [(tally.run, tally.failing) for tally in story.trend] == [("1", 1), ("5", 1)]
-    assert (story.offenders, story.has_news) == ([], False)
+    _, comparison = saved(tmp_path, whole, narrow, limited, ("live ports", "cn1 live.ports pass"), whole)
+    assert [(tally.run, tally.failing) for tally in comparison.trend] == [("1", 1), ("5", 1)]
+    assert (comparison.offenders, comparison.has_news) == ([], False)
 
 
 def test_runs_of_one_scope_have_a_trend_of_their_own(tmp_path):
     scope = Scope(only=("e",), nodes=1, all_nodes=2, left_out="cn2")
     runs = [("check", "cn1 e.f fail", scope), ("check", "cn1 a.b fail, cn2 a.b pass"), ("check", "cn1 e.f pass", scope)]
-    _, story = saved(tmp_path, *runs)
-    assert [(tally.run, tally.failing, tally.partly_checked) for tally in story.trend] == [("1", 1, 0), ("3", 0, 1)]
-    assert ([result.check for result in story.fixed], story.last_seen_failing) == (["e.f"], {"cn1": ["a.b"]})
+    _, comparison = saved(tmp_path, *runs)
+    assert [(tally.run, tally.failing, tally.partly_checked) for tally in comparison.trend] == [
+        ("1", 1, 0),
+        ("3", 0, 1),
+    ]
+    assert ([result.check for result in comparison.fixed], comparison.last_seen_failing) == (["e.f"], {"cn1": ["a.b"]})
 
 
 def test_a_check_that_has_left_the_role_is_not_brought_up_again(tmp_path):
@@ -169,8 +174,8 @@ def test_a_node_that_is_out_of_service_is_never_compliant(tmp_path, check, statu
     results = [Result(host, "gpu.count", Status.PASS) for host in ("cn1", "cn2")]
     results += [Result("cn1", check, Status.PASS), Result("cn2", check, status, message=DRAINED)]
     run = Run("run", "nightly", DAY, results=results)
-    story = story_of(run, History(tmp_path))
-    shown = {form: render(form, run, story) for form in FORMATS}.get
+    comparison = comparison_of(run, History(tmp_path))
+    shown = {form: render(form, run, comparison) for form in FORMATS}.get
     assert compliant_nodes(shown) == {1}
     for form, summary in summaries(shown).items():
         assert "out of service" in summary.lower() and "cn2" in summary, form
@@ -181,9 +186,9 @@ def test_a_node_that_is_out_of_service_is_never_compliant(tmp_path, check, statu
     assert gauges["node_failing", "cn2"] == (status is Status.FAIL)
     case = ElementTree.fromstring(shown("junit")).find(f"*[@name='cn2']/*[@name='{check}']")
     assert case[0].tag in ("failure", "skipped")
-    subject = message.subject("s", story)
+    subject = message.subject("s", comparison)
     assert subject.startswith("nodeproof s: 1 of 2 nodes compliant") and subject.endswith(", 1 out of service")
-    assert f"Out of service:\n  cn2  {DRAINED}\n" in message.body(run, story, {}, None)
+    assert f"Out of service:\n  cn2  {DRAINED}\n" in message.body(run, comparison, {}, None)
 
 
 @pytest.mark.parametrize(
@@ -224,15 +229,17 @@ def test_a_node_that_a_live_test_missed_is_named_in_every_summary(untested):
 )
 def test_a_live_pass_hides_no_live_failure(tmp_path, tests, last_pass, failures):
     runs = [(f"live {test.split()[0].split('.')[0]}", f"cn1 live.{test}") for test in tests.split(", ")]
-    run, story = saved(tmp_path, *runs, ("nightly", "cn1 a.b pass"))
-    assert story.last_live_pass == ({"cn1": last_pass * DAY} if last_pass else {})
-    gauges, page = metrics(render("prometheus", run, story)), render("html", run, story)
+    run, comparison = saved(tmp_path, *runs, ("nightly", "cn1 a.b pass"))
+    assert comparison.last_live_pass == ({"cn1": last_pass * DAY} if last_pass else {})
+    gauges, page = metrics(render("prometheus", run, comparison)), render("html", run, comparison)
     assert gauges["last_live_pass_timestamp_seconds", "cn1"] == (last_pass or 0) * DAY
-    assert [each["check"] for each in json.loads(render("json", run, story))["story"]["live_failures"]] == [*failures]
+    assert [each["check"] for each in json.loads(render("json", run, comparison))["story"]["live_failures"]] == [
+        *failures
+    ]
     for check, day in failures.items():
         assert gauges["live_failure_timestamp_seconds", check, "cn1"] == day * DAY
         assert f"{check.removeprefix('live.')} failed 1970-01-0{day + 1}</td>" in page
-        for text in (render("markdown", run, story), message.body(run, story, {}, None)):
+        for text in (render("markdown", run, comparison), message.body(run, comparison, {}, None)):
             assert f"{check} on 1970-01-0{day + 1}" in text
 
 
@@ -255,12 +262,12 @@ def test_a_drained_node_that_was_asked_for_is_in_the_last_line(start_lab, tmp_pa
 def test_a_controller_that_is_left_out_is_not_made_compliant_by_the_clusters_checks(tmp_path):
     whole = ("check", "head sysctl.a fail, head slurm.conf pass, cn01 sysctl.a pass")
     narrowed = ("check", "head slurm.conf pass, cn01 sysctl.a pass", Scope(nodes=1, all_nodes=2, left_out="head"))
-    run, story = saved(tmp_path, whole, narrowed, narrowed)
-    assert compliant_nodes(lambda form: render(form, run, story)) == {1}
-    assert "1 of 2 nodes compliant, 1 left out" in render("nagios", run, story)
-    assert story.last_seen_failing == {"head": ["sysctl.a"]}
+    run, comparison = saved(tmp_path, whole, narrowed, narrowed)
+    assert compliant_nodes(lambda form: render(form, run, comparison)) == {1}
+    assert "1 of 2 nodes compliant, 1 left out" in render("nagios", run, comparison)
+    assert comparison.last_seen_failing == {"head": ["sysctl.a"]}
 
 
 def test_nagios_tells_of_a_live_failure_that_a_check_does_not_clear(tmp_path):
-    run, story = saved(tmp_path, ("live job", "cn01 live.job fail"), ("check", "cn01 sysctl.a pass"))
-    assert "failed its last live test: cn01" in render("nagios", run, story).splitlines()[0]
+    run, comparison = saved(tmp_path, ("live job", "cn01 live.job fail"), ("check", "cn01 sysctl.a pass"))
+    assert "failed its last live test: cn01" in render("nagios", run, comparison).splitlines()[0]

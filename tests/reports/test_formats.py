@@ -72,10 +72,10 @@ def test_junit_tells_failures_from_errors(told):
 
 
 def test_json_gains_the_story(told):
-    story = json.loads(render("json", *told))["story"]
-    assert story["fixed"] == [{"host": "cn4", "check": "limits.memlock"}]
-    assert [(each["host"], each["since_run"]) for each in story["still_failing"]] == [("cn10", "night-0")]
-    assert [tally["failing"] for tally in story["trend"]] == [2, 3, 4]
+    comparison = json.loads(render("json", *told))["story"]
+    assert comparison["fixed"] == [{"host": "cn4", "check": "limits.memlock"}]
+    assert [(each["host"], each["since_run"]) for each in comparison["still_failing"]] == [("cn10", "night-0")]
+    assert [tally["failing"] for tally in comparison["trend"]] == [2, 3, 4]
     assert "story" not in json.loads(render("json", told[0]))
 
 
@@ -142,9 +142,11 @@ def test_a_negative_number_stays_a_number():
 
 
 def test_hostile_text_is_kept_whole_in_junit_and_metrics(hostile):
-    run, story, text = hostile
-    assert ElementTree.fromstring(render("junit", run, story)).find("*/*/failure").get("message") == printable(text)
-    assert metrics(render("prometheus", run, story))["finding", printable(text) + "fail", "cn1", "fail"] == 1
+    run, comparison, text = hostile
+    assert ElementTree.fromstring(render("junit", run, comparison)).find("*/*/failure").get("message") == printable(
+        text
+    )
+    assert metrics(render("prometheus", run, comparison))["finding", printable(text) + "fail", "cn1", "fail"] == 1
 
 
 def test_hostile_text_adds_no_performance_data(hostile):

@@ -149,9 +149,9 @@ def test_all_text_is_legible_in_both_themes(page):
 
 
 def test_hostile_text_stays_text(opened, hostile):
-    run, story, text = hostile
+    run, comparison, text = hostile
     # With the page's own policy off, so that the escaping alone is tested.
-    page = opened(render("html", run, story), bypass_csp=True)
+    page = opened(render("html", run, comparison), bypass_csp=True)
     assert page.evaluate("window.hacked") is None
     assert (page.locator("img, [onclick], [onerror]").count(), page.locator("script").count()) == (0, 2)
     assert page.locator("#waivers td").nth(2).text_content() == printable(text)

@@ -42,7 +42,7 @@ def test_a_check_that_is_skipped_does_not_run(here, tmp_path):
 
 def test_the_fix_runs_once_as_the_user(lab, admin):
     role = "commands: {mark: {check: test -O /tmp/mark, fix: id -un >>/tmp/mark, user: alice, disruption: live}}"
-    admin.declare(role, "cn01").mend()
+    admin.declare(role, "cn01").fix()
     assert lab.run("cn01", "cat /tmp/mark").stdout == "alice\n"
 
 

@@ -4,7 +4,7 @@ import json
 def test_content_mode_and_owner_are_written_exactly(lab, admin):
     text = "caf\u00e9 'a' \"b\" $(touch /tmp/ran) `touch /tmp/ran`\r\n\ttab\nno newline"
     spec = {"content": text, "mode": "0640", "owner": "alice", "group": "slurm"}
-    admin.declare(json.dumps({"files": {"/etc/new dir/it's": spec}}), "cn01").mend()
+    admin.declare(json.dumps({"files": {"/etc/new dir/it's": spec}}), "cn01").fix()
     assert bytes.fromhex(lab.run("cn01", "od -An -v -tx1 /etc/new*/it*").stdout) == text.encode()
     assert lab.run("cn01", "stat -c '%a %U %G' /etc/new*/it*").stdout == "640 alice slurm\n"
     assert lab.run("cn01", "ls /tmp/ran", check=False).returncode
@@ -12,7 +12,7 @@ def test_content_mode_and_owner_are_written_exactly(lab, admin):
 
 def test_a_template_is_rendered_for_each_host(lab, admin):
     admin.write("templates/motd.j2", "{{ inventory_hostname }} on {{ cluster_net }}\n")
-    admin.declare("files: {/etc/motd: {template: motd.j2}}").mend()
+    admin.declare("files: {/etc/motd: {template: motd.j2}}").fix()
     assert [lab.run(node, "cat /etc/motd").stdout for node in ("head", "cn01")] == [
         "head on 10.10.0.0/16\n",
         "cn01 on 10.10.0.0/16\n",
@@ -21,7 +21,7 @@ def test_a_template_is_rendered_for_each_host(lab, admin):
 
 def test_a_mode_alone_leaves_the_text_unread_and_unchanged(lab, admin):
     lab.run("cn01", "echo private-words > /etc/key")
-    applied = admin.declare("files: {/etc/key: {mode: 600}}", "cn01").mend()
+    applied = admin.declare("files: {/etc/key: {mode: 600}}", "cn01").fix()
     assert "mode 0644 -> 0600" in applied.changes[0].diff
     assert "private-words" not in applied.stdout
     assert lab.run("cn01", "stat -c %a /etc/key; cat /etc/key").stdout == "600\nprivate-words\n"
@@ -29,9 +29,9 @@ def test_a_mode_alone_leaves_the_text_unread_and_unchanged(lab, admin):
 
 def test_a_symlink_stays_one_and_removing_it_spares_its_target(lab, admin):
     lab.run("cn01", "echo old > /etc/real; ln -s real /etc/link")
-    admin.declare("files: {/etc/link: {content: new}}", "cn01").mend()
+    admin.declare("files: {/etc/link: {content: new}}", "cn01").fix()
     assert lab.run("cn01", "readlink /etc/link; cat /etc/real").stdout == "real\nnew"
-    admin.declare("files: {/etc/link: {state: absent}}", "cn01").mend()
+    admin.declare("files: {/etc/link: {state: absent}}", "cn01").fix()
     assert lab.run("cn01", "ls /etc/link /etc/real", check=False).stdout == "/etc/real\n"
 
 
@@ -40,7 +40,7 @@ def test_another_tools_file_is_left_unless_taken_over(lab, admin):
     applied = admin.declare("files: {/etc/theirs: {content: mine}}", "cn01").apply()
     assert (applied.status, applied.changes, applied.result("files").manual) == (1, [], True)
     assert "take_over" in applied.result("files").fix
-    admin.declare("{files: {/etc/theirs: {content: mine}}, take_over: [/etc/th*]}", "cn01").mend()
+    admin.declare("{files: {/etc/theirs: {content: mine}}, take_over: [/etc/th*]}", "cn01").fix()
     assert lab.run("cn01", "cat /etc/theirs").stdout == "mine"
 
 
@@ -71,4 +71,4 @@ def test_two_names_for_one_file_must_agree(lab, admin):
     planned = admin.declare("files: {/etc/one: {content: old}, /etc/two: {content: new}}", "cn01").plan()
     assert (planned.status, planned.changes) == (1, [])
     assert "/etc/two and /etc/one one file" in planned.result("files./etc/two").message
-    admin.declare("files: {/etc/one: {content: new}, /etc/two: {content: new}}", "cn01").mend()
+    admin.declare("files: {/etc/one: {content: new}, /etc/two: {content: new}}", "cn01").fix()

@@ -90,7 +90,7 @@ def test_an_older_saved_plan_which_sealed_the_content_is_applied(on_node, wantin
     digest = hashlib.sha256(b"first\n").hexdigest()
     data = json.dumps(["file", "/srv/f/log", digest, None, False, 0o600, *[None] * 6, [], None, "live"]).encode()
     seal = hashlib.pbkdf2_hmac("sha256", data, b"files./srv/f/log", 1).hex()[:20]
-    plan = plan_file.sealed([], [], [], [], False) | {"nodes": [{"hosts": ["cn01"], "seals": [seal]}]}
+    plan = plan_file.as_saved([], [], [], [], False) | {"nodes": [{"hosts": ["cn01"], "seals": [seal]}]}
     (tmp_path / "plan").write_text(json.dumps({"plan": plan}))
     assert (admin.apply("--plan", tmp_path / "plan").status, on_node("stat -c %a log")) == (0, "600\n")
 
@@ -108,7 +108,7 @@ def test_hard_links_share_a_mode_and_new_content_parts_them(on_node, wanting):
     on_node("printf old >one; ln one two")
     planned = wanting("/srv/f/one: {mode: 600}, /srv/f/two: {mode: 640}").plan()
     assert (planned.changes, "one file" in planned.result("files./srv/f/one").message) == ([], True)
-    wanting("/srv/f/one: {content: new}").mend()
+    wanting("/srv/f/one: {content: new}").fix()
     assert on_node("cat one two") == "newold"
 
 

@@ -83,7 +83,7 @@ def test_an_argument_that_the_next_update_would_lose_is_saved_without_a_reboot(l
     install_grub(lab)
     boot_with(lab, "iommu=pt")
     lab.run("cn01", "sed -i 's/ ro / ro iommu=pt /' /boot/grub/grub.cfg")
-    applied = admin.declare("kernel: {arguments: iommu=pt}", "cn01").mend()
+    applied = admin.declare("kernel: {arguments: iommu=pt}", "cn01").fix()
     assert {change.disruption for change in applied.changes} == {"live"}
     lab.run("cn01", "echo GRUB_CMDLINE_LINUX_DEFAULT= >/etc/default/grub.d/zzz.cfg")
     plan = admin.plan()

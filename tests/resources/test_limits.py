@@ -79,14 +79,14 @@ def test_a_later_file_is_named_and_beaten(lab, admin, lines, found, line):
     assert f"{FILES}/zzz.conf:{line}" in result.message
     assert at_login(lab)[0] == found
 
-    admin.mend()
+    admin.fix()
     assert min(map(int, at_login(lab))) == 2048
     assert lab.run("cn01", f"cat {FILES}/zzz.conf").stdout == lines
 
 
 def test_a_higher_limit_is_not_lowered(lab, admin):
     lab.run("cn01", f"echo '* soft nofile 100' >> {FILES}/50-jobs.conf")
-    admin.declare("limits: {nofile: 2000, memlock: 64}", "cn01").mend()
+    admin.declare("limits: {nofile: 2000, memlock: 64}", "cn01").fix()
     assert at_login(lab, "-Sn -Hn -Sl") == ["2000", "4096", "1024"]
 
 
@@ -101,7 +101,7 @@ def test_what_root_alone_is_given_is_not_taken_for_everyone(lab, admin):
     lab.run("cn01", f"echo 'root - nofile 4000' > {FILES}/50-jobs.conf")
     before = at_login(lab, "-Hn")
     assert admin.declare("limits: {nofile: 4000}", "cn01").check().result("limits.nofile").status == "fail"
-    admin.mend()
+    admin.fix()
     assert int(at_login(lab, "-Sn")[0]) >= 4000
     assert int(at_login(lab, "-Hn")[0]) >= int(before[0])
 
@@ -172,7 +172,7 @@ def test_a_limit_for_the_uids_of_real_users_alone_is_found_through_the_job_user(
 def test_start_up_files_change_nothing_and_one_that_raises_a_limit_is_no_obstacle(lab, admin):
     script = 'ulimit -Sn "$(ulimit -Hn)"; touch "/tmp/ran-as-$USER"; setsid sleep 321 &'
     lab.run("cn01", f"echo '* - nofile 256' > {FILES}/50-jobs.conf; cat > /etc/profile.d/site.sh", script)
-    admin.declare("limits: {nofile: 2000}", "cn01").mend()
+    admin.declare("limits: {nofile: 2000}", "cn01").fix()
     assert lab.run("cn01", "find /tmp -name 'ran-as-*'; pgrep -f '^sleep 321'", check=False).stdout == ""
     assert typed_at_a_terminal(lab, "ulimit -n") == "2000"
 
@@ -224,7 +224,7 @@ def test_the_running_slurmd_is_raised_and_its_jobs_go_on(cluster, boss):
     result = boss.check().result("limits.memlock", "cn01")
     assert (result.status, result.actual) == ("fail", "64 in jobs")
 
-    boss.mend()
+    boss.fix()
     assert in_job(cluster) == "2048"
     assert job_state(cluster, job).startswith("RUNNING")
 
@@ -260,14 +260,14 @@ def test_login_nodes_are_known_without_a_slurm_conf_or_with_a_slurmd(start_lab, 
             == f"{typed_at_a_terminal(lab, submit_it, 'cn02')} in jobs from cn02"
             == "64 in jobs from cn02"
         )
-    admin.mend()
+    admin.fix()
     assert float(typed_at_a_terminal(lab, submit_it, "cn02").replace("unlimited", "inf")) >= 2048
 
 
 def test_a_hard_limit_is_raised_only_where_root_may(cluster, boss):
     set_slurmd(cluster, "--memlock=65536")
     if cluster.run("cn01", "ulimit -l 0 && ulimit -l 1", check=False).returncode == 0:
-        boss.mend()
+        boss.fix()
         assert in_job(cluster) == "2048"
     else:
         outcome = boss.plan()
@@ -282,7 +282,7 @@ def test_the_unit_is_judged_for_the_next_start(cluster, boss):
     result = boss.check().result("limits.memlock", "cn01")
     assert (result.status, result.actual) == ("fail", "64 in jobs at its next start")
     assert f"{UNIT}/zzz.conf:2" in result.message
-    boss.mend()
+    boss.fix()
     written = cluster.run("cn01", f"cat {UNIT}/zzz_nodeproof.conf").stdout
     assert written.endswith("[Service]\nLimitMEMLOCK=2097152:1073741824\n")
 
@@ -292,7 +292,7 @@ def test_a_drop_in_that_the_next_boot_loses_does_not_count(cluster, boss):
         cluster.run("cn01", f"mkdir -p {directory}; cat > {directory}/{name}.conf", f"[Service]\nLimitMEMLOCK={limit}")
     cluster.run("cn01", "mv /run/systemd/system /run/systemd/system.control")  # or systemd would seem to be running
     assert boss.check().result("limits.memlock", "cn01").actual == "64 in jobs after the next boot"
-    boss.mend()
+    boss.fix()
 
 
 @pytest.mark.parametrize("line", ["", "PropagateResourceLimits=MEMLOCK,CORE,NOFILE"])
@@ -306,7 +306,7 @@ def test_the_submitting_shells_limits_are_kept_from_jobs(cluster, boss, line):
     assert (result.host, result.status, result.actual) == ("head", "fail", "64 in jobs from head")
     assert f"{FILES}/low.conf:1" in result.message
 
-    changes = boss.mend().changes
+    changes = boss.fix().changes
     assert sorted(change.host for change in changes if SLURM_CONF in change.diff) == ["cn01", "head"]
     assert in_job(cluster) == "2048"
     assert int(in_job(cluster, "-n")) >= 1024

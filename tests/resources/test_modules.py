@@ -23,7 +23,7 @@ def test_a_module_loaded_by_hand_is_made_to_last(lab, admin):
     plant(lab, "nvidia_peermem")
     admin.declare("modules: {nvidia-peermem: loaded}", "cn01")
     assert admin.check().result("modules.nvidia_peermem").actual == "not loaded after the next boot"
-    admin.mend()
+    admin.fix()
     assert "zz-nodeproof.conf:2" in admin.check().result("modules.nvidia_peermem").message
 
 
@@ -50,10 +50,10 @@ def test_anothers_blacklist_is_named_and_left(lab, admin):
 
 
 def test_a_blacklist_is_written_as_modprobe_reads_it_and_lifted_again(lab, admin, real_modules):
-    admin.declare("modules: {dummy: blacklisted}", "cn01").mend()
+    admin.declare("modules: {dummy: blacklisted}", "cn01").fix()
     lab.run("cn01", "modprobe --show-depends dummy | grep -q 'install /bin/false'")
     plant(lab, "dummy")
-    admin.declare("modules: {dummy: loaded}", "cn01").mend()
+    admin.declare("modules: {dummy: loaded}", "cn01").fix()
     lab.run("cn01", "modprobe --show-depends dummy | grep -q insmod")
 
 
@@ -68,7 +68,7 @@ def test_only_an_idle_module_is_unloaded(lab, admin, refcnt, more, unloaded):
 
 
 def test_an_initramfs_older_than_our_blacklist_is_rebuilt(lab, admin):
-    admin.declare("modules: {nouveau: absent}", "cn01").mend()
+    admin.declare("modules: {nouveau: absent}", "cn01").fix()
     lab.run("cn01", "touch -d yesterday /boot/initramfs-$(uname -r).img")
     assert [change.diff for change in admin.plan().changes] == ["$ dracut --force --regenerate-all\n"]
     plant(lab, "nouveau")
@@ -80,7 +80,7 @@ def test_parameters_win_over_a_later_file(lab, admin):
     plant(lab, "zfs", more=f"echo 1 >parameters/arc; echo Y >parameters/flag; {rival}")
     admin.declare("modules: {zfs: {parameters: {arc: 2, flag: true}}}", "cn01")
     assert admin.check().result("modules.zfs.flag").status == "pass"
-    admin.mend()
+    admin.fix()
     lab.run("cn01", "modprobe -c | grep '^options zfs' | tail -1 | grep -q arc=2")
 
 

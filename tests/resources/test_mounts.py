@@ -24,7 +24,7 @@ sys.stdin.read()
 
 def test_a_mount_is_made_and_its_fstab_line_mounts_it_again(lab, admin):
     lab.run("cn01", "echo '# mine' >/etc/fstab")
-    admin.declare(SCRATCH, "cn01").mend()
+    admin.declare(SCRATCH, "cn01").fix()
     lab.run("cn01", "umount '/mnt/my scratch' && mount -a && grep -qx '# mine' /etc/fstab")
     assert admin.check().wrong == []
     lab.run("cn01", "head -c 6M /dev/zero >'/mnt/my scratch/big'")
@@ -33,7 +33,7 @@ def test_a_mount_is_made_and_its_fstab_line_mounts_it_again(lab, admin):
     ]
 
 
-def test_options_are_mended_now_and_in_fstab_and_others_stay(lab, admin):
+def test_options_are_fixed_now_and_in_fstab_and_others_stay(lab, admin):
     lab.run("cn01", "mkdir /mnt/a; echo 'a /mnt/a/ tmpfs nodev,noexec,size=1M 0 2' >/etc/fstab; mount /mnt/a")
     assert admin.declare("mounts: {/mnt/a: {options: 'exec,size=2M'}}", "cn01").apply().status == 0
     assert lab.run("cn01", "cat /etc/fstab").stdout == "a /mnt/a tmpfs nodev,exec,size=2M 0 2\n"

@@ -52,24 +52,24 @@ def test_a_healthy_node_passes_everything(lab, admin):
     ["127.0.0.1 localhost\n127.0.1.1 cn01\n", "127.0.0.1 localhost cn01 # by hand\n10.10.1.1 cn01\n"],
     ids=["debian", "alias-of-localhost"],
 )
-def test_a_name_on_loopback_is_named_and_mended(lab, admin, loopback):
+def test_a_name_on_loopback_is_named_and_fixed(lab, admin, loopback):
     by_hand = "# the licence server\n10.10.9.9\tlicence\n10.10.0.1 head\n"
     put_hosts(lab, loopback + by_hand)
     assert not head_reaches_a_worker(lab)
     (found,) = admin.declare(ROUTABLE).check().wrong
     assert (found.host, found.check, found.status) == ("cn01", "network.hostname", "fail")
     assert "loopback address (/etc/hosts:" in found.message
-    admin.mend()
+    admin.fix()
     assert head_reaches_a_worker(lab)
     assert lab.run("cn01", "cat /etc/hosts").stdout.endswith(by_hand)
     assert lab.run("cn01", "getent ahostsv4 cn01").stdout.split()[0] == "10.10.1.1"
     assert lab.run("cn01", "getent ahostsv4 localhost").stdout.split()[0] == "127.0.0.1"
 
 
-def test_the_mended_name_takes_the_address_that_peers_know(lab, admin):
+def test_the_fixed_name_takes_the_address_that_peers_know(lab, admin):
     put_hosts(lab, "127.0.1.1 cn01\n10.10.0.1 head\n")
     put_hosts(lab, "10.20.1.1 cn01\n10.10.0.1 head\n", "head")
-    admin.declare(ROUTABLE).mend()
+    admin.declare(ROUTABLE).fix()
     assert lab.run("cn01", "getent ahostsv4 cn01").stdout.split()[0] == "10.20.1.1"
 
 
@@ -101,12 +101,12 @@ def test_a_peer_that_disagrees_is_the_one_named(lab, admin, line, said):
     assert said in found.message
 
 
-def test_state_and_mtu_are_mended(lab, admin):
+def test_state_and_mtu_are_fixed(lab, admin):
     lab.run("cn01", "ip link set ib0 down mtu 1400")
     before = admin.declare("network: {cluster_subnet: 10.20.0.0/16}").check("--only", "network")
     assert before.result("network.cluster_subnet", "cn01").actual == "ib0 down"
     assert "other nodes on 10.20.0.0/16 have 1500" in before.result("network.mtu", "cn01").message
-    admin.declare("network: {interfaces: {ib0: {mtu: 1500}}}").mend()
+    admin.declare("network: {interfaces: {ib0: {mtu: 1500}}}").fix()
     assert lab.run("cn01", "cat /sys/class/net/ib0/mtu /sys/class/net/ib0/carrier").stdout.split() == ["1500", "1"]
 
 
@@ -175,7 +175,7 @@ def test_dev_shm_grows_now_and_at_boot_and_keeps_its_content(lab, admin):
     assert lab.run("cn01", fill, check=False).returncode
     found = admin.declare("network: {min_shm_mb: 64}", "cn01").check().result("network.min_shm_mb")
     assert (found.actual, "/etc/fstab:2" in found.message) == ("8 MiB", True)
-    admin.mend()
+    admin.fix()
     assert lab.run("cn01", f"{fill} && cat /dev/shm/old").stdout == "kept\n"
     assert "noexec" in lab.run("cn01", "grep /dev/shm /proc/mounts").stdout
     assert lab.run("cn01", "cat /etc/fstab").stdout == "# mine\ntmpfs\t/dev/shm tmpfs noexec,size=64m 0 0\n"
@@ -194,7 +194,7 @@ def test_dev_shm_goes_by_its_first_line_and_must_be_writable(lab, admin):
 def test_dev_shm_above_the_default_needs_a_line_in_fstab(lab, admin):
     megabytes = int(lab.run("cn01", "grep MemTotal /proc/meminfo").stdout.split()[1]) * 3 // 4096
     lab.run("cn01", f"mount -o remount,nosuid,size={megabytes}m /dev/shm")
-    admin.declare(f"network: {{min_shm_mb: {megabytes}}}", "cn01").mend()
+    admin.declare(f"network: {{min_shm_mb: {megabytes}}}", "cn01").fix()
     assert lab.run("cn01", "findmnt -sno OPTIONS /dev/shm").stdout == f"rw,nosuid,size={megabytes}m\n"
 
 

@@ -49,7 +49,7 @@ def wanting(shared_lab, repository, tmp_path):
 
 def test_tied_packages_move_together_to_the_newest_in_range(repository, wanting):
     repository.install("libnccl2 2.0-1", "libnccl-dev 2.0-1")
-    applied = wanting("libnccl2: '<2', libnccl-dev: '<2'").mend()
+    applied = wanting("libnccl2: '<2', libnccl-dev: '<2'").fix()
     assert [change.disruption for change in applied.changes] == ["restart"]
     assert repository.version("libnccl2") == repository.version("libnccl-dev") == "1.10-1"
 
@@ -68,12 +68,12 @@ def test_removing_what_the_role_does_not_name_needs_leave(repository, wanting, r
     refused = wanting(role).apply()
     assert f"{victim} would be removed too" in refused.stdout + refused.stderr
     assert repository.version(victim)
-    wanting(role).mend("--allow", "package-removal")
+    wanting(role).fix("--allow", "package-removal")
     assert repository.version(victim) is None
 
 
 def test_a_hold_is_set_kept_across_a_move_and_released(repository, wanting):
-    wanting("pinned: {version: '1.9', hold: true}").mend()
+    wanting("pinned: {version: '1.9', hold: true}").fix()
     assert repository.held() == ["pinned"]
     assert wanting("pinned: '2'").apply().status == 0
     assert (repository.version("pinned"), repository.held()) == ("2.0-1", ["pinned"])
@@ -108,7 +108,7 @@ def test_stale_lists_are_refreshed_by_apply_and_not_by_plan(repository, wanting)
     before = repository.run(state).stdout
     assert wanting("newcomer: present").plan().changes
     assert repository.run(state).stdout == before
-    wanting("newcomer: present").mend()
+    wanting("newcomer: present").fix()
 
 
 def test_a_version_that_the_node_hides_is_not_blamed_on_the_repositories(repository, wanting):
@@ -187,7 +187,7 @@ def test_an_unfinished_installation_is_finished(lab, admin, mishap):
     repository.run("dpkg -i /srv/repo/torn_*.deb || true")
     assert "half-configured" in admin.check().result("packages.torn").actual
     repository.run("rm /tmp/on-configure")
-    admin.mend()
+    admin.fix()
 
 
 def test_a_transaction_cut_off_before_its_dependency_is_finished(lab, admin):
@@ -198,7 +198,7 @@ def test_a_transaction_cut_off_before_its_dependency_is_finished(lab, admin):
     repository.run(f"{repository.refresh}; dpkg --unpack /srv/repo/plugin_*.deb /srv/repo/torn_*.deb")
     repository.run("sed -i '/^Package: torn/,/^$/s/ok unpacked/reinstreq half-installed/' /var/lib/dpkg/status")
     admin.declare("packages: {plugin: present, more: present, torn: present}", "cn01")
-    assert "Also installs core 1-1." in admin.mend().changes[0].effect
+    assert "Also installs core 1-1." in admin.fix().changes[0].effect
 
 
 def test_a_database_that_cannot_be_read_does_not_prove_absence(lab, admin):

@@ -44,7 +44,7 @@ def test_a_head_node_that_no_role_speaks_of_is_named_and_the_fix_works(start_lab
     assert [found.check.split(".")[:2] for found in checked.wrong] == [["firewall", "allow"]]
     assert checked.result("ports.ephemeral", "head").status == "skip"
     assert summary(admin.check("--only", "ports")) == {"head ports.ephemeral fail"}
-    assert admin.mend().result("ports.ephemeral", "head").status == "pass"
+    assert admin.fix().result("ports.ephemeral", "head").status == "pass"
     assert connects(lab, "cn01", "head", 40000)
 
 

@@ -25,14 +25,14 @@ def test_a_later_file_is_named_and_beaten_without_being_touched(lab, admin, file
     assert f"{file}:2" in result.message
     assert after(lab, BOOT) == ["5000", "6001"]
 
-    admin.mend()
+    admin.fix()
     assert after(lab, BOOT) == after(lab, "sysctl --system") == ["3000", "64000"]
     assert lab.run("cn01", f"cat {file}").stdout == f"# theirs\n{line}\n"
 
 
 def test_a_later_file_that_cancels_the_key_is_beaten(lab, admin):
     lab.run("cn01", f"echo -{RANGE} > /etc/sysctl.d/zzz.conf")
-    admin.declare(ROLE, "cn01").mend()
+    admin.declare(ROLE, "cn01").fix()
     assert after(lab, BOOT) == ["3000", "64000"]
 
 
@@ -45,14 +45,14 @@ def test_sysctl_conf_does_not_count_at_boot_without_its_symlink(lab, admin):
 
 
 def test_a_hand_written_line_is_kept_as_a_comment(lab, admin):
-    admin.declare(ROLE, "cn01").mend()
+    admin.declare(ROLE, "cn01").fix()
     kept = f"# Set by hand.\n# overridden by nodeproof: {RANGE} = 2048 65000\n"
     assert lab.run("cn01", "cat /etc/sysctl.conf").stdout == kept
 
 
 def test_only_the_running_value_is_set_when_the_files_are_right(lab, admin):
     lab.run("cn01", RESET)
-    (change,) = admin.declare(f"sysctl: {{{RANGE}: 2048-65000}}", "cn01").mend().changes
+    (change,) = admin.declare(f"sysctl: {{{RANGE}: 2048-65000}}", "cn01").fix().changes
     assert change.diff.endswith("-40000 50001\n+2048 65000\n")
 
 
@@ -93,5 +93,5 @@ def test_a_file_in_run_does_not_outlast_the_boot(lab, admin, lasting):
     result = admin.declare(ROLE, "cn01").check().result("sysctl")
     assert (result.status, result.actual) == ("fail", f"{'5000 6001' if lasting else 'not set'} after the next boot")
 
-    admin.mend()
+    admin.fix()
     assert after(lab, f"rm -r /run/sysctl.d; {BOOT}") == ["3000", "64000"]

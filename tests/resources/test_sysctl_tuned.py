@@ -81,7 +81,7 @@ def test_the_profile_is_named_and_beaten_where_tuned_allows(lab, admin):
 
     plant(lab, BASE | {"ETC/site": INCLUDES, "/usr/lib/sysctl.d/zzz.conf": "KEY = 30"}, 1)
     assert boot(lab) == "11"
-    admin.mend()
+    admin.fix()
     assert boot(lab) == "30"
 
 

@@ -44,7 +44,7 @@ def test_every_file_of_a_site_however_it_was_saved(bench, way, suffix):
     specs = target.role.specs
     assert (str(specs["gpu"].cuda), specs["gpu"].count) == ("12.10", 8)
     assert [file.text for file in specs["files"].values()] == ["caf\xe9\n", "8 \xe9\n"]
-    assert (target.pace.serial, site.settings.keep_days) == (("25%",), 30)
+    assert (target.policy.serial, site.settings.keep_days) == (("25%",), 30)
     assert [(waiver.check, waiver.expires) for waiver in site.waivers] == [("gpu.cuda", date(2027, 1, 31))]
     assert [inquiry.name for inquiry in specs["ticket"]] == ["t.memlock-limit"]
 
@@ -212,8 +212,8 @@ def test_empty_optional_files_and_headings_set_nothing(bench):
 @pytest.mark.parametrize("typed", ["5400", "90m", "90 min", "1.5H", "1h30m", "1 hour 30 minutes"])
 def test_a_playbooks_spellings(bench, typed):
     play = f"- {{hosts: all, roles: node, drain_timeout: {typed}, serial: 25 %, reboot: Yes, verify: PORTS}}"
-    pace = bench.load(files={"playbooks/site.yml": play}).targets["cn01"].pace
-    assert (pace.drain_timeout, pace.serial, pace.reboot, pace.verify) == (5400, ("25%",), True, ("ports",))
+    policy = bench.load(files={"playbooks/site.yml": play}).targets["cn01"].policy
+    assert (policy.drain_timeout, policy.serial, policy.reboot, policy.verify) == (5400, ("25%",), True, ("ports",))
 
 
 def test_prose_may_start_with_a_quotation(bench):

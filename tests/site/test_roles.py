@@ -112,7 +112,7 @@ def test_serial_batches(bench, serial, sizes):
     site = bench.load(files={"playbooks/site.yml": f"- {{hosts: all, roles: node, serial: {serial}}}"})
     left, taken = 10, []
     while left:
-        taken.append(min(left, site.targets["cn01"].pace.batch_size(len(taken), 10)))
+        taken.append(min(left, site.targets["cn01"].policy.batch_size(len(taken), 10)))
         left -= taken[-1]
     assert taken == sizes
 

@@ -191,7 +191,7 @@ def test_on_a_node_the_text_arrives_as_it_is_and_nothing_runs(lab, admin):
           b: {check: [printf, "%s", "{{ x }}"], output: "{{ x }}"}
     """
     before = lab.run("cn01", "cat /etc/fstab || true").stdout.splitlines()
-    admin.declare(role, "cn01").mend("--only", "files,nccl.conf,mounts,commands")
+    admin.declare(role, "cn01").fix("--only", "files,nccl.conf,mounts,commands")
     assert lab.run("cn01", "cat /tmp/file\\ * /tmp/said").stdout == value * 2
     assert f"\nNCCL_DEBUG_FILE={value}\n" in "\n" + lab.run("cn01", "cat /etc/nccl.conf").stdout
     assert lab.run("cn01", "find / /root /tmp -maxdepth 1 -name ran").stdout == ""

@@ -93,7 +93,7 @@ class Admin:
     def apply(self, *more):
         return self.run("apply --yes", *more)
 
-    def mend(self, *more):
+    def fix(self, *more):
         """Apply, and require that it changes something, ends well, and leaves nothing for a second apply."""
         first = self.apply(*more)
         assert first.status == 0, first.stdout + first.stderr

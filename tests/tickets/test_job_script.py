@@ -31,7 +31,7 @@ def parsed(text):
     return parse_script("job.sh", text.encode())
 
 
-def test_a_sound_script_gives_its_requests_settings_and_ports():
+def test_a_healthy_script_gives_its_requests_settings_and_ports():
     script = parsed(SOUND)
     assert script.problems == []
     assert script.requests == Requests(

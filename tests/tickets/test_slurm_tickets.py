@@ -47,8 +47,8 @@ def test_a_job_under_a_low_memlock_is_confirmed_and_then_cleared(lab, admin):
     # The role asks for less than RDMA jobs need, and a namespace node cannot be given more.
     assert verdicts(admin.run("ticket", "--job", job)) == [("memlock-limit", "confirmed")]
     admin.write("tickets/knowledge/site.yml", "causes: {memlock-limit: {needs: {limits: {memlock: 4096}}}}")
-    mended = admin.run("ticket", "--job", job, "--no-live")  # `live rdma` needs a real device
-    assert (mended.status, verdicts(mended)) == (0, [("memlock-limit", "cleared")]), mended.json["causes"][0]["reason"]
+    fixed = admin.run("ticket", "--job", job, "--no-live")  # `live rdma` needs a real device
+    assert (fixed.status, verdicts(fixed)) == (0, [("memlock-limit", "cleared")]), fixed.json["causes"][0]["reason"]
 
 
 def test_a_jobs_output_is_read_only_as_its_owner(lab, admin):
@@ -107,7 +107,7 @@ def test_requests_are_refused_exactly_when_sbatch_refuses_them(lab, admin, reque
     assert verdicts(found) == [("application", "confirmed")] * bool(refused)
 
 
-def test_a_scripts_devices_and_ports_are_held_against_the_nodes(lab, admin):
+def test_a_scripts_devices_and_ports_are_checked_against_the_nodes(lab, admin):
     def problems(interface, device, port):
         exports = f"export NCCL_SOCKET_IFNAME={interface}\nexport NCCL_IB_HCA={device}\nexport MASTER_PORT={port}\n"
         admin.write("job.sh", f"#!/bin/sh\n{exports}")

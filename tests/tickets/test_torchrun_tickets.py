@@ -38,6 +38,6 @@ def test_a_real_jobs_log_is_confirmed_and_then_cleared(lab, admin, cause, nodes,
         return outcome.status, [(each["cause"], each["verdict"]) for each in outcome.json["causes"]]
 
     assert ticket() == (1, [(cause, "confirmed")]), job.log
-    admin.mend()
+    admin.fix()
     assert ticket() == (0, [(cause, "cleared")])
     assert torchrun.run(lab).passed

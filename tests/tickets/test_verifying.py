@@ -87,8 +87,8 @@ def test_a_firewall_is_confirmed_by_address_saved_and_cleared(lab, admin, ticket
     assert connects(lab, "cn01", "head", 29500)
     untested = ticket(log, "--no-live")
     assert (first(untested), reason(untested)) == (("firewall", "suspected"), "live.ports has not passed on cn01,head")
-    mended = ticket(log)
-    assert (mended.status, first(mended)) == (0, ("firewall", "cleared")), reason(mended)
+    fixed = ticket(log)
+    assert (fixed.status, first(fixed)) == (0, ("firewall", "cleared")), reason(fixed)
 
 
 def test_a_scripts_port_that_the_firewall_blocks_is_the_clusters_fault(admin, plant):
@@ -136,7 +136,7 @@ def test_a_fault_between_nodes_is_looked_for_on_the_peer_that_the_log_does_not_n
     found = ticket(log)
     assert "does not ask for `network: {hostname: routable}`" in found.json["causes"][0]["assumed"][0]
     assert first(ticket(log, "-l", "head,cn01", "--save", "names")) == ("hostname-resolution", "confirmed")
-    assert admin.plan().changes == []  # although a role that asked for this would get it mended
+    assert admin.plan().changes == []  # although a role that asked for this would get it fixed
     assert (first(found)[1], reason(found)) == ("confirmed", "network.hostname fails on head")
 
 
@@ -174,13 +174,13 @@ def test_the_jobs_own_error_gets_the_nodes_record_and_a_place_to_look(admin, tic
     assert reason(found).startswith("cn01 passed ")
     assert reason(found).endswith(f"live.collective.nccl); look in the job, at {admin.site}/job.out:4")
     admin.declare("gpu: {count: 3}", "cn01")
-    unsound = ticket(OWN_ERROR, "--no-live")
-    assert reason(unsound).startswith("gpu.count, gpu.bus fail on cn01")
+    unhealthy = ticket(OWN_ERROR, "--no-live")
+    assert reason(unhealthy).startswith("gpu.count, gpu.bus fail on cn01")
     assert "Nothing on the nodes" in found.json["causes"][0]["admin"]
-    assert "mend the checks that fail" in unsound.json["causes"][0]["admin"]
+    assert "fix the checks that fail" in unhealthy.json["causes"][0]["admin"]
 
 
-def test_a_sound_host_does_not_clear_a_container(admin, ticket, plant):
+def test_a_healthy_host_does_not_clear_a_container(admin, ticket, plant):
     admin.declare("gpu: {count: 2}", "cn01")
     host_alone = ticket(NO_LIBCUDA)
     assert (host_alone.status, first(host_alone)) == (1, ("driver-missing", "suspected"))

@@ -27,7 +27,7 @@ def gpus(vm_lab):
 def test_apply_starts_the_fabric_manager_and_persists_persistence_mode(gpus, vm_admin):
     gpus.install_fabric_manager("550.90.07")
     gpus.run("systemctl disable nvidia-persistenced.service; nvidia-smi -pm 0")
-    vm_admin.declare("gpu: {fabric_manager: true, persistence_mode: true}", "cn01").mend("--timeout", "300")
+    vm_admin.declare("gpu: {fabric_manager: true, persistence_mode: true}", "cn01").fix("--timeout", "300")
     gpus.run(f"systemctl is-active {MANAGER} && systemctl is-enabled {MANAGER}")
     assert PERSISTENCE in gpus.run("systemctl show --property Wants multi-user.target").stdout
     gpus.run(f"nvidia-smi -pm 0; systemctl start {PERSISTENCE}")

@@ -44,7 +44,7 @@ def declare(vm_admin):
     return in_the_compute_role
 
 
-def test_a_job_that_cannot_register_memory_works_once_mended(vm_lab, declare):
+def test_a_job_that_cannot_register_memory_works_once_fixed(vm_lab, declare):
     vm_lab.run("cn01", f"mkdir {UNIT}; cat > {UNIT}/site.conf; {RESTART}", "[Service]\nLimitMEMLOCK=64K\n")
     vm_lab.run("head", "echo '* soft memlock 64' > /etc/security/limits.d/low.conf")
     for node in ("head", "cn01"):
@@ -64,7 +64,7 @@ def test_a_job_that_cannot_register_memory_works_once_mended(vm_lab, declare):
 
     running = submit(vm_lab)
     eventually(lambda: job_state(vm_lab, running).startswith("RUNNING"), 300)
-    admin.mend()
+    admin.fix()
     assert job_state(vm_lab, running).startswith("RUNNING")
     vm_lab.run("head", f"scancel {running}")
     working = pingpong_job(vm_lab)
@@ -78,13 +78,13 @@ def test_a_job_that_cannot_register_memory_works_once_mended(vm_lab, declare):
 def test_a_unit_that_is_right_only_on_disk_is_reloaded(vm_lab, declare):
     plant = f"mkdir {UNIT}; cat > {UNIT}/site.conf; systemctl daemon-reload; rm {UNIT}/site.conf"
     vm_lab.run("cn01", plant, "[Service]\nLimitMEMLOCK=64K\n")
-    changes = declare("limits: {memlock: 1024}").mend().changes
+    changes = declare("limits: {memlock: 1024}").fix().changes
     assert [change.diff for change in changes] == ["$ systemctl daemon-reload\n"]
     assert vm_lab.run("cn01", "systemctl show -P LimitMEMLOCK slurmd").stdout == "infinity\n"
 
 
 def test_open_files_rise_with_the_kernels_ceiling_in_one_apply(vm_lab, declare):
-    changes = declare("{limits: {nofile: 2000000}, sysctl: {fs.nr_open: 3000000}}").mend().changes
+    changes = declare("{limits: {nofile: 2000000}, sysctl: {fs.nr_open: 3000000}}").fix().changes
     assert "fs.nr_open=3000000" in changes[0].diff  # before any file asks for what the kernel would refuse
     login = ["ssh", "-F", vm_lab.ssh_config, "alice@cn01", "ulimit -n"]
     assert subprocess.run(login, capture_output=True, text=True).stdout == "2000000\n"

@@ -35,7 +35,7 @@ def node(vm_lab):
 
 def test_a_service_restarts_once_for_its_files_and_after_a_cut_off_apply(node, vm_admin):
     assert vm_admin.declare(SERVICE % ("one", "a"), "cn01").apply().status == 0
-    vm_admin.declare(SERVICE % ("two", "b"), "cn01").mend()
+    vm_admin.declare(SERVICE % ("two", "b"), "cn01").fix()
     node("printf three >/etc/counted.conf")
     applied = vm_admin.declare(SERVICE % ("three", "b"), "cn01").apply()
     assert (applied.status, len(applied.changes)) == (0, 1)

@@ -15,7 +15,7 @@ def planted(vm_lab):
     vm_lab.run("cn01", "rm -r /etc/sysctl.d; tar -C / -xf /root/sysctl.tar; rm /root/sysctl.tar; sysctl -q --system")
 
 
-def test_a_range_that_a_reboot_loses_is_named_and_mended(vm_lab, vm_admin, planted):
+def test_a_range_that_a_reboot_loses_is_named_and_fixed(vm_lab, vm_admin, planted):
     vm_lab.run("cn01", "sysctl -q --system")
     assert kernels_range(vm_lab) == ["2048", "65000"]  # by hand, /etc/sysctl.conf wins, and all looks well
     result = vm_admin.declare(f"sysctl: {{{RANGE}: 2048 65000}}", "cn01").check().result("sysctl")
@@ -25,7 +25,7 @@ def test_a_range_that_a_reboot_loses_is_named_and_mended(vm_lab, vm_admin, plant
     vm_lab.reboot("cn01")
     assert kernels_range(vm_lab) == ["32768", "60999"]
 
-    vm_admin.mend()
+    vm_admin.fix()
     assert kernels_range(vm_lab) == ["2048", "65000"]
     vm_lab.reboot("cn01")
     assert kernels_range(vm_lab) == ["2048", "65000"]

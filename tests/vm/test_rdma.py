@@ -41,9 +41,9 @@ def test_an_empty_gid_index_fails_a_queue_pair_and_is_named(cn01, vm_admin):
     assert broken.returncode
     assert "Failed to modify QP to RTR" in broken.stdout
 
-    mended = declare(result.fix.partition("nccl.conf: {")[2].rstrip("}")).mend(*PATIENT)
-    assert mended.wrong == []
-    working = pingpong(mended.result("nccl.gid"))
+    fixed = declare(result.fix.partition("nccl.conf: {")[2].rstrip("}")).fix(*PATIENT)
+    assert fixed.wrong == []
+    working = pingpong(fixed.result("nccl.gid"))
     assert working.returncode == 0, working.stdout
     assert "::ffff:10.20.1.1" in working.stdout
 
@@ -52,7 +52,7 @@ def test_link_mtu_and_module_are_applied_and_outlast_a_reboot(cn01, vm_lab, vm_a
     state = "cat /sys/class/infiniband/rxe0/ports/1/state /sys/class/net/ib0/mtu /sys/module/ib_umad/initstate"
     cn01("ip link set dev ib0 down; modprobe --remove ib_umad")
     assert eventually(lambda: "DOWN" in cn01(state, check=False).stdout)
-    vm_admin.declare("rdma: {modules: [ib_umad], devices: {rxe0: {mtu: 1400}}}", "cn01").mend(*PATIENT)
+    vm_admin.declare("rdma: {modules: [ib_umad], devices: {rxe0: {mtu: 1400}}}", "cn01").fix(*PATIENT)
     assert cn01(state).stdout == "4: ACTIVE\n1400\nlive\n"
     vm_lab.reboot("cn01")
     assert eventually(lambda: cn01(state, check=False).stdout == "4: ACTIVE\n1400\nlive\n", 300)

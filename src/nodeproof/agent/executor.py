@@ -115,7 +115,7 @@ def hold(run: str, who: str, root: str, planned_at: Optional[float] = None) -> N
     """Keep other applies off this node until `release`, or the end of the connection."""
     if not lock.is_held(root):
         lock.take(root, run, who)
-        # A file shows that it has moved, but a command would simply run twice.
+        # A file shows that it has changed, but a command would simply run twice.
         others = [other for other in Journal(root).written_since(planned_at) if other != run] if planned_at else []
         if others:
             lock.release(root)
@@ -164,7 +164,7 @@ def apply(
                 return [{"state": "moved", "error": str(error)}, *outcomes[1:]]
             at_the_end.callback(release, root)
         try:
-            # A node that has moved since the plan is left wholly alone.
+            # A node that has changed since the plan is left wholly alone.
             for index, change in enumerate(changes):  # noqa: B007 - the handler reads index
                 execution.rehearse(change)
             index = 0

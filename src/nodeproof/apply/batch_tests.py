@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.rollout_drains import RolloutDrains
-from nodeproof.apply.verification import Soundness, Verifier, between_nodes
+from nodeproof.apply.verification import VerificationOutcome, Verifier, between_nodes
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import Change, Result
 from nodeproof.site.loader import Site
-from nodeproof.site.playbook import Pace
+from nodeproof.site.playbook import RolloutPolicy
 from nodeproof.transport.connector import Connector
 
 
@@ -19,13 +19,13 @@ class BatchTests:
     reached: Collection[str]
     changes: Mapping[str, list[Change]]
     """By host."""
-    hands: Hands
+    executor: NodeExecutor
     connector: Connector
     drains: RolloutDrains
     verifier: Verifier
     say: Callable[[str], None]
     notes: list[Result]
-    passed_in: set[Pace] = field(default_factory=set)
+    passed_in: set[RolloutPolicy] = field(default_factory=set)
     """The plays in which some batch has passed."""
 
     def _partner(self, host: str) -> str | None:
@@ -38,19 +38,19 @@ class BatchTests:
 
         def drawbacks(name: str) -> tuple[bool, ...]:
             progress = {change.state for change in self.changes[name]}
-            unsound = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
+            unhealthy = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
             return (
                 name not in self.site.targets,
                 name not in self.reached,
-                unsound,
+                unhealthy,
                 everyone[name].role.names != everyone[host].role.names,
             )
 
         return min(idle, key=drawbacks, default=None)
 
-    def companion(self, host: str, queue: list[str], pace: Pace) -> str | None:
-        """Where the fault being mended breaks the test, an unmended partner would fail a sound canary."""
-        tests = between_nodes(pace.verify)
+    def companion(self, host: str, queue: list[str], policy: RolloutPolicy) -> str | None:
+        """Where the fault being fixed breaks the test, an unfixed partner would fail a healthy canary."""
+        tests = between_nodes(policy.verify)
         if tests and (partner := self._partner(host)) in queue:
             assert partner
             if self.verifier.test(tests, [host, partner]).failed:
@@ -58,36 +58,36 @@ class BatchTests:
                 return partner
         return None
 
-    def _test(self, hosts: list[str], pace: Pace) -> Soundness:
-        needs_partner = len(hosts) == 1 and bool(between_nodes(pace.verify))
+    def _test(self, hosts: list[str], policy: RolloutPolicy) -> VerificationOutcome:
+        needs_partner = len(hosts) == 1 and bool(between_nodes(policy.verify))
         partners = list(filter(None, [self._partner(hosts[0])])) if needs_partner else []
         if needs_partner and not partners and any(name != hosts[0] for name in self.drains.view(self.site.everyone)):
-            return Soundness(not_run=f"no idle node can partner {hosts[0]} in its tests")
+            return VerificationOutcome(not_run=f"no idle node can partner {hosts[0]} in its tests")
         self.say(f"Verifying {fold(hosts)}" + (f" with {partners[0]}" if partners else ""))
         borrowed = list(self.drains.view(partners)) if partners else []
         try:
             if borrowed:
                 self.drains.borrow(borrowed, hosts[0])
-            return self.verifier.test(pace.verify, hosts, partners)
+            return self.verifier.test(policy.verify, hosts, partners)
         finally:
             self.drains.resume(borrowed)
 
-    def run(self, hosts: list[str], pace: Pace, failed: dict[str, str]) -> str:
+    def run(self, hosts: list[str], policy: RolloutPolicy, failed: dict[str, str]) -> str:
         """Adds to `failed`, and returns why the tests could not run, if so."""
-        if not pace.verify or not hosts:
+        if not policy.verify or not hosts:
             return ""
-        outcome = self._test(hosts, pace)
+        outcome = self._test(hosts, policy)
         self.notes += outcome.results
         self.verifier.note_tests(outcome.results)
         failed |= outcome.failed
-        if outcome.tests_passed == len(pace.verify):
-            self.passed_in.add(pace)
-            self.connector.each(self.hands.mark_tested, hosts)
+        if outcome.tests_passed == len(policy.verify):
+            self.passed_in.add(policy)
+            self.connector.each(self.executor.mark_tested, hosts)
         return outcome.not_run
 
-    def still_failing(self, rolled_back: list[str], pace: Pace) -> set[str]:
+    def still_failing(self, rolled_back: list[str], policy: RolloutPolicy) -> set[str]:
         """An undo that exits 0 may have undone nothing, so a node that has failed a test must now pass it."""
         hosts = [host for host in rolled_back if self.verifier.failed_tests(host)]
-        if not hosts or self._test(hosts, pace).tests_passed == len(pace.verify):
+        if not hosts or self._test(hosts, policy).tests_passed == len(policy.verify):
             return set()
         return set(hosts)

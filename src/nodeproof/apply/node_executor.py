@@ -41,7 +41,7 @@ def _discreet(error: str) -> str:
     return f"{safe[0] if safe else 'it failed'} (the rest may show a secret)"
 
 
-class Hands:
+class NodeExecutor:
     def __init__(
         self,
         run: Run,

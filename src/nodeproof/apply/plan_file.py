@@ -14,7 +14,7 @@ from nodeproof.results import PLAN_FOOTER, Change
 from nodeproof.site.yaml.source import display, read_text
 
 FORMAT = 1
-_SEALED = ("type", "path", "before", "content", "remove", "mode", "owner", "group", "value", "argv", "stdin", "env")
+_HASHED = ("type", "path", "before", "content", "remove", "mode", "owner", "group", "value", "argv", "stdin", "env")
 
 
 @lru_cache(256)
@@ -22,29 +22,29 @@ def _hash(data: bytes, salt: str, rounds: int) -> str:
     return hashlib.pbkdf2_hmac("sha256", data, salt.encode(errors="replace"), rounds).hex()[:20]
 
 
-def seal(change: Change) -> str:
+def change_hash(change: Change) -> str:
     """A change of mode or owner stays the same change when the file grows."""
     action = change.action
     keeps_content = action["type"] == "file" and action["content"] is None and not action["remove"]
-    return _seal(change, action | {"before": None} if keeps_content else action)
+    return _hash_of(change, action | {"before": None} if keeps_content else action)
 
 
-def _seal(change: Change, action: dict[str, Any]) -> str:
-    data = json.dumps([action.get(name) for name in (*_SEALED, "validate", "undo", "disruption")]).encode()
+def _hash_of(change: Change, action: dict[str, Any]) -> str:
+    data = json.dumps([action.get(name) for name in (*_HASHED, "validate", "undo", "disruption")]).encode()
     # Slow for a secret, so that the plan is no help in guessing it.
     return _hash(data, change.check, 50_000 if change.action.get("secret") else 1)
 
 
-def sealed(
+def as_saved(
     hosts: Iterable[str], changes: Sequence[Change], only: Sequence[str], skip: Sequence[str], prune: bool
 ) -> dict[str, Any]:
     own: dict[str, list[str]] = {host: [] for host in hosts}
     for change in changes:
-        own[change.host].append(seal(change))
+        own[change.host].append(change_hash(change))
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for host, seals in own.items():
-        alike[tuple(seals)].append(host)
-    groups = [{"hosts": hosts, "seals": list(seals)} for seals, hosts in alike.items()]
+    for host, hashes in own.items():
+        alike[tuple(hashes)].append(host)
+    groups = [{"hosts": hosts, "seals": list(hashes)} for hashes, hosts in alike.items()]
     return {"format": FORMAT, "only": list(only), "skip": list(skip), "prune": prune, "nodes": groups}
 
 
@@ -53,7 +53,7 @@ class SavedPlan:
     only: tuple[str, ...]
     skip: tuple[str, ...]
     prune: bool
-    seals: dict[str, frozenset[str]]
+    hashes: dict[str, frozenset[str]]
 
     @classmethod
     def read(cls, path: Path) -> "SavedPlan":
@@ -67,15 +67,19 @@ class SavedPlan:
             )
             if plan["format"] > FORMAT:
                 raise InputError("this plan is from a newer nodeproof", where)
-            seals = {host: frozenset(group["seals"]) for group in plan["nodes"] for host in group["hosts"]}
-            return cls(tuple(map(str, plan["only"])), tuple(map(str, plan["skip"])), bool(plan["prune"]), seals)
+            hashes = {host: frozenset(group["seals"]) for group in plan["nodes"] for host in group["hosts"]}
+            return cls(tuple(map(str, plan["only"])), tuple(map(str, plan["skip"])), bool(plan["prune"]), hashes)
         except (ValueError, KeyError, TypeError):
             raise InputError("is not a whole plan; make one with `nodeproof plan -o FILE`", where) from None
 
     def hold_back(self, changes: Sequence[Change]) -> None:
         """Leave alone each node that now needs a change which the plan did not show."""
-        # Older plans sealed the content's hash with every change of a file.
-        unseen = [each for each in changes if self.seals[each.host].isdisjoint((seal(each), _seal(each, each.action)))]
+        # Older plans included the content's hash with every change of a file.
+        unseen = [
+            each
+            for each in changes
+            if self.hashes[each.host].isdisjoint((change_hash(each), _hash_of(each, each.action)))
+        ]
         moved = {change.host for change in unseen}
         # The cluster's changes are made everywhere or nowhere.
         splits = any(change.stage and change.host in moved for change in changes)

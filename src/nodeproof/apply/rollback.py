@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from nodeproof.apply.node_executor import Hands, NodeTrouble, undoing
+from nodeproof.apply.node_executor import NodeExecutor, NodeTrouble, undoing
 from nodeproof.check.collect import Survey
 from nodeproof.check.node_state import ROOT
 from nodeproof.errors import InputError, did_you_mean
@@ -19,11 +19,11 @@ _RUNS_LOOKED_BACK = 50
 
 
 def _ask_everyone(
-    survey: Survey, hands: Hands, connector: Connector, function: str, **arguments: Any
+    survey: Survey, executor: NodeExecutor, connector: Connector, function: str, **arguments: Any
 ) -> dict[str, Any]:
     def ask(host: str) -> Any:
         try:
-            return hands.call(host, "undo", function, root=ROOT, **arguments)
+            return executor.call(host, "undo", function, root=ROOT, **arguments)
         except NodeTrouble as error:
             raise InputError(f"the journal on {host} cannot be read: {error}; leave it out with -l") from None
 
@@ -77,7 +77,7 @@ def _left_by_earlier_runs(undone_run: str, applies: dict[str, dict[str, Any]]) -
 
 
 def plan_rollback(
-    run: Run, name: str, force: bool, survey: Survey, hands: Hands, connector: Connector, history: History
+    run: Run, name: str, force: bool, survey: Survey, executor: NodeExecutor, connector: Connector, history: History
 ) -> list[str]:
     """Fill in the run's changes, refusals and results. Returns the nodes that the apply had changed."""
     run.results = [unreachable(host, str(error), error.fix) for host, error in survey.unreachable.items()]
@@ -86,13 +86,13 @@ def plan_rollback(
         return []
     if not_root := [host for host, node in nodes.items() if not node.facts.is_root]:
         raise InputError(f"{fold(not_root)}: only root can read a journal: {USE_SUDO}")
-    journalled = _ask_everyone(survey, hands, connector, "applies")
-    applies = _own_applies(journalled, hands.owner.site, history)
+    journalled = _ask_everyone(survey, executor, connector, "applies")
+    applies = _own_applies(journalled, executor.owner.site, history)
     undone_run = _chosen(name, [*applies, *_out_of_reach(survey, history)], journalled, survey)
     run.details["rolls_back"] = undone_run
     run.results += _left_by_earlier_runs(undone_run, applies)
     objections: dict[str, list[str]] = defaultdict(list)
-    journals = _ask_everyone(survey, hands, connector, "plan", run=undone_run)
+    journals = _ask_everyone(survey, executor, connector, "plan", run=undone_run)
     for host, entries in journals.items():
         rebooted, changes_so_far = False, len(run.changes)
         for entry in (entry for entry in entries if not entry["undone"]):
@@ -125,7 +125,7 @@ def plan_rollback(
     return [host for host, entries in journals.items() if entries]
 
 
-def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector) -> list[Result]:
+def read_back(run: Run, hosts: Sequence[str], executor: NodeExecutor, connector: Connector) -> list[Result]:
     """What each node is like afterwards. Of an undo command, no more is known than that it succeeded."""
     own: dict[str, list[Change]] = defaultdict(list)
     for change in run.changes:
@@ -138,7 +138,7 @@ def read_back(run: Run, hosts: Sequence[str], hands: Hands, connector: Connector
         if left := [change for change in own[host] if not change.made]:
             return said(Status.FAIL, actual=f"{len(left)} of {len(own[host])} not undone", fix="roll back again")
         try:
-            same = hands.call(host, "undo", "read_back", root=ROOT, run=run.details["rolls_back"])
+            same = executor.call(host, "undo", "read_back", root=ROOT, run=run.details["rolls_back"])
         except NodeTrouble as error:
             return said(Status.UNKNOWN, message=f"it cannot be read back: {error}", fix="roll back again")
         if differing := ", ".join(path for path in sorted(same) if not same[path]):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from nodeproof.apply.ahead import changes_ahead
 from nodeproof.apply.batch_tests import BatchTests
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.rollout_drains import RolloutDrains
 from nodeproof.apply.stages import make_stages, stopped
 from nodeproof.apply.take_back import TakeBack
@@ -18,7 +18,7 @@ from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import SITE, Change, Result, Run, Status
 from nodeproof.site.loader import Site
-from nodeproof.site.playbook import Pace
+from nodeproof.site.playbook import RolloutPolicy
 from nodeproof.slurm.client import NoSlurm
 from nodeproof.transport.connector import Connector
 
@@ -40,9 +40,9 @@ class _Batch:
     tried: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
-    def require_few_failures(self, pace: Pace) -> None:
+    def require_few_failures(self, policy: RolloutPolicy) -> None:
         nodes = max(self.most_at_once, len(self.tried))
-        tolerated = 0 if self.is_canary else int(pace.max_fail_percentage * min(nodes, self.size) / 100)
+        tolerated = 0 if self.is_canary else int(policy.max_fail_percentage * min(nodes, self.size) / 100)
         if len(self.failed) > tolerated:
             what = "the canary" if self.is_canary else f"{len(self.failed)} of {nodes} in a batch"
             raise _Stop(self.failed[0], f"{what} failed ({fold(self.failed)}), so no further node was changed")
@@ -53,7 +53,7 @@ class Rollout:
     run: Run
     site: Site
     connector: Connector
-    hands: Hands
+    executor: NodeExecutor
     drains: RolloutDrains
     verifier: Verifier | None
     """None for a rollback, which is itself neither verified nor rolled back."""
@@ -79,7 +79,7 @@ class Rollout:
     @cached_property
     def _tests(self) -> BatchTests:
         assert self.verifier
-        tools = (self.hands, self.connector, self.drains, self.verifier, self.say)
+        tools = (self.executor, self.connector, self.drains, self.verifier, self.say)
         return BatchTests(self.site, self.run.facts_before, self._own, *tools, self.notes)
 
     def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
@@ -95,7 +95,7 @@ class Rollout:
             )
         for host in reachable:
             run = node_state.untested_run(self.run.facts_before[host], self.site.owner)
-            if run and self.verifier and self.site.everyone[host].pace.verify:
+            if run and self.verifier and self.site.everyone[host].policy.verify:
                 self._untested[host] = run
         involved = {*self._own, *self._left_drained, *self._untested, *(change.host for change in self._staged)}
         hosts = [host for host in reachable if host in involved]
@@ -112,39 +112,39 @@ class Rollout:
         finally:
             self.drains.give_back_all_waiting()
             is_complete = self.verifier and self.run.changes and all(change.made for change in self.run.changes)
-            self.connector.each(self.hands.finish if is_complete else self.hands.release, hosts)
+            self.connector.each(self.executor.finish if is_complete else self.executor.release, hosts)
             for change in self.run.changes if not self.run.refusals else ():
                 change.state = "skipped" if change.state == "planned" else change.state
         return bool(hosts) and not self.run.refusals
 
     def _hold(self, host: str) -> str | None:
-        return self.hands.hold(host, self.run.facts_before[host].identity["time"])
+        return self.executor.hold(host, self.run.facts_before[host].identity["time"])
 
     def _roll(self, hosts: list[str]) -> None:
-        by_pace: dict[Pace, list[str]] = defaultdict(list)
-        for host in sorted(hosts, key=lambda host: self.site.everyone[host].pace.order):
-            by_pace[self.site.everyone[host].pace].append(host)
-        for pace, members in by_pace.items():
+        by_policy: dict[RolloutPolicy, list[str]] = defaultdict(list)
+        for host in sorted(hosts, key=lambda host: self.site.everyone[host].policy.order):
+            by_policy[self.site.everyone[host].policy].append(host)
+        for policy, members in by_policy.items():
             if not self.verifier:
-                pace = replace(pace, serial=("100%",), verify=())
+                policy = replace(policy, serial=("100%",), verify=())
             try:
-                self._finish_earlier_runs([host for host in members if not self._own[host]], pace)
-                self._play([host for host in members if self._own[host]], pace)
+                self._finish_earlier_runs([host for host in members if not self._own[host]], policy)
+                self._play([host for host in members if self._own[host]], policy)
             except NoSlurm as error:
                 why = f"nodes cannot be drained or resumed: {error}"
                 raise _Stop(members[0], why, Status.UNKNOWN, "apply again once Slurm answers") from None
         run_to_undo = self.run.id if self.verifier else None
-        self.notes += make_stages(self._staged, self.hands, self.connector, self.say, run_to_undo)
+        self.notes += make_stages(self._staged, self.executor, self.connector, self.say, run_to_undo)
 
-    def _finish_earlier_runs(self, unchanged: list[str], pace: Pace) -> None:
+    def _finish_earlier_runs(self, unchanged: list[str], policy: RolloutPolicy) -> None:
         if drained := [host for host in unchanged if host in self._left_drained]:
             self.say(f"Finishing {fold(drained)}, which an earlier apply left drained")
             self.drains.give_back_unchanged(drained)
             self._left_drained -= set(drained) - self.drains.suspect.keys()
-            self._change([host for host in drained if host in self.drains.suspect], pace)
+            self._change([host for host in drained if host in self.drains.suspect], policy)
         if untested := [host for host in unchanged if host in self._untested and host not in self._left_drained]:
             self.say(f"Finishing {fold(untested)}, which an earlier apply changed and did not test")
-            if failed := self._change(untested, pace):
+            if failed := self._change(untested, policy):
                 run = self._untested[failed[0]]
                 why = f"what run {run} changed fails on {fold(failed)}, so no further node was changed"
                 raise _Stop(failed[0], why, fix=f"take it back with `nodeproof rollback {run}`")
@@ -152,23 +152,23 @@ class Rollout:
     def _disrupts(self, host: str) -> bool:
         return any(change.disruption != "live" for change in self._own[host]) and self.drains.may_have_jobs(host)
 
-    def _within_cap(self, hosts: list[str], pace: Pace) -> list[str]:
-        postponed = set(self.drains.beyond_the_cap(list(filter(self._disrupts, hosts)), pace.max_drained))
+    def _within_cap(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
+        postponed = set(self.drains.beyond_the_cap(list(filter(self._disrupts, hosts)), policy.max_drained))
         return [host for host in hosts if host not in postponed]
 
-    def _next_nodes(self, queue: list[str], size: int, pace: Pace) -> list[str]:
+    def _next_nodes(self, queue: list[str], size: int, policy: RolloutPolicy) -> list[str]:
         """A node that waits for its jobs keeps its place in the batch, and the other places go on."""
-        hosts = self._within_cap(queue[: max(0, size - len(self._waiting))], pace)
+        hosts = self._within_cap(queue[: max(0, size - len(self._waiting))], policy)
         if self._waiting:
             return hosts
         if not hosts:
-            why = f"{self.drains.nodes_out} are out of Slurm, and max_drained is {pace.max_drained}"
-            raise _Stop(queue[0], why, fix="mend and resume those nodes, or raise max_drained")
-        if self.verifier and len(hosts) == 1 and (companion := self._tests.companion(hosts[0], queue, pace)):
-            return self._within_cap([*hosts, companion], pace)
+            why = f"{self.drains.nodes_out} are out of Slurm, and max_drained is {policy.max_drained}"
+            raise _Stop(queue[0], why, fix="fix and resume those nodes, or raise max_drained")
+        if self.verifier and len(hosts) == 1 and (companion := self._tests.companion(hosts[0], queue, policy)):
+            return self._within_cap([*hosts, companion], policy)
         return hosts
 
-    def _play(self, hosts: list[str], pace: Pace) -> None:
+    def _play(self, hosts: list[str], policy: RolloutPolicy) -> None:
         states = self.drains.view(hosts) if len(hosts) > 1 else {}
         # Idle nodes first: they make quick canaries, and can be tested.
         queue = sorted(hosts, key=lambda host: (host not in self._left_drained, host in states and states[host].busy))
@@ -176,12 +176,12 @@ class Rollout:
         try:
             while queue or self._waiting:
                 if batch is None:
-                    is_canary = not batches_done and pace.has_canary(len(hosts))
-                    batch = _Batch(pace.batch_size(batches_done, len(hosts)), is_canary)
-                new = self._next_nodes(queue, batch.size, pace)
+                    is_canary = not batches_done and policy.has_canary(len(hosts))
+                    batch = _Batch(policy.batch_size(batches_done, len(hosts)), is_canary)
+                new = self._next_nodes(queue, batch.size, policy)
                 taken = set(new)
                 queue = [host for host in queue if host not in taken]
-                self._step(new, batch, pace)
+                self._step(new, batch, policy)
                 if not self._waiting or len(batch.tried) >= batch.size:
                     batches_done += any(change.state == "done" for host in batch.tried for change in self._own[host])
                     batch = None
@@ -189,7 +189,7 @@ class Rollout:
             self._give_up_on(list(self._waiting), "the rollout stopped")
             raise
 
-    def _step(self, new: list[str], batch: _Batch, pace: Pace) -> None:
+    def _step(self, new: list[str], batch: _Batch, policy: RolloutPolicy) -> None:
         """Take in more nodes, and change those that are free of jobs or need not be."""
         batch.most_at_once = max(batch.most_at_once, len(new) + len(self._waiting))
         draining = list(filter(self._disrupts, new))
@@ -200,10 +200,10 @@ class Rollout:
         self._waiting = {host: self._waiting.get(host, time.monotonic()) for host in candidates if host in busy}
         if ready:
             batch.tried += ready
-            self._count(self._change(ready, pace), batch, pace)
-        timeout = pace.drain_timeout if self.drain_timeout is None else self.drain_timeout
+            self._count(self._change(ready, policy), batch, policy)
+        timeout = policy.drain_timeout if self.drain_timeout is None else self.drain_timeout
         if newly_waiting := [host for host in new if host in busy]:
-            self._count(self._change_ahead(newly_waiting, pace), batch, pace)
+            self._count(self._change_ahead(newly_waiting, policy), batch, policy)
             if still_waiting := [host for host in newly_waiting if host in self._waiting]:
                 self.say(f"Waiting up to {timeout:g} s for the jobs on {fold(still_waiting)}")
         if ready or new:
@@ -214,10 +214,10 @@ class Rollout:
         else:
             time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (now - max(self._waiting.values())) / 10))
 
-    def _count(self, failed: list[str], batch: _Batch, pace: Pace) -> None:
+    def _count(self, failed: list[str], batch: _Batch, policy: RolloutPolicy) -> None:
         if self.verifier:
             batch.failed += failed
-            batch.require_few_failures(pace)
+            batch.require_few_failures(policy)
 
     def _give_up_on(self, hosts: list[str], why: str, advice: str = "") -> None:
         for host in hosts:
@@ -234,26 +234,26 @@ class Rollout:
         for change in self._planned(host):
             change.state = "skipped"
 
-    def _make(self, changes: Mapping[str, list[Change]], pace: Pace) -> tuple[dict[str, str], set[str]]:
+    def _make(self, changes: Mapping[str, list[Change]], policy: RolloutPolicy) -> tuple[dict[str, str], set[str]]:
         """Returns the nodes that failed, with why, and those that had changed since the plan."""
 
         def make(host: str) -> bool:
-            return self.hands.make(host, changes[host], pace.reboot_timeout, untested=bool(pace.verify))
+            return self.executor.make(host, changes[host], policy.reboot_timeout, untested=bool(policy.verify))
 
         went_well = self.connector.each(make, changes, doing="Changing nodes")
         moved = {host for host, own in changes.items() if any(change.state == "moved" for change in own)}
         failed = (host for host, well in zip(changes, went_well, strict=True) if not well and host not in moved)
         return dict.fromkeys(failed, "a change failed"), moved
 
-    def _take_back(self, failed: Mapping[str, str], pace: Pace) -> set[str]:
+    def _take_back(self, failed: Mapping[str, str], policy: RolloutPolicy) -> set[str]:
         assert self.verifier
-        take_back = TakeBack(self.run.id, self._own, self.hands, self.connector, self.verifier, self.say, self.notes)
-        return take_back.of(failed, pace, self.drains.suspect)
+        take_back = TakeBack(self.run.id, self._own, self.executor, self.connector, self.verifier, self.say, self.notes)
+        return take_back.of(failed, policy, self.drains.suspect)
 
-    def _change_ahead(self, hosts: list[str], pace: Pace) -> list[str]:
+    def _change_ahead(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
         """Make the live changes of nodes that wait for their jobs. Returns those that failed."""
         # A busy node cannot be tested, so it is no canary for a play that has tests.
-        if not self.verifier or (pace.verify and pace not in self._tests.passed_in):
+        if not self.verifier or (policy.verify and policy not in self._tests.passed_in):
             return []
         ahead = {
             host: own for host in hosts if host not in self.drains.suspect and (own := changes_ahead(self._own[host]))
@@ -261,19 +261,19 @@ class Rollout:
         if not ahead:
             return []
         self.say(f"Making the live changes on {fold(ahead)}")
-        failed, moved = self._make(ahead, pace)
+        failed, moved = self._make(ahead, policy)
         changed = [host for host in ahead if host not in failed and host not in moved]
         due = {host: {check for change in self._planned(host) for check in change.checks} for host in changed}
         failed |= self.verifier.broken(changed, excused=due)
-        unmended = [host for host in changed if host not in failed and self._is_unmended(host, ahead[host])]
-        stopping = [*failed, *moved, *unmended]
+        unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, ahead[host])]
+        stopping = [*failed, *moved, *unfixed]
         for host in stopping:
             del self._waiting[host]
             self._skip_the_rest(host)
-        kept_out = failed.keys() - self._take_back(failed, pace)
+        kept_out = failed.keys() - self._take_back(failed, policy)
         self._leave_drained([host for host in stopping if host in kept_out])
         self.drains.give_back_unchanged(host for host in stopping if host not in kept_out)
-        return [*failed, *unmended]
+        return [*failed, *unfixed]
 
     def _checks_changed(self, host: str) -> list[str]:
         return [check for change in self._own[host] for check in change.checks]
@@ -297,7 +297,7 @@ class Rollout:
             fix = "this playbook's next apply resumes it once those checks pass; or resume it by hand"
             self._note(host, Status.WARN, "left drained", why, fix)
 
-    def _change(self, hosts: list[str], pace: Pace) -> list[str]:
+    def _change(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
         """Change, judge and test nodes that may be disturbed. Returns those that failed."""
         if changing := [host for host in hosts if self._own[host]]:
             self.say(f"Changing {fold(changing)}")
@@ -306,17 +306,19 @@ class Rollout:
         failing_before = {} if self.verifier else self.critical_failures(drained)
         if self.verifier:
             self.verifier.widen(drained)
-        failed, moved = self._make({host: self._planned(host) for host in hosts}, pace)
+        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
         suspect = self.drains.suspect.keys()
         # What has not been judged does not go back to work.
-        not_run, kept_out, unmended = "", {*failed, *suspect}, []
+        not_run, kept_out, unfixed = "", {*failed, *suspect}, []
         if self.verifier:
             changed = [host for host in hosts if host not in failed and host not in moved]
             failed |= self.verifier.broken(changed, strictly=suspect)
-            unmended = [host for host in changed if host not in failed and self._is_unmended(host, self._own[host])]
-            not_run = self._tests.run([host for host in changed if host not in failed], pace, failed)
-            kept_out = failed.keys() - self._take_back(failed, pace)
-            kept_out |= self._tests.still_failing([host for host in drained if host in failed.keys() - kept_out], pace)
+            unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, self._own[host])]
+            not_run = self._tests.run([host for host in changed if host not in failed], policy, failed)
+            kept_out = failed.keys() - self._take_back(failed, policy)
+            kept_out |= self._tests.still_failing(
+                [host for host in drained if host in failed.keys() - kept_out], policy
+            )
             kept_out |= suspect & moved
             kept_out |= {host for host in drained if self.drains.unproved(host, self.verifier.passing(host))}
             kept_out |= set(changed) - set(failed) if not_run else set()
@@ -328,14 +330,14 @@ class Rollout:
         if not_run:
             fix = "apply again when it can, which tests them first; or take it out of `verify`"
             raise _Stop(hosts[0], not_run, Status.UNKNOWN, fix)
-        return list(dict.fromkeys([*failed, *unmended]))
+        return list(dict.fromkeys([*failed, *unfixed]))
 
     def _broken_by_undoing(self, hosts: list[str], failing_before: Mapping[str, set[str]]) -> set[str]:
         """The checks whose changes a rollback takes back are meant to fail again. Other critical ones are not."""
         for host, failing in self.critical_failures(hosts).items():
             if new := sorted(failing - failing_before.get(host, set()) - set(self._checks_changed(host))):
                 self._broken[host] = new
-                self._note(host, Status.FAIL, "not sound", f"the critical check {new[0]} fails since the rollback")
+                self._note(host, Status.FAIL, "not healthy", f"the critical check {new[0]} fails since the rollback")
         return self._broken.keys() & set(hosts)
 
     def _note_reboots_due(self, hosts: list[str]) -> None:
@@ -347,13 +349,13 @@ class Rollout:
                 why = f"{due[0]} takes effect only after one, and the play does not allow it"
                 self._note(host, Status.WARN, "needs a reboot", why, "reboot it")
 
-    def _is_unmended(self, host: str, changes: Sequence[Change]) -> bool:
+    def _is_unfixed(self, host: str, changes: Sequence[Change]) -> bool:
         """A change that did not help would not help the rest of the fleet. It did no harm, so it stays."""
         assert self.verifier
         # Some take effect only with a reboot, which the play may not allow.
         rebooted = any(change.action["type"] == "reboot" for change in changes)
         checks = {check for change in changes if rebooted or change.disruption != "reboot" for check in change.checks}
-        if all(change.made for change in changes) and (result := self.verifier.unmended(host, checks)):
-            self._note(host, Status.FAIL, "not mended", f"{result.check} fails just as it did before its change")
+        if all(change.made for change in changes) and (result := self.verifier.unfixed(host, checks)):
+            self._note(host, Status.FAIL, "not fixed", f"{result.check} fails just as it did before its change")
             return True
         return False

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from nodeproof.apply import prune
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.check.drains import may_have_jobs
 from nodeproof.formats.hostlist import fold
 from nodeproof.resources.kind import Node
@@ -21,8 +21,8 @@ def _codes(checks: Iterable[str]) -> set[str]:
 
 
 class RolloutDrains:
-    def __init__(self, run: Run, nodes: Mapping[str, Node], drains: Drains, hands: Hands) -> None:
-        self._nodes, self._drains, self._hands, self._run = nodes, drains, hands, run
+    def __init__(self, run: Run, nodes: Mapping[str, Node], drains: Drains, executor: NodeExecutor) -> None:
+        self._nodes, self._drains, self._executor, self._run = nodes, drains, executor, run
         self._reason = f"{run.id} by {run.who}"
         self._slurm_is_silent = False
         self._only_waiting: set[str] = set()
@@ -45,7 +45,7 @@ class RolloutDrains:
         if drain.owner:
             return set(drain.codes)
         # Its reason has only the run, whose journal has the checks.
-        codes = _codes(self._hands.checks_changed(host, drain.why.split()[0]))
+        codes = _codes(self._executor.checks_changed(host, drain.why.split()[0]))
         judged = _codes(result.check for result in self._run.results if result.host == host)
         return codes if codes <= judged else None
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.formats.hostlist import fold
 from nodeproof.results import Change, Result, Status
 from nodeproof.transport.connector import Connector
@@ -21,24 +21,28 @@ def _by_host(changes: Sequence[Change], stage: int | None = None) -> dict[str, l
 
 
 def make_stages(
-    changes: Sequence[Change], hands: Hands, connector: Connector, say: Callable[[str], None], run_to_undo: str | None
+    changes: Sequence[Change],
+    executor: NodeExecutor,
+    connector: Connector,
+    say: Callable[[str], None],
+    run_to_undo: str | None,
 ) -> Iterator[Result]:
     """Each stage ends on every node before the next, and one failure undoes them all. Yields what went wrong."""
     everything = _by_host(changes)
-    ready = connector.each(lambda item: hands.rehearse(*item), everything.items())
+    ready = connector.each(lambda item: executor.rehearse(*item), everything.items())
     if unready := [host for host, is_ready in zip(everything, ready, strict=True) if not is_ready]:
         yield stopped(unready[0], f"{fold(unready)} cannot take the cluster's change, so no node was given it")
         return
     stages = sorted({change.stage for change in changes})
     for stage in stages:
         say(f"Changing {fold(own := _by_host(changes, stage))}")
-        went_well = connector.each(lambda item: hands.make(*item), own.items())
+        went_well = connector.each(lambda item: executor.make(*item), own.items())
         if not (failed := [host for host, well in zip(own, went_well, strict=True) if not well]):
             continue
         sequel = ", and was undone on every node" if run_to_undo else ""
         for made in stages[: stages.index(stage) + 1] if run_to_undo else ():
             say(f"Rolling back {fold(own := _by_host(changes, made))}")
-            problems = connector.each(lambda item: hands.undo(*item), own.items())
+            problems = connector.each(lambda item: executor.undo(*item), own.items())
             for host, problem in zip(own, problems, strict=True):
                 if problem:
                     sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"

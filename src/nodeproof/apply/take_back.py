@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.verification import Verifier
 from nodeproof.results import Change, Result, Status
-from nodeproof.site.playbook import Pace
+from nodeproof.site.playbook import RolloutPolicy
 from nodeproof.transport.connector import Connector
 
 
@@ -19,7 +19,7 @@ class TakeBack:
     run_id: str
     changes: Mapping[str, list[Change]]
     """By host."""
-    hands: Hands
+    executor: NodeExecutor
     connector: Connector
     verifier: Verifier
     say: Callable[[str], None]
@@ -28,29 +28,29 @@ class TakeBack:
     def _note(self, host: str, actual: str, why: str, fix: str = "") -> None:
         self.notes.append(Result(host, "rollout", Status.FAIL, "", actual, why, fix))
 
-    def _undo(self, host: str, pace: Pace) -> str | None:
+    def _undo(self, host: str, policy: RolloutPolicy) -> str | None:
         again = [replace(reboot) for reboot in _reboots(self.changes[host])[:1]]
-        if problem := self.hands.undo(host, self.changes[host]):
+        if problem := self.executor.undo(host, self.changes[host]):
             return problem
-        return None if self.hands.make(host, again, pace.reboot_timeout) else again[0].error
+        return None if self.executor.make(host, again, policy.reboot_timeout) else again[0].error
 
-    def of(self, failed: Mapping[str, str], pace: Pace, strictly: Collection[str]) -> set[str]:
+    def of(self, failed: Mapping[str, str], policy: RolloutPolicy, strictly: Collection[str]) -> set[str]:
         """Roll nodes back, side by side. `failed` says why, by host. Returns those that are as healthy as before."""
         hosts, healthy = [], set()
         for host, why in failed.items():
             own = self.changes[host]
             awaits_a_reboot = any(change.disruption == "reboot" for change in own) and not _reboots(own)
             if not own or (awaits_a_reboot and all(change.made and not change.error for change in own)):
-                self._note(host, "not sound", why, "reboot it, and apply again" if own else "")
+                self._note(host, "not healthy", why, "reboot it, and apply again" if own else "")
             else:
                 self.say(f"Rolling back {host}: {why}")
                 hosts.append(host)
-        problems = dict(zip(hosts, self.connector.each(lambda host: self._undo(host, pace), hosts), strict=True))
+        problems = dict(zip(hosts, self.connector.each(lambda host: self._undo(host, policy), hosts), strict=True))
         problems |= self.verifier.broken([host for host in hosts if not problems[host]], strictly)
         for host, problem in problems.items():
             why = failed[host]
             made = (change for change in self.changes[host] if change.state in ("done", "unknown"))
-            if host in self.hands.locked_out:
+            if host in self.executor.locked_out:
                 fix = f"get in by its console, and undo what /var/lib/nodeproof/journal/{self.run_id} lists"
                 self._note(host, "locked out", problem or why, fix)
             elif problem:
@@ -58,11 +58,11 @@ class TakeBack:
                 self._note(host, "not as it was", f"{why}; then, in rolling back: {problem}", fix)
             elif cut_short := [change.check for change in self.changes[host] if change.may_be_half_made]:
                 fix = f"see what {cut_short[0]} has left behind"
-                self._note(host, "rolled back, but for what has no undo", why, fix)
+                self._note(host, "rolled back, except what has no undo", why, fix)
             elif lasting := dict.fromkeys(change.check for change in made if change.action["type"] != "reboot"):
                 fix = f"undo {', '.join(lasting)} by hand, if need be"
-                self._note(host, "rolled back, but for what has no undo", why, fix)
-                if not pace.verify:  # it has not passed its live tests with what is left
+                self._note(host, "rolled back, except what has no undo", why, fix)
+                if not policy.verify:  # it has not passed its live tests with what is left
                     healthy.add(host)
             else:
                 self._note(host, "rolled back", why)

@@ -1,4 +1,4 @@
-"""Whether a batch of changed nodes is sound: its checks again, then the playbook's live tests."""
+"""Whether a batch of changed nodes is healthy: its checks again, then the playbook's live tests."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -19,7 +19,7 @@ def between_nodes(tests: Sequence[str]) -> list[str]:
 
 
 @dataclass
-class Soundness:
+class VerificationOutcome:
     failed: dict[str, str] = field(default_factory=dict)
     """Why, by host."""
     not_run: str = ""
@@ -111,13 +111,13 @@ class Verifier:
         for result in results:
             self._live_results[result.host].append(result)
 
-    def unmended(self, host: str, checks: Collection[str]) -> Result | None:
+    def unfixed(self, host: str, checks: Collection[str]) -> Result | None:
         """Of the checks that `broken` last saw, one that fails just as it did before its change."""
         still = (r for r in self._after[host] if r.check in checks and r.status is Status.FAIL and not r.manual)
         return next((result for result in still if result == self._before[host].get(result.check)), None)
 
-    def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> Soundness:
-        outcome, batch = Soundness(), set(hosts)
+    def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> VerificationOutcome:
+        outcome, batch = VerificationOutcome(), set(hosts)
         for test in tests if hosts else ():
             is_alone = test in _ON_ONE_NODE
             results = self._live(test, hosts if is_alone else [*hosts, *partners])

@@ -16,7 +16,7 @@ def fleet_of(site: Site) -> Fleet:
     known: dict[tuple[int, bool], Role] = {}  # hosts that share a role go on sharing it
 
     def role_of(target: Target) -> Role:
-        may_reboot = target.pace.reboot and not target.endpoint.local
+        may_reboot = target.policy.reboot and not target.endpoint.local
         if (key := (id(target.role), may_reboot)) not in known:
             known[key] = completed(replace(target.role, may_reboot=may_reboot))
         return known[key]

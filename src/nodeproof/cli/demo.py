@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from nodeproof.commands.example_site import copy_example
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import history_of
 from nodeproof.lab.blueprint import FAULTS, Blueprint
 from nodeproof.lab.cluster import STAND_IN_NOTICE, Lab
@@ -16,10 +16,10 @@ from nodeproof.reports import render
 from nodeproof.reports.files import write_atomically
 
 _REPORT = "nodeproof-demo.html"
-_STORY = (
+_STEPS = (
     ("What is wrong, and where?", "check", 1),
-    ("What would mend it?", "plan", 1),
-    ("Mend it.", "apply --yes --brief", 0),
+    ("What would fix it?", "plan", 1),
+    ("Fix it.", "apply --yes --brief", 0),
     ("A second apply has nothing to do.", "apply --yes", 0),
     ("Prove the network with real traffic, head node included.", "live collective --backend tcp", 0),
     ("The GPU collective; here its GPUs and NCCL are stand-ins.", "live collective -l compute --size 4M", 0),
@@ -33,12 +33,12 @@ def _step(why: str, command: str, site: Path) -> int:
 
 
 def _write_report(site: Path) -> int:
-    """Of the run that mended the faults, or else the last."""
+    """Of the run that fixed the faults, or else the last."""
     history, path = history_of(site, None), Path(_REPORT).absolute()
-    mending = (run.id for run in history.summaries(len(_STORY) * 2) if run.command == "apply" and run.changes)
-    run = history.load(next(mending, "last"))
+    fixing = (run.id for run in history.summaries(len(_STEPS) * 2) if run.command == "apply" and run.changes)
+    run = history.load(next(fixing, "last"))
     try:
-        write_atomically(path, render("html", run, story_of(run, history)))
+        write_atomically(path, render("html", run, comparison_of(run, history)))
     except OSError as error:
         print(f"The report could not be written to {path}: {error.strerror}")
         return 1
@@ -68,7 +68,7 @@ def run_demo() -> int:
             (site / "inventory").symlink_to(lab.inventory)
             print(f"A head node and three compute nodes are up. {STAND_IN_NOTICE}\nThree faults are planted:")
             print(*(f"  - {fault}" for fault in FAULTS.values()), sep="\n")
-            for why, command, expected in _STORY:
+            for why, command, expected in _STEPS:
                 if (status := _step(why, command, site)) != expected:
                     print(f"\nThe demonstration failed: that exited with {status}, not {expected}.")
                     return 1

@@ -75,7 +75,7 @@ def report(
     from nodeproof.history.store import history_of
 
     store = history_of(site, state)
-    output.finish(store.load(run), history=store, story_in_json=True)
+    output.finish(store.load(run), history=store, comparison_in_json=True)
 
 
 def _show_streaks(output: Listing, store: "History", hosts: list[str], globs: tuple[str, ...]) -> None:

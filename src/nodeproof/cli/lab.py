@@ -89,7 +89,7 @@ def down(directory: Directory = _USUAL) -> None:
 
 @app.command()
 def demo() -> None:
-    """Find and mend three planted faults, in a lab that is removed afterwards."""
+    """Find and fix three planted faults, in a lab that is removed afterwards."""
     from nodeproof.cli.demo import run_demo
 
     raise typer.Exit(run_demo())

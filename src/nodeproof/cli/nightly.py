@@ -19,4 +19,4 @@ def nightly(options: ClusterOptions, launching: Launching, output: Output, allow
     launch = replace(launching.launch(), idle_only=True)
     with options.connect(True, allow=words(allow)) as cluster:
         run = run_night(cluster, launch, pytest_arguments(vars(options)))
-    output.finish(run, history=cluster.history, story_in_json=True)
+    output.finish(run, history=cluster.history, comparison_in_json=True)

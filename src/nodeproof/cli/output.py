@@ -61,7 +61,7 @@ class Output:
             raise InputError(f"-o cannot write {self.output}: {error.strerror}") from None
 
     def show(
-        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, story_in_json: bool = False
+        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, comparison_in_json: bool = False
     ) -> None:
         """With a history, the forms that can say what changed do. JSON does so for a nightly run, or if asked."""
         from nodeproof.reports.as_text import TextReport
@@ -74,11 +74,13 @@ class Output:
             if self.output and (meant := _FORMAT_BY_SUFFIX.get(self.output.suffix.lower())):
                 say(f"{self.output} holds plain text, whatever its name; you may want --format {meant}.")
             return
-        from nodeproof.history.comparison import story_of
+        from nodeproof.history.comparison import comparison_of
 
-        in_json = self.format == "json" and (story_in_json or run.command == "nightly")
-        story = story_of(run, history) if history and (in_json or self.format in reports.TELLING_THE_STORY) else None
-        self.write(reports.render(self.format, run, story))
+        in_json = self.format == "json" and (comparison_in_json or run.command == "nightly")
+        comparison = (
+            comparison_of(run, history) if history and (in_json or self.format in reports.WITH_COMPARISON) else None
+        )
+        self.write(reports.render(self.format, run, comparison))
 
     def exit_status(self, run: "Run") -> int:
         if self.format != "nagios":
@@ -88,9 +90,9 @@ class Output:
         return as_nagios.exit_status(run)
 
     def finish(
-        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, story_in_json: bool = False
+        self, run: "Run", with_diffs: bool = True, history: "History | None" = None, comparison_in_json: bool = False
     ) -> NoReturn:
-        self.show(run, with_diffs, history, story_in_json)
+        self.show(run, with_diffs, history, comparison_in_json)
         raise typer.Exit(self.exit_status(run))
 
 

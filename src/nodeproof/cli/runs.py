@@ -53,7 +53,7 @@ def check(
 
 @contextmanager
 def _saying_what_is_only_checked(site: "Site") -> Iterator[None]:
-    """After the report, where it is seen. A new site starts so, and would seem to have nothing to mend."""
+    """After the report, where it is seen. A new site starts so, and would seem to have nothing to fix."""
     from nodeproof.formats.hostlist import fold
 
     try:

@@ -13,7 +13,7 @@ from nodeproof.check.fleet import fleet_of, idle_globs
 from nodeproof.check.judge import results_of
 from nodeproof.check.node_state import FOR_DRAINING
 from nodeproof.check.redact import hide_secrets
-from nodeproof.commands.context import Surveyor
+from nodeproof.commands.context import RunContext
 from nodeproof.errors import InputError
 from nodeproof.resources.kind import Node
 from nodeproof.results import Run
@@ -23,18 +23,18 @@ from nodeproof.transport.endpoint import TransportError
 _DAY = 86400
 
 
-def _judge_into(run: Run, cluster: Surveyor, survey: Survey) -> None:
+def _judge_into(run: Run, cluster: RunContext, survey: Survey) -> None:
     run.results, run.facts = cluster.waived(results_of(survey)), survey.facts
     run.results += idle_globs(survey.fleet, run.results)
 
 
-def checked(cluster: Surveyor, run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
+def checked(cluster: RunContext, run: Run, hosts: Sequence[str], drain: bool = True) -> Survey:
     survey = cluster.survey(hosts, also=FOR_DRAINING if drain else (), recording=True)
     _judge_into(run, cluster, survey)
     return survey
 
 
-def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
+def conclude(cluster: RunContext, run: Run, survey: Survey, drain: bool) -> None:
     """What can be done only once all of a run's results are in."""
     site, whole = cluster.site, not (cluster.options.only or cluster.options.skip)
     if site.waivers:
@@ -49,21 +49,21 @@ def conclude(cluster: Surveyor, run: Run, survey: Survey, drain: bool) -> None:
             cluster.say(done)
 
 
-def record(cluster: Surveyor, run: Run) -> Run:
+def record(cluster: RunContext, run: Run) -> Run:
     cluster.saved(run)
     cluster.history.forget(time.time() - cluster.site.settings.keep_days * _DAY)
     return run
 
 
-def check(cluster: Surveyor, drain: bool) -> Run:
+def check(cluster: RunContext, drain: bool) -> Run:
     if drain and not any(target.role.critical for target in cluster.site.targets.values()):
-        raise InputError("--drain has nothing to go by: no role marks a check as `critical`")
+        raise InputError("--drain needs a role that marks a check as `critical`")
     run = cluster.new_run("check")
     conclude(cluster, run, checked(cluster, run, list(cluster.site.targets), drain), drain)
     return record(cluster, run)
 
 
-def replay(cluster: Surveyor, name: str) -> Run:
+def replay(cluster: RunContext, name: str) -> Run:
     """Today's roles over a saved run's facts. It says nothing of the nodes as they are, so it is not saved."""
     saved, options = cluster.history.load(name, True, cluster.site.targets), cluster.options
     if not saved.facts:

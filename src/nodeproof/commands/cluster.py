@@ -10,7 +10,7 @@ from typing import Any
 
 from nodeproof.agent.ledger import Item
 from nodeproof.apply import export, plan_file, prune
-from nodeproof.apply.node_executor import Hands
+from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.plan import make_plan
 from nodeproof.apply.plan_file import SavedPlan
 from nodeproof.apply.rollback import plan_rollback, read_back
@@ -26,7 +26,7 @@ from nodeproof.check.judge import Judged, judge
 from nodeproof.check.redact import hide_secrets
 from nodeproof.commands import checking, live_tests
 from nodeproof.commands.context import Options as Options
-from nodeproof.commands.context import Surveyor, new_run
+from nodeproof.commands.context import RunContext, new_run
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.live.launch import Launch
@@ -55,7 +55,7 @@ def _with_drains_as_warnings(judged: Judged) -> Judged:
     return judged
 
 
-class Cluster(Surveyor):
+class Cluster(RunContext):
     """A site's nodes."""
 
     def _judged(self, run: Run, survey: Survey, planning: bool) -> tuple[list[Judged], dict[str, list[Item]]]:
@@ -101,7 +101,7 @@ class Cluster(Surveyor):
             draining = set()
             for change in run.changes:
                 borrows_a_partner = run.command != "rollback" and between_nodes(
-                    self.site.everyone[change.host].pace.verify
+                    self.site.everyone[change.host].policy.verify
                 )
                 disrupts = change.disruption != "live"
                 if (
@@ -122,7 +122,7 @@ class Cluster(Surveyor):
             export.require_empty(export_to)
         survey = self.survey(also=node_state.FOR_PLANNING, exporting=bool(export_to))
         run, options, nodes = self._planned("plan", survey), self.options, survey.fleet.nodes
-        run.details["plan"] = plan_file.sealed(
+        run.details["plan"] = plan_file.as_saved(
             self.site.targets, run.changes, options.only, options.skip, options.prune
         )
         if export_to:
@@ -133,9 +133,9 @@ class Cluster(Surveyor):
                 self.say(line)
         return self.saved(run)
 
-    def _hands(self, run: Run) -> Hands:
+    def _executor(self, run: Run) -> NodeExecutor:
         endpoints = {name: target.endpoint for name, target in self.site.everyone.items()}
-        return Hands(run, self.site.owner, endpoints, self.connector, self.options.confirm_timeout, self.say)
+        return NodeExecutor(run, self.site.owner, endpoints, self.connector, self.options.confirm_timeout, self.say)
 
     def _critical_failures(self, hosts: Sequence[str]) -> dict[str, set[str]]:
         everyone = self.site.everyone
@@ -153,14 +153,14 @@ class Cluster(Surveyor):
             run.refusals.append("the plan was not confirmed")
         if run.refusals or self.site.settings.read_only:
             return None
-        hands, nodes = self._hands(run), survey.fleet.nodes
+        executor, nodes = self._executor(run), survey.fleet.nodes
         in_slurm = drains_of(survey.fleet, self.site, self.connector, APPLY, self.options.allow)
-        drains = RolloutDrains(run, nodes, in_slurm, hands)
+        drains = RolloutDrains(run, nodes, in_slurm, executor)
         rollout = Rollout(
             run,
             self.site,
             self.connector,
-            hands,
+            executor,
             drains,
             verifier,
             self._critical_failures,
@@ -199,7 +199,7 @@ class Cluster(Surveyor):
         survey = self.survey(hosts, also=node_state.FOR_PLANNING, **of_the_fleet)
         ticking = [host for host, facts in survey.facts.items() if node_state.unconfirmed(facts)]
         if ticking and not self.site.settings.read_only:
-            self.connector.each(self._hands(self.new_run("apply")).settle, ticking)
+            self.connector.each(self._executor(self.new_run("apply")).settle, ticking)
             return self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING, **of_the_fleet)
         return survey
 
@@ -208,7 +208,7 @@ class Cluster(Surveyor):
         hosts = list(self.site.targets)
         if saved_plan:
             self.options = replace(self.options, only=saved_plan.only, skip=saved_plan.skip, prune=saved_plan.prune)
-            if not (hosts := [host for host in hosts if host in saved_plan.seals]):
+            if not (hosts := [host for host in hosts if host in saved_plan.hashes]):
                 raise InputError("the saved plan is for other hosts")
         survey = self._survey_with_timers_settled(hosts)
         run = self._planned("apply", survey)
@@ -264,13 +264,13 @@ class Cluster(Surveyor):
     def rollback(self, name: str = "last", force: bool = False, confirm: Confirm = lambda plan: True) -> Run:
         run = self.new_run("rollback")
         survey = self._survey_with_timers_settled(list(self.site.targets), skip=("*",))
-        hosts = plan_rollback(run, name, force, survey, self._hands(run), self.connector, self.history)
+        hosts = plan_rollback(run, name, force, survey, self._executor(run), self.connector, self.history)
         run.refusals += [*self._refusals(run, survey), *self._refusals_to_reconfigure(run, survey)]
         run.results += self._roll_out(run, survey, None, confirm) or []
         if run.refusals:
             return self.saved(run)
         with self._saved_if_cut_short(run):
-            run.results += read_back(run, hosts, self._hands(run), self.connector)
+            run.results += read_back(run, hosts, self._executor(run), self.connector)
         return self._concluded(run)
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen

@@ -78,7 +78,7 @@ def new_run(command: str, site: Site | None) -> Run:
     return Run(name, command, started, f"{user}@{socket.gethostname()}", commit=commit, scope=scope)
 
 
-class Surveyor:
+class RunContext:
     """With `keep`, connections are reused from one operation to the next, until `close`."""
 
     def __init__(

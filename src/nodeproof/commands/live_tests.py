@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from nodeproof.check.judge import judge
-from nodeproof.commands.context import Surveyor
+from nodeproof.commands.context import RunContext
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history.figures import earlier_figures
 from nodeproof.live import job
@@ -51,12 +51,12 @@ def default_settings(test: str, **given: Any) -> Any:
     return importlib.import_module(f"nodeproof.live.{test}").Settings(**given)
 
 
-def _likeliest_controllers(cluster: Surveyor) -> list[str]:
+def _likeliest_controllers(cluster: RunContext) -> list[str]:
     everyone = cluster.site.everyone
     return sorted(everyone, key=lambda host: "gpu" in everyone[host].role.specs)
 
 
-def find_submit_host(cluster: Surveyor, named: str | None = None, as_root: bool = False) -> SubmitHost:
+def find_submit_host(cluster: RunContext, named: str | None = None, as_root: bool = False) -> SubmitHost:
     """This machine if its Slurm is the inventory's; then the hosts without GPUs, which login and head nodes are."""
     everyone = cluster.site.everyone
     if named and named not in everyone:
@@ -87,7 +87,7 @@ def _could_explain(cause: Result, stage: str | None) -> bool:
     return stage is None or matches_any(cause.check, _EXPLAINING_A_STAGE.get(stage, _EXPLAINING_A_LAUNCH))
 
 
-def _explained(cluster: Surveyor, test: str, outcome: Outcome, env: dict[str, str]) -> list[Result]:
+def _explained(cluster: RunContext, test: str, outcome: Outcome, env: dict[str, str]) -> list[Result]:
     failing = [each.host for each in outcome.results if each.status is Status.FAIL and "lost" not in each.actual]
     blamed = outcome.details["blamed"]
     suspects = {*blamed["nodes"], *(node for link in blamed["links"] for node in link)} or set(failing)
@@ -112,7 +112,7 @@ def _explained(cluster: Surveyor, test: str, outcome: Outcome, env: dict[str, st
     return [*map(with_cause, outcome.results), *causes]
 
 
-def _job_test(cluster: Surveyor, nodes: list[Participant], settings: job.Settings, launch: Launch) -> Outcome:
+def _job_test(cluster: RunContext, nodes: list[Participant], settings: job.Settings, launch: Launch) -> Outcome:
     if launch.launcher == "ssh":
         return job.not_run(nodes, Status.SKIP, "a job needs Slurm, and the launcher is ssh")
     is_declared = launch.submit_from or any("slurm" in node.role.specs for node in nodes)
@@ -133,13 +133,13 @@ def _job_test(cluster: Surveyor, nodes: list[Participant], settings: job.Setting
         cluster.connector.release(host.session)
 
 
-def _launched_test(cluster: Surveyor, test: str, nodes: list[Participant], settings: Any, launch: Launch) -> Outcome:
+def _launched_test(cluster: RunContext, test: str, nodes: list[Participant], settings: Any, launch: Launch) -> Outcome:
     if test == "collective":
         settings = replace(settings, earlier=earlier_figures(cluster.history))
     has_slurm = any("slurm" in node.role.specs for node in nodes)
     asks_slurm = launch.launcher == "slurm" or (has_slurm and not (launch.launcher == "ssh" and launch.force))
-    find_desk = (lambda: find_submit_host(cluster, launch.submit_from)) if asks_slurm else None
-    with launched(nodes, launch, cluster.connector, find_desk, cluster.say) as how:
+    find_host = (lambda: find_submit_host(cluster, launch.submit_from)) if asks_slurm else None
+    with launched(nodes, launch, cluster.connector, find_host, cluster.say) as how:
         outcome = Outcome(_left_out(test, how), {"blamed": {"nodes": [], "links": []}, "launcher": how.launcher})
         if how.left_out and len(how.nodes) == 1 and not how.nodes[0].has_gpus and test == "collective":
             # Its summing with itself would pass for a test of the nodes that were asked for.
@@ -153,7 +153,7 @@ def _launched_test(cluster: Surveyor, test: str, nodes: list[Participant], setti
 
 
 def live_test(
-    cluster: Surveyor, test: str, hosts: Sequence[str], settings: Any, launch: Launch, explain: bool = True
+    cluster: RunContext, test: str, hosts: Sequence[str], settings: Any, launch: Launch, explain: bool = True
 ) -> Outcome:
     nodes = [participant(cluster.site.everyone[host], cluster.options.as_user) for host in hosts]
     if test == "job":
@@ -180,7 +180,7 @@ def _limits_wrong_anyway(before: Sequence[Result]) -> frozenset[str]:
     return frozenset(items)
 
 
-def verification(cluster: Surveyor, test: str, hosts: Sequence[str], before: Sequence[Result] = ()) -> list[Result]:
+def verification(cluster: RunContext, test: str, hosts: Sequence[str], before: Sequence[Result] = ()) -> list[Result]:
     """A play's `verify`, on nodes that the apply may have drained. `before` are the results that its plan rests on."""
     if test == "job":
         settings = job.Settings(excused_limits=_limits_wrong_anyway(before), for_apply=f"{APPLY} ")

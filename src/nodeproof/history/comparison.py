@@ -34,7 +34,7 @@ class Tally(NamedTuple):
 
 
 @dataclass
-class Story:
+class Comparison:
     """A nightly run is compared with earlier nights, so that a check by day takes no news away from it."""
 
     newly_failing: list[Since] = field(default_factory=list)
@@ -95,35 +95,37 @@ def _last_seen(visits: Sequence[Visit]) -> dict[str, Status]:
     return seen
 
 
-def _tell_of_host(story: Story, run: Run, results: Sequence[Result], visits: Sequence[Visit]) -> None:
+def _tell_of_host(comparison: Comparison, run: Run, results: Sequence[Result], visits: Sequence[Visit]) -> None:
     host, now = results[0].host, statuses_by_host(results)[results[0].host]
     comparable = [visit for visit in visits if run.command != "nightly" or visit.command == "nightly"]
-    story.has_past |= bool(comparable)
+    comparison.has_past |= bool(comparable)
     before = _last_seen(comparable)
     ever_failed = {check for failed in {visit.failed for visit in comparable} for check in failed}
     for result in results:
         was_failing = result.check in ever_failed and _last_decided(result.check, comparable) is Status.FAIL
         if result.status is Status.FAIL:
             first = failing_since(result.check, visits) or Visit(run.id, run.command, run.started, {}, frozenset())
-            (story.still_failing if was_failing else story.newly_failing).append(
+            (comparison.still_failing if was_failing else comparison.newly_failing).append(
                 Since(result, first.run, first.started)
             )
         elif result.status is Status.UNKNOWN or result.check == "connection":
-            story.not_checked.append(result)
+            comparison.not_checked.append(result)
             if result.status is Status.UNKNOWN and before.get(result.check) is not Status.UNKNOWN:
-                story.newly_unknown.append(result)
+                comparison.newly_unknown.append(result)
         elif was_failing and now[result.check] in (Status.PASS, Status.WARN):
-            story.fixed.append(result)
+            comparison.fixed.append(result)
     unjudged: set[str] = set()
     if "connection" in now:
         unjudged = ever_failed - now.keys()
     elif not run.has_whole_role_of(host):
         unjudged = (ever_failed & before.keys()) - now.keys()
     if failed := sorted(check for check in unjudged if _last_decided(check, comparable) is Status.FAIL):
-        story.last_seen_failing[host] = failed
+        comparison.last_seen_failing[host] = failed
     if "connection" not in now:
         unknown = (check for check, status in before.items() if status is Status.UNKNOWN)
-        story.known_again += [(host, check) for check in unknown if check == "connection" or now.get(check) in DECIDED]
+        comparison.known_again += [
+            (host, check) for check in unknown if check == "connection" or now.get(check) in DECIDED
+        ]
 
 
 def _checks_asked(command: str, scope: Scope) -> tuple[object, ...]:
@@ -147,7 +149,7 @@ def _like_runs(run: Run, past: Past) -> list[PastRun]:
     return like
 
 
-def _trend(story: Story, run: Run, past: Past) -> None:
+def _trend(comparison: Comparison, run: Run, past: Past) -> None:
     times = {earlier.id: earlier.started for earlier in reversed(_like_runs(run, past)[: TREND_RUNS - 1])}
     times[run.id] = run.started
     tallies: dict[str, Counter[str]] = {name: Counter() for name in times}
@@ -164,28 +166,30 @@ def _trend(story: Story, run: Run, past: Past) -> None:
                 is_failing = Status.FAIL in statuses.values()
                 relapses[host] += is_failing and not was_failing
                 was_failing = is_failing
-    story.trend = [Tally(name, times[name], *(tally[each] for each in STANDINGS)) for name, tally in tallies.items()]
-    story.offenders = [(host, count) for host, count in relapses.most_common() if count > 1]
+    comparison.trend = [
+        Tally(name, times[name], *(tally[each] for each in STANDINGS)) for name, tally in tallies.items()
+    ]
+    comparison.offenders = [(host, count) for host, count in relapses.most_common() if count > 1]
 
 
-def _tell_of_live_tests(story: Story, run: Run, results: Sequence[Result], visits: Sequence[Visit]) -> None:
+def _tell_of_live_tests(comparison: Comparison, run: Run, results: Sequence[Result], visits: Sequence[Visit]) -> None:
     host = results[0].host
     now = live_statuses(statuses_by_host(results)[host])
     record = live_record([(run.started, now), *((visit.started, visit.live) for visit in visits if visit.live)])
     if record.last_pass is not None:
-        story.last_live_pass[host] = record.last_pass
+        comparison.last_live_pass[host] = record.last_pass
     if record.failures:
-        story.live_failures[host] = record.failures
+        comparison.live_failures[host] = record.failures
 
 
-def story_of(run: Run, history: History) -> Story:
-    story = Story(scope=run.scope)
+def comparison_of(run: Run, history: History) -> Comparison:
+    comparison = Comparison(scope=run.scope)
     by_host: dict[str, list[Result]] = defaultdict(list)
     for result in run.results:
         by_host[result.host].append(result)
     past = history.past(by_host, before=run.id)
     for host, results in by_host.items():
-        _tell_of_host(story, run, results, past.visits[host])
-        _tell_of_live_tests(story, run, results, past.visits[host])
-    _trend(story, run, past)
-    return story
+        _tell_of_host(comparison, run, results, past.visits[host])
+        _tell_of_live_tests(comparison, run, results, past.visits[host])
+    _trend(comparison, run, past)
+    return comparison

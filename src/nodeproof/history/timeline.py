@@ -39,7 +39,7 @@ def _streak(host: str, check: str, visits: Sequence[Visit]) -> Streak:
 
 
 def _since_last_night(visits: Sequence[Visit]) -> Iterator[Visit]:
-    """A run by day may have left checks out, and that mends none of them."""
+    """A manual check may have left checks out, and that fixes none of them."""
     for visit in visits:
         if visit.command in JUDGING or visit.command.startswith("live"):
             yield visit

@@ -42,11 +42,11 @@ class Blame:
 
 def round_robin(nodes: Sequence[str]) -> Iterator[list[Pair]]:
     """Every pair once, in rounds of disjoint pairs: N-1 rounds for an even N, and N for an odd one."""
-    seats: list[str | None] = [*nodes, *[None] * (len(nodes) % 2)]
-    half = len(seats) // 2
+    ready_nodes: list[str | None] = [*nodes, *[None] * (len(nodes) % 2)]
+    half = len(ready_nodes) // 2
     # Neighbours by name meet first: they tend to share a switch.
-    ring = [*seats[::2], *reversed(seats[1::2])]
-    for _ in range(len(seats) - 1):
+    ring = [*ready_nodes[::2], *reversed(ready_nodes[1::2])]
+    for _ in range(len(ready_nodes) - 1):
         yield [(one, other) for one, other in zip(ring[:half], reversed(ring[half:]), strict=True) if one and other]
         ring.insert(1, ring.pop())
 
@@ -93,8 +93,8 @@ class _Evidence:
         return bad
 
     def failing_links(self, bad: Iterable[str]) -> dict[Pair, list[Trial]]:
-        sound = set(filter(self.is_proven, self.nodes)).difference(bad)
-        return {pair: trials for pair, trials in self.failures.items() if sound.issuperset(pair)}
+        healthy = set(filter(self.is_proven, self.nodes)).difference(bad)
+        return {pair: trials for pair, trials in self.failures.items() if healthy.issuperset(pair)}
 
 
 def _usual(trials: Sequence[Trial]) -> float:

@@ -74,11 +74,11 @@ def _over_ssh(
 
 
 def _by_partition(
-    states: dict[str, SlurmNode], desk: SubmitHost, request: Request
+    states: dict[str, SlurmNode], submit_host: SubmitHost, request: Request
 ) -> dict[str | None, dict[str, SlurmNode]]:
     """As few jobs as will do."""
     groups: dict[str | None, dict[str, SlurmNode]] = defaultdict(dict)
-    default = desk.default_partition
+    default = submit_host.default_partition
     shared = [
         name for name in next(iter(states.values())).partitions if all(name in s.partitions for s in states.values())
     ]
@@ -119,7 +119,7 @@ def _unfit_for_a_job(state: SlurmNode, launch: Launch, offered: set[str]) -> Not
 def _in_jobs(
     nodes: Sequence[Participant],
     states: dict[str, SlurmNode],
-    desk: SubmitHost,
+    submit_host: SubmitHost,
     launch: Launch,
     jobs: JobConnector,
     say: Callable[[str], None],
@@ -133,7 +133,7 @@ def _in_jobs(
             launched.left_out[host] = unfit
         else:
             wanted[host] = state
-    for partition, group in _by_partition(wanted, desk, launch.request).items() if wanted else ():
+    for partition, group in _by_partition(wanted, submit_host, launch.request).items() if wanted else ():
         try:
             late = jobs.allocate(group, partition, say)
             if late and 0 < len(idle := {host: state for host, state in group.items() if state.is_idle}) < len(group):
@@ -164,26 +164,26 @@ def launched(
     nodes: Sequence[Participant],
     launch: Launch,
     connector: Connector,
-    find_desk: Callable[[], SubmitHost] | None,
+    find_submit_host: Callable[[], SubmitHost] | None,
     say: Callable[[str], None],
 ) -> Iterator[Launched]:
-    """`find_desk` is None where Slurm is not to be asked. No job outlasts the context."""
-    desk = None
+    """`find_submit_host` is None where Slurm is not to be asked. No job outlasts the context."""
+    submit_host = None
     try:
-        desk = find_desk() if find_desk else None
+        submit_host = find_submit_host() if find_submit_host else None
     except NoSlurm as error:
         if launch.launcher == "slurm":
             raise InputError(f"--launcher slurm: Slurm does not answer ({error}); see --submit-from") from None
         say(f"Using SSH, since Slurm does not answer ({error})")
-    states = desk.locate([node.endpoint for node in nodes], connector) if desk else {}
-    if desk is None or launch.launcher == "ssh":
-        if desk:
-            connector.release(desk.session)
+    states = submit_host.locate([node.endpoint for node in nodes], connector) if submit_host else {}
+    if submit_host is None or launch.launcher == "ssh":
+        if submit_host:
+            connector.release(submit_host.session)
         yield _over_ssh(nodes, states, launch, connector)
         return
-    jobs = JobConnector(connector, desk, launch.request)
+    jobs = JobConnector(connector, submit_host, launch.request)
     try:
-        yield _in_jobs(nodes, states, desk, launch, jobs, say)
+        yield _in_jobs(nodes, states, submit_host, launch, jobs, say)
     finally:
         jobs.end_jobs()
-        connector.release(desk.session)
+        connector.release(submit_host.session)

@@ -1,4 +1,4 @@
-"""One worker on each node for a whole test. Unlike a crew's, each goes on when another is lost."""
+"""One worker on each node for a whole test. Unlike a WorkerGroup's, each goes on when another is lost."""
 
 import contextlib
 import json

@@ -44,10 +44,10 @@ class Request:
 class JobConnector(Connector):
     """A node that a job holds is reached through the job, and any other as usual."""
 
-    def __init__(self, usual: Connector, desk: SubmitHost, request: Request) -> None:
+    def __init__(self, usual: Connector, submit_host: SubmitHost, request: Request) -> None:
         super().__init__(usual.forks, usual.timeout, keep=True)
-        self._usual, self._desk, self._request = usual, desk, request
-        self._relay = Relay(desk.session, usual.timeout)
+        self._usual, self._submit_host, self._request = usual, submit_host, request
+        self._relay = Relay(submit_host.session, usual.timeout)
         self.jobs: dict[str, tuple[str, str]] = {}
         """The job's id and Slurm's name for the node, by host."""
 
@@ -59,7 +59,7 @@ class JobConnector(Connector):
         return self._start(["srun", *step, "--quiet", "--mpi=none", "--chdir=/", "/bin/sh", "-c", command])
 
     def _start(self, argv: list[str]) -> RelayedStream:
-        return self._relay.open(argv, self._desk.env, self._desk.user)
+        return self._relay.open(argv, self._submit_host.env, self._submit_host.user)
 
     def _submit(self, nodes: Sequence[SlurmNode], partition: str | None) -> tuple[str, RelayedStream]:
         request, minutes = self._request, math.ceil(self._request.minutes)
@@ -92,7 +92,7 @@ class JobConnector(Connector):
         say(f"Waiting up to {self._request.queue_deadline:g} s for job {job}")
         started = time.monotonic()
         while True:
-            listed = self._desk.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T %r")
+            listed = self._submit_host.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T %r")
             state, _, why = listed.strip().partition(" ")
             if state == "RUNNING":
                 self.jobs |= {host: (job, node.name) for host, node in nodes.items()}

@@ -64,7 +64,7 @@ class Worker:
             self.fail(str(message["error"]))
 
 
-class Crew:
+class WorkerGroup:
     """As a context, it starts the agent module's `main()` once per worker, and leaves none running."""
 
     def __init__(
@@ -87,7 +87,7 @@ class Crew:
         # Every node at once, whatever -f says: ranks wait for each other.
         self._connector.each(guarded, self._by_session.items(), width=len(self._by_session))
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "WorkerGroup":
         def spawn(session: Session, own: dict[str, Worker]) -> None:
             environments = {name: worker.env for name, worker in own.items()}
             user = self._user[session] if isinstance(self._user, dict) else self._user

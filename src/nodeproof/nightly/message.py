@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nodeproof.formats.hostlist import fold
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import out_of_service, scope_in_words
 from nodeproof.reports.digest import Digest
@@ -25,38 +25,44 @@ def _section(title: str, rows: Iterable[tuple[str, str]]) -> Iterator[str]:
         yield f"  and {len(hosts) - _MOST_LINES} more\n" if len(hosts) > _MOST_LINES else ""
 
 
-def subject(site: str, story: Story) -> str:
-    tally = story.trend[-1]
+def subject(site: str, comparison: Comparison) -> str:
+    tally = comparison.trend[-1]
     counts = {
-        "newly failing": len({each.result.host for each in story.newly_failing}),
-        "fixed": len({result.host for result in story.fixed}),
-        "back": len({host for host, check in story.known_again if check == "connection"}),
+        "newly failing": len({each.result.host for each in comparison.newly_failing}),
+        "fixed": len({result.host for result in comparison.fixed}),
+        "back": len({host for host, check in comparison.known_again if check == "connection"}),
         "out of service": tally.out_of_service,
         "not checked": tally.not_checked,
-        "left out": story.scope.all_nodes - story.scope.nodes,
+        "left out": comparison.scope.all_nodes - comparison.scope.nodes,
     }
     news = "".join(f", {count} {what}" for what, count in counts.items() if count)
-    total, partial = sum(tally[2:]) + counts["left out"], " (partial run)" if story.scope.is_partial("nightly") else ""
+    total, partial = (
+        sum(tally[2:]) + counts["left out"],
+        " (partial run)" if comparison.scope.is_partial("nightly") else "",
+    )
     return printable(f"nodeproof {site}: {tally.compliant} of {total} nodes compliant{news}{partial}")
 
 
-def body(run: Run, story: Story, drains: dict[str, Any], link: str | None) -> str:
+def body(run: Run, comparison: Comparison, drains: dict[str, Any], link: str | None) -> str:
     def day(started: float) -> str:
         return time.strftime("%Y-%m-%d", time.localtime(started))
 
-    new = (each.result for each in story.newly_failing)
+    new = (each.result for each in comparison.newly_failing)
     expiring = (waiver for waiver in run.details.get("waivers", ()) if 0 <= waiver["days_left"] <= 14)
     lines = [
         *_section("Newly failing", ((r.host, f"{r.check}: {r.message or r.actual}") for r in new)),
         *_section(
             "Could not be checked",
-            ((r.host, f"{r.check}: {r.message}") for r in story.not_checked if r.status == "unknown"),
+            ((r.host, f"{r.check}: {r.message}") for r in comparison.not_checked if r.status == "unknown"),
         ),
-        *_section("Fixed", ((result.host, result.check) for result in story.fixed)),
-        *_section("Checked again", story.known_again),
+        *_section("Fixed", ((result.host, result.check) for result in comparison.fixed)),
+        *_section("Checked again", comparison.known_again),
         *_section(
             "Still failing",
-            ((each.result.host, f"{each.result.check}, since {day(each.started)}") for each in story.still_failing),
+            (
+                (each.result.host, f"{each.result.check}, since {day(each.started)}")
+                for each in comparison.still_failing
+            ),
         ),
         *_section("Drained", drains.get("drained", {}).items()),
         *_section("Resumed", ((host, "") for host in drains.get("resumed", ()))),
@@ -65,7 +71,7 @@ def body(run: Run, story: Story, drains: dict[str, Any], link: str | None) -> st
         ),
     ]
     scope = [printable(f"Partial run: {scope_in_words(run.command, run.scope)}."), ""] if run.is_partial else []
-    live_failures = Digest(run, story).earlier_live_failures
+    live_failures = Digest(run, comparison).earlier_live_failures
     reminders = [
         *_section("Out of service", ((r.host, r.message or r.actual) for r in out_of_service(run))),
         *_section(

@@ -12,7 +12,7 @@ from nodeproof import reports
 from nodeproof.commands import checking, live_tests
 from nodeproof.commands.cluster import Cluster
 from nodeproof.errors import InputError
-from nodeproof.history.comparison import Story, statuses_by_host, story_of
+from nodeproof.history.comparison import Comparison, comparison_of, statuses_by_host
 from nodeproof.live.launch import Launch
 from nodeproof.live.outcome import Outcome
 from nodeproof.nightly import message
@@ -27,9 +27,9 @@ from nodeproof.slurm.states import SlurmNode
 def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
     if any("slurm" in target.role.specs for target in cluster.site.everyone.values()):
         with contextlib.suppress(NoSlurm):
-            desk = live_tests.find_submit_host(cluster, launch.submit_from)
-            cluster.connector.release(desk.session)
-            return desk.locate([target.endpoint for target in cluster.site.targets.values()], cluster.connector)
+            submit_host = live_tests.find_submit_host(cluster, launch.submit_from)
+            cluster.connector.release(submit_host.session)
+            return submit_host.locate([target.endpoint for target in cluster.site.targets.values()], cluster.connector)
     return {}
 
 
@@ -42,7 +42,7 @@ def _sat_out(cluster: Cluster, occupied: dict[str, SlurmNode]) -> list[Result]:
     results = []
     for host, node in occupied.items():
         why = "busy: Slurm has jobs on it" if node.busy else "Slurm does not have it as idle"
-        for test in cluster.site.targets[host].pace.verify:
+        for test in cluster.site.targets[host].policy.verify:
             results.append(Result(host, f"live.{test}", Status.SKIP, "", "not tested", why))
     return results
 
@@ -56,12 +56,12 @@ def _groups(hosts: list[str], size: int) -> list[list[str]]:
 def _without_lone_passes(cluster: Cluster, outcome: Outcome) -> list[Result]:
     """A collective inside one node must not pass for the test between nodes that its play asks for."""
     targets = cluster.site.everyone
-    in_play = Counter(target.pace.order for target in targets.values())
+    in_play = Counter(target.policy.order for target in targets.values())
     met = {host for each in outcome.details.get("collectives", ()) if each["nodes"] > 1 for host in each["hosts"]}
 
     def judged(result: Result) -> Result:
         is_lone = result.check.startswith("live.collective.") and result.host not in met
-        if is_lone and result.status is Status.PASS and in_play[targets[result.host].pace.order] > 1:
+        if is_lone and result.status is Status.PASS and in_play[targets[result.host].policy.order] > 1:
             return replace(result, status=Status.SKIP, message="no other node of its play could take part")
         return result
 
@@ -83,8 +83,8 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
         return next((visit.started for visit in tested), 0)
 
     by_play: dict[int, list[str]] = defaultdict(list)
-    for host in sorted((host for host in hosts if site.targets[host].pace.verify), key=last_tested):
-        by_play[site.targets[host].pace.order].append(host)
+    for host in sorted((host for host in hosts if site.targets[host].policy.verify), key=last_tested):
+        by_play[site.targets[host].policy.order].append(host)
     groups = sorted(
         (group for own in by_play.values() for group in _groups(own, settings.live_group)),
         key=lambda group: last_tested(group[0]),
@@ -96,7 +96,7 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
                 Result(host, "live", Status.SKIP, message="the night's time for live tests ran out") for host in group
             )
             continue
-        for test in site.targets[group[0]].pace.verify:
+        for test in site.targets[group[0]].policy.verify:
             try:
                 outcome += live_tests.live_test(
                     cluster, test, group, live_tests.default_settings(test), launch, explain=False
@@ -106,28 +106,28 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
     return outcome
 
 
-def _with_unmended(cluster: Cluster, hosts: Sequence[str], tonight: list[Result]) -> list[Result]:
+def _with_unfixed(cluster: Cluster, hosts: Sequence[str], tonight: list[Result]) -> list[Result]:
     """A node that failed a live test is not made compliant by being busy or drained the next night."""
     visits, statuses = cluster.history.past(hosts).visits, statuses_by_host(tonight)
     doubts = {}
     for host in hosts:
-        for test in (f"live.{name}" for name in cluster.site.targets[host].pace.verify):
+        for test in (f"live.{name}" for name in cluster.site.targets[host].policy.verify):
             for seen in (statuses[host], *(visit.statuses for visit in visits[host])):
                 found = {status for check, status in seen.items() if f"{check}.".startswith(f"{test}.")}
                 if seen is statuses[host] and found - {Status.SKIP}:
                     break
                 if Status.FAIL in found:
                     why = "it failed this test when it last had it, and was not tested tonight"
-                    fix = f"nodeproof {test.replace('.', ' ')}, with this node and a sound one"
+                    fix = f"nodeproof {test.replace('.', ' ')}, with this node and a healthy one"
                     doubts[host, test] = Result(host, test, Status.UNKNOWN, "", "not tested", why, fix)
                 if found - {Status.SKIP, Status.UNKNOWN}:
                     break
     return [*(result for result in tonight if (result.host, result.check) not in doubts), *doubts.values()]
 
 
-def _drains_since_last_night(cluster: Cluster, run: Run, story: Story) -> dict[str, Any]:
+def _drains_since_last_night(cluster: Cluster, run: Run, comparison: Comparison) -> dict[str, Any]:
     """Also those of `check --drain` by day, which tells nobody."""
-    earlier = cluster.history.details_since(story.trend[-2].started) if len(story.trend) > 1 else []
+    earlier = cluster.history.details_since(comparison.trend[-2].started) if len(comparison.trend) > 1 else []
     drained: dict[str, str] = {}
     resumed: dict[str, None] = {}
     for drains in (details["drains"] for details in (*earlier, run.details) if "drains" in details):
@@ -137,14 +137,14 @@ def _drains_since_last_night(cluster: Cluster, run: Run, story: Story) -> dict[s
     return {"drained": drained, "resumed": list(resumed)}
 
 
-def _write_reports(cluster: Cluster, run: Run, story: Story) -> list[Result]:
+def _write_reports(cluster: Cluster, run: Run, comparison: Comparison) -> list[Result]:
     wanted = cluster.site.settings.nightly.reports
     paths = {form: cluster.site.directory / Path(path).expanduser() for form, path in wanted.items()}
     problems = []
     for form, path in (paths or {"html": cluster.history.path.with_name("report.html")}).items():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, reports.render(form, run, story))
+            write_atomically(path, reports.render(form, run, comparison))
             cluster.say(f"Wrote {path}")
         except (OSError, InputError) as error:
             problems.append(Result(SITE, f"nightly.{form}", Status.UNKNOWN, message=f"cannot write {path}: {error}"))
@@ -163,7 +163,7 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     live = _live_tests(cluster, [host for host in reached if host not in occupied], launch)
     live.results += _sat_out(cluster, occupied)
     checked = {(result.host, result.check) for result in run.results}
-    tested = _with_unmended(cluster, reached, _without_lone_passes(cluster, live))
+    tested = _with_unfixed(cluster, reached, _without_lone_passes(cluster, live))
     more += (result for result in tested if (result.host, result.check) not in checked)
     run.results += cluster.waived(more)
     run.results += (
@@ -173,13 +173,13 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     run.details |= live.details
     checking.conclude(cluster, run, survey, site.settings.nightly.drain)
 
-    story, notify = story_of(run, cluster.history), site.settings.notify
+    comparison, notify = comparison_of(run, cluster.history), site.settings.notify
     outbox = Outbox(cluster.history.path.with_name("outbox"), notify)
     # Queued before the run is saved: once it is, tomorrow's run will not find this to be news.
-    drains = _drains_since_last_night(cluster, run, story)
-    if story.has_news or any(drains.values()) or notify.when == "always":
-        subject = message.subject(site.directory.resolve().name, story)
-        outbox.add(run.id, run.started, subject, message.body(run, story, drains, notify.link))
+    drains = _drains_since_last_night(cluster, run, comparison)
+    if comparison.has_news or any(drains.values()) or notify.when == "always":
+        subject = message.subject(site.directory.resolve().name, comparison)
+        outbox.add(run.id, run.started, subject, message.body(run, comparison, drains, notify.link))
     checking.record(cluster, run)
     fix = "the next nightly run tries again"
     undelivered = [
@@ -187,6 +187,6 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
         for channel, why in outbox.deliver().items()
     ]
     run.results += undelivered
-    story.not_checked += undelivered
-    run.results += (problems := _write_reports(cluster, run, story))
+    comparison.not_checked += undelivered
+    run.results += (problems := _write_reports(cluster, run, comparison))
     return cluster.saved(run) if undelivered or problems else run

@@ -36,12 +36,12 @@ def _mail(mail: Mail, message: dict[str, Any]) -> None:
     """Notes in the message who has it, so that a second try goes to the others only."""
     if not (waiting := [address for address in mail.to if address not in message.setdefault("delivered", [])]):
         return
-    letter = EmailMessage(SMTP.clone(max_line_length=998))  # a folded subject trips up filters
-    letter["From"], letter["To"] = mail.sender or f"nodeproof@{socket.gethostname()}", ", ".join(mail.to)
-    letter["Subject"], letter["Date"] = message["subject"], formatdate(message["time"], localtime=True)
-    letter["Message-ID"] = f"<{message['run']}@nodeproof.invalid>"  # the same if it has to be sent again
-    letter["Auto-Submitted"] = "auto-generated"
-    letter.set_content(message["body"])
+    email = EmailMessage(SMTP.clone(max_line_length=998))  # a folded subject trips up filters
+    email["From"], email["To"] = mail.sender or f"nodeproof@{socket.gethostname()}", ", ".join(mail.to)
+    email["Subject"], email["Date"] = message["subject"], formatdate(message["time"], localtime=True)
+    email["Message-ID"] = f"<{message['run']}@nodeproof.invalid>"  # the same if it has to be sent again
+    email["Auto-Submitted"] = "auto-generated"
+    email.set_content(message["body"])
     port, trust = mail.port or _PORTS[mail.security], ssl.create_default_context()
     connect: dict[str, Any] = {"local_hostname": socket.gethostname(), "timeout": _TIMEOUT_SECONDS}
     secure = mail.security == "tls"
@@ -55,7 +55,7 @@ def _mail(mail: Mail, message: dict[str, Any]) -> None:
         if mail.user and mail.password_env:
             server.login(mail.user, _from_environment(mail.password_env))
         try:
-            refused = server.send_message(letter, to_addrs=waiting)
+            refused = server.send_message(email, to_addrs=waiting)
         except smtplib.SMTPRecipientsRefused as error:
             refused = error.recipients
         message["delivered"] += [address for address in waiting if address not in refused]

@@ -13,7 +13,7 @@ _HEADING = """\
 <!-- Made from the models by scripts/role_reference.py. Edit their docstrings, then run it. -->
 
 Every key of a role. [The site](site.md) says how roles merge and take variables, and each kind's own page says what it
-judges and mends. `nodeproof schema role` gives the same as a [JSON Schema](commands.md#editors).
+judges and fixes. `nodeproof schema role` gives the same as a [JSON Schema](commands.md#editors).
 
 - Any value may be a template, or `null` to remove what an earlier role set.
 - One item can stand for a list of one. `[]` in a key marks the items of a list.

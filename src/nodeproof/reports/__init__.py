@@ -7,15 +7,15 @@ from nodeproof.errors import InputError, did_you_mean
 from nodeproof.formats.report_formats import FORMATS as FORMATS
 
 if TYPE_CHECKING:
-    from nodeproof.history.comparison import Story
+    from nodeproof.history.comparison import Comparison
     from nodeproof.results import Run
 
-TELLING_THE_STORY = ("html", "prometheus", "csv", "markdown", "nagios")
+WITH_COMPARISON = ("html", "prometheus", "csv", "markdown", "nagios")
 
 
-def render(format: str, run: "Run", story: "Story | None" = None) -> str:
-    """Without a story, a report does not say what is new or fixed."""
+def render(format: str, run: "Run", comparison: "Comparison | None" = None) -> str:
+    """Without a comparison, a report does not say what is new or fixed."""
     if format not in FORMATS:
         raise InputError(f"a report cannot be '{format}'{did_you_mean(format, FORMATS)}")
     # Imported late, so that `--help` is quick.
-    return str(import_module(f"{__name__}.as_{format}").render(run, story))
+    return str(import_module(f"{__name__}.as_{format}").render(run, comparison))

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.reports.as_json import timestamp
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import scope_label
@@ -24,8 +24,8 @@ def _cell(text: str) -> str:
     return text if re.fullmatch(r"-[0-9]+", text) else _FORMULA.sub(r"\1'", printable(text))
 
 
-def render(run: Run, story: Story | None = None) -> str:
-    digest, table, started = Digest(run, story), io.StringIO(), timestamp(run.started)
+def render(run: Run, comparison: Comparison | None = None) -> str:
+    digest, table, started = Digest(run, comparison), io.StringIO(), timestamp(run.started)
     scope = _cell(scope_label(run))
     writer = csv.writer(table)
     writer.writerow(_COLUMNS)

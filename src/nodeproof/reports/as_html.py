@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from nodeproof.formats.wording import counted
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.reports import pictures
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
@@ -92,19 +92,19 @@ def _template(hosts: list[str]) -> jinja2.Template:
     return environment.get_template("report.html")
 
 
-def render(run: Run, story: Story | None = None) -> str:
-    digest = Digest(run, story)
+def render(run: Run, comparison: Comparison | None = None) -> str:
+    digest = Digest(run, comparison)
     template, node_map = _template(list(digest.statuses)), pictures.node_map(digest)
     topics = [topic for group in digest.groups.values() for topic in group]
     fixed = {
         "run": run,
         "digest": digest,
-        "story": digest.story,
+        "comparison": digest.comparison,
         "style": _inline("report.css"),
         "script": _inline("report.js"),
         "node_map": node_map,
         "most_map_rows": _MOST_MAP_CELLS // (len(node_map.subjects) + 4),
-        "bars": pictures.trend_bars(digest.story.trend),
+        "bars": pictures.trend_bars(digest.comparison.trend),
         "bar_height": pictures.TREND_HEIGHT,
         "heat_maps": list(pictures.heat_maps(digest)),
         "subjects": sorted({*node_map.subjects, *(kind_of(topic.check) for topic in topics)}),

@@ -13,7 +13,7 @@ from nodeproof.reports.digest import Digest
 from nodeproof.results import RESULT_FIELDS, Result, Run, Scope, without_host
 
 if TYPE_CHECKING:
-    from nodeproof.history.comparison import Since, Story
+    from nodeproof.history.comparison import Comparison, Since
 
 SCHEMA = 1
 _RESULTS = '\n "results": ['
@@ -31,24 +31,24 @@ def _failures(failures: "list[Since]") -> list[dict[str, str]]:
     ]
 
 
-def _story(story: "Story") -> dict[str, Any]:
+def _comparison(comparison: "Comparison") -> dict[str, Any]:
     """Host and check lead to the evidence in `results`."""
     return {
-        "newly_failing": _failures(story.newly_failing),
-        "still_failing": _failures(story.still_failing),
-        "fixed": [{"host": result.host, "check": result.check} for result in story.fixed],
-        "not_checked": [{"host": result.host, "check": result.check} for result in story.not_checked],
-        "newly_unknown": [{"host": result.host, "check": result.check} for result in story.newly_unknown],
-        "known_again": [{"host": host, "check": check} for host, check in story.known_again],
-        "last_seen_failing": story.last_seen_failing,
-        "last_live_pass": {host: timestamp(started) for host, started in story.last_live_pass.items()},
+        "newly_failing": _failures(comparison.newly_failing),
+        "still_failing": _failures(comparison.still_failing),
+        "fixed": [{"host": result.host, "check": result.check} for result in comparison.fixed],
+        "not_checked": [{"host": result.host, "check": result.check} for result in comparison.not_checked],
+        "newly_unknown": [{"host": result.host, "check": result.check} for result in comparison.newly_unknown],
+        "known_again": [{"host": host, "check": check} for host, check in comparison.known_again],
+        "last_seen_failing": comparison.last_seen_failing,
+        "last_live_pass": {host: timestamp(started) for host, started in comparison.last_live_pass.items()},
         "live_failures": [
             {"host": host, "check": check, "at": timestamp(started)}
-            for host, failures in story.live_failures.items()
+            for host, failures in comparison.live_failures.items()
             for check, started in failures.items()
         ],
-        "trend": [tally._asdict() | {"started": timestamp(tally.started)} for tally in story.trend],
-        "offenders": [{"host": host, "times": times} for host, times in story.offenders],
+        "trend": [tally._asdict() | {"started": timestamp(tally.started)} for tally in comparison.trend],
+        "offenders": [{"host": host, "times": times} for host, times in comparison.offenders],
     }
 
 
@@ -81,7 +81,7 @@ def _results(results: Sequence[Result]) -> Iterator[str]:
         yield from (opening(result.host), rest(without_host(result)), "," if number < len(results) else "\n ")
 
 
-def render(run: Run, story: "Story | None" = None) -> str:
+def render(run: Run, comparison: "Comparison | None" = None) -> str:
     report = {
         "schema": SCHEMA,
         "run": run.id,
@@ -98,6 +98,6 @@ def render(run: Run, story: "Story | None" = None) -> str:
         ],
         "refusals": run.refusals,
     }
-    text = json.dumps(report | run.details | ({"story": _story(story)} if story else {}), indent=1)
+    text = json.dumps(report | run.details | ({"story": _comparison(comparison)} if comparison else {}), indent=1)
     before, _, after = text.partition(f"{_RESULTS}]")
     return "".join((before, _RESULTS, *_results(run.results), "]", after, "\n"))

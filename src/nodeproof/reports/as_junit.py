@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.history.node_status import takes_out_of_service
 from nodeproof.reports.as_json import timestamp
 from nodeproof.reports.as_text import printable
@@ -48,7 +48,7 @@ def _add_case(suite: ElementTree.Element, result: Result) -> None:
         ElementTree.SubElement(case, tag, summary).text = printable("\n".join(lines))
 
 
-def render(run: Run, story: Story | None = None) -> str:
+def render(run: Run, comparison: Comparison | None = None) -> str:
     by_host: dict[str, list[Result]] = defaultdict(list)
     for result in _cases(run):
         by_host[result.host].append(result)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from nodeproof.formats.wording import counted
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, day, minute, ranges, time_left, waived_hosts
 from nodeproof.reports.markdown_code import code_span
@@ -80,8 +80,8 @@ def _sections(digest: Digest) -> dict[str, Sequence[Topic | str]]:
     }
 
 
-def render(run: Run, story: Story | None = None) -> str:
-    digest = Digest(run, story)
+def render(run: Run, comparison: Comparison | None = None) -> str:
+    digest = Digest(run, comparison)
     lines = [f"# {digest.title}"]
     for label, text in digest.caveats.items():
         lines += ["", f"{label}: {_code(text)}"]

@@ -1,6 +1,6 @@
 """A run as a Nagios plugin's output: a status line with performance data, then the findings."""
 
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.digest import TITLES, Digest, Topic, clipped, ranges
 from nodeproof.results import Run
@@ -24,11 +24,11 @@ def bad_input(cause: str) -> str:
     return f"NODEPROOF UNKNOWN - {_line(cause)}"
 
 
-def render(run: Run, story: Story | None = None) -> str:
-    digest = Digest(run, story)
+def render(run: Run, comparison: Comparison | None = None) -> str:
+    digest = Digest(run, comparison)
     figures = " ".join(f"{standing}={count};;;0;{len(digest.standings)}" for standing, count in digest.tally.items())
     remarks = dict(digest.caveats)
-    if failed_earlier := [host for host in digest.story.live_failures if digest.standings.get(host) != "failing"]:
+    if failed_earlier := [host for host in digest.comparison.live_failures if digest.standings.get(host) != "failing"]:
         remarks["Failed its last live test"] = ranges(failed_earlier)
     caveats = "".join(f"; {label.lower()}: {clipped(_line(said), 120)}" for label, said in remarks.items())
     text = f"NODEPROOF {_STATES[digest.state][1]} - {digest.headline}{caveats} | {figures}\n"

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.history.node_status import STANDINGS
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import not_tested, scope_label
@@ -67,8 +67,8 @@ def _of_the_run(digest: Digest) -> Iterator[GaugeMetricFamily]:
     )
 
 
-def _of_the_story(digest: Digest) -> Iterator[GaugeMetricFamily]:
-    story = digest.story
+def _of_the_comparison(digest: Digest) -> Iterator[GaugeMetricFamily]:
+    comparison = digest.comparison
     yield _gauge(
         "changed_results",
         "Results that differ from the run before.",
@@ -76,8 +76,8 @@ def _of_the_story(digest: Digest) -> Iterator[GaugeMetricFamily]:
         {
             ("newly_failing",): digest.count("new"),
             ("fixed",): digest.count("fixed"),
-            ("newly_unknown",): len(story.newly_unknown),
-            ("known_again",): len(story.known_again),
+            ("newly_unknown",): len(comparison.newly_unknown),
+            ("known_again",): len(comparison.known_again),
         },
     )
     yield _gauge(
@@ -90,13 +90,16 @@ def _of_the_story(digest: Digest) -> Iterator[GaugeMetricFamily]:
         "last_live_pass_timestamp_seconds",
         "When the node last passed its live tests; 0 while it has failed one and not passed it since.",
         "host",
-        {(host,): story.last_live_pass.get(host, 0) for host in (*story.last_live_pass, *story.live_failures)},
+        {
+            (host,): comparison.last_live_pass.get(host, 0)
+            for host in (*comparison.last_live_pass, *comparison.live_failures)
+        },
     )
     yield _gauge(
         "live_failure_timestamp_seconds",
         "When the node last failed a live test that it has not passed since.",
         "host check",
-        {(host, check): started for host, own in story.live_failures.items() for check, started in own.items()},
+        {(host, check): started for host, own in comparison.live_failures.items() for check, started in own.items()},
     )
 
 
@@ -105,11 +108,11 @@ class _RunCollector(Collector):
         self._digest = digest
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        gauges = [*_of_the_run(self._digest), *(_of_the_story(self._digest) if self._digest.compared else ())]
+        gauges = [*_of_the_run(self._digest), *(_of_the_comparison(self._digest) if self._digest.compared else ())]
         return (gauge for gauge in gauges if gauge.samples)
 
 
-def render(run: Run, story: Story | None = None) -> str:
+def render(run: Run, comparison: Comparison | None = None) -> str:
     registry = CollectorRegistry()
-    registry.register(_RunCollector(Digest(run, story)))
+    registry.register(_RunCollector(Digest(run, comparison)))
     return generate_latest(registry).decode()

@@ -13,7 +13,7 @@ from nodeproof.reports.caveats import caveats_in_a_line
 from nodeproof.results import SITE, Change, Result, Run, Status
 
 if TYPE_CHECKING:
-    from nodeproof.history.comparison import Story
+    from nodeproof.history.comparison import Comparison
 
 _ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
 _RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"
@@ -120,8 +120,8 @@ class TextReport:
     def render(self, run: Run, with_diffs: bool = True) -> str:
         """`with_diffs` is off where the reader has just seen them in the plan."""
         planned = [change for change in run.changes if change.state == "planned"]
-        mended = {(change.host, check) for change in planned for check in (change.check, *change.other_checks)}
-        left = [result for result in run.results if result.manual or (result.host, result.check) not in mended]
+        fixed = {(change.host, check) for change in planned for check in (change.check, *change.other_checks)}
+        left = [result for result in run.results if result.manual or (result.host, result.check) not in fixed]
         lines = [
             *self._failure(run),
             *self._changes(run.changes, with_diffs),
@@ -133,5 +133,5 @@ class TextReport:
         return "\n".join(lines) + "\n"
 
 
-def render(run: Run, story: "Story | None" = None) -> str:
+def render(run: Run, comparison: "Comparison | None" = None) -> str:
     return TextReport().render(run)

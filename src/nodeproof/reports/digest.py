@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
-from nodeproof.history.comparison import Story
+from nodeproof.history.comparison import Comparison
 from nodeproof.history.node_status import STANDINGS, standing, statuses_by_host
 from nodeproof.reports.caveats import caveats, out_of_service
 from nodeproof.results import SITE, Change, Result, Run, Status
@@ -26,7 +26,7 @@ TITLES = {
     "waived": "Waived",
     "skip": "Skipped",
 }
-"""By group, in the order of reading. `fail` stands for `new` and `still` where there is no story."""
+"""By group, in the order of reading. `fail` stands for `new` and `still` where there is no comparison."""
 
 
 def day(moment: float) -> str:
@@ -79,10 +79,10 @@ class Topic:
 
 
 class Digest:
-    def __init__(self, run: Run, story: Story | None) -> None:
-        self.run, self.story = run, story or Story()
-        # A story that was told of this run ends with it.
-        self.compared = bool(self.story.trend or self.story.newly_failing or self.story.still_failing)
+    def __init__(self, run: Run, comparison: Comparison | None) -> None:
+        self.run, self.comparison = run, comparison or Comparison()
+        # A comparison that was made for this run ends with it.
+        self.compared = bool(self.comparison.trend or self.comparison.newly_failing or self.comparison.still_failing)
         self.statuses = statuses_by_host(run.results)
         self.standings: dict[str, str] = {}
         for host, own in self.statuses.items():
@@ -90,9 +90,11 @@ class Digest:
             if host != SITE and not (found == "partly_checked" and run.scope.leaves_out(host)):
                 self.standings[host] = found
         self.nodes = Counter(self.standings.values())
-        self.since = {(r.host, r.check): at for r, _, at in self.story.newly_failing + self.story.still_failing}
-        self._still = {(since.result.host, since.result.check) for since in self.story.still_failing}
-        self._fixed = {(result.host, result.check) for result in self.story.fixed}
+        self.since = {
+            (r.host, r.check): at for r, _, at in self.comparison.newly_failing + self.comparison.still_failing
+        }
+        self._still = {(since.result.host, since.result.check) for since in self.comparison.still_failing}
+        self._fixed = {(result.host, result.check) for result in self.comparison.fixed}
 
     @property
     def tally(self) -> dict[str, int]:
@@ -182,16 +184,16 @@ class Digest:
 
     @cached_property
     def news(self) -> str:
-        """What changed, in a line. Empty where there is no story."""
+        """What changed, in a line. Empty where there is no comparison."""
         if not self.compared:
             return ""
         counts = {
             "newly failing": self.count("new"),
             "fixed": self.count("fixed"),
-            "newly unknown": len(self.story.newly_unknown),
-            "checked again": len(self.story.known_again),
+            "newly unknown": len(self.comparison.newly_unknown),
+            "checked again": len(self.comparison.known_again),
         }
-        if len(self.story.trend) == 1 and not self.story.has_past:
+        if len(self.comparison.trend) == 1 and not self.comparison.has_past:
             return "There is no earlier run to compare with."
         if changed := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
             return f"Checks: {changed}."
@@ -219,7 +221,7 @@ class Digest:
     @property
     def last_seen_failing(self) -> dict[str, list[str]]:
         """Hosts by the checks that they failed before, and that this run did not judge."""
-        return gathered((", ".join(checks), host) for host, checks in self.story.last_seen_failing.items())
+        return gathered((", ".join(checks), host) for host, checks in self.comparison.last_seen_failing.items())
 
     @property
     def out_of_service(self) -> dict[str, list[str]]:
@@ -230,22 +232,22 @@ class Digest:
     def earlier_live_failures(self) -> dict[str, list[str]]:
         """Hosts by the live check and the day on which they last failed it, unless this run shows it already."""
         pairs = []
-        for host, failures in self.story.live_failures.items():
+        for host, failures in self.comparison.live_failures.items():
             for check, started in failures.items():
                 is_shown = self.statuses[host].get(check) in (Status.FAIL, Status.WAIVED)
-                if not is_shown and check not in self.story.last_seen_failing.get(host, ()):
+                if not is_shown and check not in self.comparison.last_seen_failing.get(host, ()):
                     pairs.append((f"{check} on {day(started)}", host))
         return gathered(pairs)
 
     @property
     def newly_unknown(self) -> dict[str, list[str]]:
         """Hosts by check."""
-        return gathered((result.check, result.host) for result in self.story.newly_unknown)
+        return gathered((result.check, result.host) for result in self.comparison.newly_unknown)
 
     @property
     def known_again(self) -> dict[str, list[str]]:
         """Hosts by check."""
-        return gathered((check, host) for host, check in self.story.known_again)
+        return gathered((check, host) for host, check in self.comparison.known_again)
 
     @property
     def changes(self) -> list[tuple[Change, list[str]]]:

@@ -42,9 +42,9 @@ def node_map(digest: Digest) -> NodeMap:
         for check, status in digest.statuses[host].items():
             if _RANK[status] <= _RANK[worst.get(kinds[check], status)]:
                 worst[kinds[check]] = status
-        live = digest.story.last_live_pass.get(host)
+        live = digest.comparison.last_live_pass.get(host)
         cells, last_pass = tuple(map(worst.get, subjects)), "" if live is None else day(live)
-        failures = digest.story.live_failures.get(host, {})
+        failures = digest.comparison.live_failures.get(host, {})
         failed = ", ".join(f"{check.removeprefix('live.')} failed {day(at)}" for check, at in failures.items())
         rows[Row(standing, cells, worst.get("connection"), last_pass, failed)].append(host)
 

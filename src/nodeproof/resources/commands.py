@@ -120,7 +120,7 @@ def _remedy(spec: CommandSpec) -> Remedy | None:
 
 
 def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
-    advice = "apply runs the role's fix" if spec.fix else "mend it by hand, or give the role a fix"
+    advice = "apply runs the role's fix" if spec.fix else "fix it by hand, or give the role a fix"
     if (output := facts.output(spec.asked)) is None:
         return failed("not installed", f"{spec.check[0]} is not installed", advice, _remedy(spec))
     if output.status < 0:

@@ -192,7 +192,7 @@ class Files(Kind[dict[str, FileSpec]]):
         wrong = [path for path, file in seen.items() if _differences(spec[path], file)]
         rewritten = [path for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
         reads = [probe.read(path) for path in rewritten if not spec[path].secret]
-        # For older saved plans, which sealed it. A file that is too large to hash does without.
+        # For older saved plans, which included it. A file that is too large to hash does without.
         hashes = [probe.digest(path) for path in wrong if path not in rewritten]
         node.facts.private.update(hashes)
         comes_or_goes = any(not seen[path] or spec[path].state == "absent" for path in wrong)

@@ -19,7 +19,7 @@ from nodeproof.site.inventory import patterns
 from nodeproof.site.inventory.files import load_inventory
 from nodeproof.site.inventory.hosts import Inventory, VariableTrees
 from nodeproof.site.own_kinds import load_own_kinds
-from nodeproof.site.playbook import Pace, Play, load_playbook, pace_of
+from nodeproof.site.playbook import Play, RolloutPolicy, load_playbook, policy_of
 from nodeproof.site.roles import RoleLibrary, merge
 from nodeproof.site.saved_tickets import load_saved_tickets
 from nodeproof.site.secret_sources import DECOY, SecretSources
@@ -38,7 +38,7 @@ class Target:
     name: str
     endpoint: Endpoint
     role: Role
-    pace: Pace
+    policy: RolloutPolicy
     variables: Variables
 
 
@@ -245,7 +245,7 @@ def _load(
         decoy = host_variables.make(host, nulls | defaults, of_plays | decoys) if real else None
         becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
         endpoint = endpoint_of(host, variables, login, becomes)
-        return Target(host, endpoint, library.resolve(lineage, variables, decoy), pace_of(own_plays), variables)
+        return Target(host, endpoint, library.resolve(lineage, variables, decoy), policy_of(own_plays), variables)
 
     everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host})
     if not everyone:

@@ -67,7 +67,7 @@ def share_of(size: str, total: int) -> int:
 
 
 @dataclass(frozen=True)
-class Pace:
+class RolloutPolicy:
     """How an apply rolls out over the hosts of a play."""
 
     order: int = 0
@@ -96,14 +96,14 @@ class Play:
     roles: list[Text]
     variables: Map
     become: bool | None
-    pace: dict[str, Any]
-    """The fields of Pace that the play sets."""
+    policy: dict[str, Any]
+    """The fields of RolloutPolicy that the play sets."""
 
 
-def pace_of(plays: Sequence[Play]) -> Pace:
+def policy_of(plays: Sequence[Play]) -> RolloutPolicy:
     """For a host in several plays, a later one's settings override an earlier one's."""
-    setting = [play for play in plays if len(play.pace) > 1] or plays[-1:]
-    return Pace(**{name: value for play in setting for name, value in play.pace.items()})
+    setting = [play for play in plays if len(play.policy) > 1] or plays[-1:]
+    return RolloutPolicy(**{name: value for play in setting for name, value in play.policy.items()})
 
 
 def load_playbook(path: Path) -> list[Play]:
@@ -123,7 +123,7 @@ def load_playbook(path: Path) -> list[Play]:
         if is_empty(body.find("roles")):
             raise InputError("roles: this is required; write [] for a play that only sets variables", body.where)
         variables = as_map(body.find("vars"), "vars", body.where)
-        given = {each.name: getattr(play, each.name, None) for each in fields(Pace)} | {"order": len(plays)}
-        pace = {name: value for name, value in given.items() if value is not None and value != ()}
-        plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, pace))
+        given = {each.name: getattr(play, each.name, None) for each in fields(RolloutPolicy)} | {"order": len(plays)}
+        policy = {name: value for name, value in given.items() if value is not None and value != ()}
+        plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, policy))
     return plays

@@ -238,7 +238,7 @@ def refuse_several_globs(glob: str, key: str, where: Where | None) -> None:
 def _require_subject(glob: Text, key: str) -> None:
     kind, _, rest = glob.partition(".")
     known = KINDS[kind].subjects if kind in KINDS else ()
-    # A * may span dots, so only what comes before the first wildcard can be held against the glob.
+    # A * may span dots, so only what comes before the first wildcard can be checked against the glob.
     start, wildcard, *_ = *re.split(r"([*?\[])", rest.partition(".")[0]), ""
     if rest and known and not any(each.startswith(start) if wildcard else each == start for each in known):
         raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)

@@ -198,7 +198,7 @@ class Connector:
         """Meanwhile, let the agents of idle sessions know that their controller is alive."""
         stopping = threading.Event()
 
-        def greet(session: Session) -> None:
+        def ping(session: Session) -> None:
             with contextlib.suppress(TransportError):
                 session.call("probes", "clock", self.deadline())
 
@@ -207,7 +207,7 @@ class Connector:
                 with self._lock:
                     sessions = list(self._idle.values())
                 for session in sessions:  # each on its own, so that a dead node delays no other
-                    threading.Thread(target=greet, args=(session,), daemon=True).start()
+                    threading.Thread(target=ping, args=(session,), daemon=True).start()
 
         threading.Thread(target=beat, daemon=True).start()
         try:

@@ -38,7 +38,7 @@ class Inbox:
         with _lock:
             self._data += chunk
             Inbox._holding.add(self)
-            # The largest gives way, and not the latest: nodes that talk without end must not cost a sound one.
+            # The largest gives way, and not the latest: nodes that talk without end must not cost a healthy one.
             if sum(each._size for each in Inbox._holding) > MAX_ARRIVING:
                 largest = max(Inbox._holding, key=lambda each: each._size)
                 largest._crowded_out = True

@@ -15,7 +15,7 @@ TIMEOUT, MOTD = "sysctl.net.ipv4.tcp_fin_timeout", "files./etc/motd"
 
 @pytest.fixture
 def runs(tmp_path):
-    """The ids of a check that fails, the apply that mends it, and a check that passes."""
+    """The ids of a check that fails, the apply that fixes it, and a check that passes."""
     (tmp_path / ".nodeproof").mkdir()
     with contextlib.closing(sqlite3.connect(tmp_path / ".nodeproof/history.sqlite")) as database:
         database.executescript(Path(__file__).with_name("history-1.sql").read_text())

@@ -63,7 +63,7 @@ def test_a_node_that_cannot_be_read_is_not_changed(run):
     assert not [change for change in run.changes if change.host == "no-python"]
 
 
-def test_a_node_that_reboots_midway_is_rolled_back_and_the_next_apply_mends_it(lab, admin, run):
+def test_a_node_that_reboots_midway_is_rolled_back_and_the_next_apply_fixes_it(lab, admin, run):
     own = [change for change in run.changes if change.host == "reboots"]
     assert "the connection was lost" in [change.error for change in own]
     assert "done" not in [change.state for change in own]

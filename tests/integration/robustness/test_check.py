@@ -82,11 +82,11 @@ def hosts(lab):
             for name, (script, variables) in PLANTED.items():
                 lab.run(node := next(nodes), f"{SOUND}\n{script}")
                 own[name] = variables | {"ansible_host": node}
-            sound = own["sound"]
+            healthy = own["sound"]
             for name, lie in LIES.items():
                 lie = f"if function == 'probes.answer_all': {lie}"
-                own[name] = sound | bad.liar(lab, sound["ansible_host"], name, lie)
-            own |= {"drops": sound | {"ansible_port": dropping}, "mute": sound | {"ansible_port": mute}}
+                own[name] = healthy | bad.liar(lab, healthy["ansible_host"], name, lie)
+            own |= {"drops": healthy | {"ansible_port": dropping}, "mute": healthy | {"ansible_port": mute}}
             hosts |= {f"{name}.{transport}": own[name] | {"ansible_ssh_extra_args": arguments} for name in own}
         yield hosts
 
@@ -114,18 +114,18 @@ def waited(check):
     return check(lambda fault: fault in {*SILENT, "sound", "drifted"}, 60)
 
 
-def not_as_on_a_sound_node(run, fault, transport):
-    sound, own = statuses(run, f"sound.{transport}"), statuses(run, f"{fault}.{transport}")
-    return {check: status for check, status in own.items() if status != sound.get(check)}
+def not_as_on_a_healthy_node(run, fault, transport):
+    healthy, own = statuses(run, f"sound.{transport}"), statuses(run, f"{fault}.{transport}")
+    return {check: status for check, status in own.items() if status != healthy.get(check)}
 
 
 @pytest.mark.parametrize("among", ["run", "waited"])
-def test_the_sound_nodes_are_judged_in_full(request, among, transport):
+def test_the_healthy_nodes_are_judged_in_full(request, among, transport):
     run = request.getfixturevalue(among)
     found = statuses(run, f"sound.{transport}")
     assert {check.partition(".")[0] for check in found} >= {"sysctl", "files", "mounts", "gpu", "commands"}
     assert set(found.values()) <= {"pass", "skip"}
-    assert not_as_on_a_sound_node(run, "drifted", transport) == {"sysctl.net.ipv4.ip_local_port_range": "fail"}
+    assert not_as_on_a_healthy_node(run, "drifted", transport) == {"sysctl.net.ipv4.ip_local_port_range": "fail"}
     assert (run.status, "Traceback" in run.stderr) == (1, False)
 
 
@@ -165,7 +165,7 @@ def test_it_costs_that_nodes_result(request, fault, causes, transport):
 
 def test_a_hung_mount_costs_the_checks_on_it(waited, transport):
     host = f"hung-mount.{transport}"
-    assert not_as_on_a_sound_node(waited, "hung-mount", transport) == {
+    assert not_as_on_a_healthy_node(waited, "hung-mount", transport) == {
         "files./data/note": "unknown",
         "mounts./data.responds": "fail",
         "mounts./data.free": "skip",
@@ -175,12 +175,12 @@ def test_a_hung_mount_costs_the_checks_on_it(waited, transport):
 
 
 def test_a_hung_nvidia_smi_costs_the_checks_that_ask_it(waited, transport):
-    costs = not_as_on_a_sound_node(waited, "hung-smi", transport)
+    costs = not_as_on_a_healthy_node(waited, "hung-smi", transport)
     assert {check.partition(".")[0] for check in costs} == {"gpu"}
     assert (set(costs.values()), {"gpu.count", "gpu.ecc"} - set(costs)) == ({"unknown"}, set())
     assert all("nvidia-smi: no answer in" in waited.result(check, f"hung-smi.{transport}").message for check in costs)
 
 
 def test_a_command_that_prints_without_end_costs_its_check(run, transport):
-    assert not_as_on_a_sound_node(run, "endless-command", transport) == {"commands.site": "unknown"}
+    assert not_as_on_a_healthy_node(run, "endless-command", transport) == {"commands.site": "unknown"}
     assert "more than 32 MiB of output" in run.result("commands.site", f"endless-command.{transport}").message

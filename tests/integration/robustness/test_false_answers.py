@@ -100,7 +100,7 @@ def run(admin):
     return bad.run_apart(admin, "plan", "--export", admin.site / "image", "--timeout", 600, "-f", 8)
 
 
-def test_the_run_ends_as_usual_and_the_sound_node_passes(run):
+def test_the_run_ends_as_usual_and_the_healthy_node_passes(run):
     assert run.status == 1, run.stderr
     assert set(statuses(run, "cn01").values()) == {"pass"}
 

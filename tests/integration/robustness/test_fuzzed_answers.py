@@ -15,7 +15,7 @@ from nodeproof.commands.context import Options
 from nodeproof.commands.example_site import copy_example
 from nodeproof.facts import Facts
 from nodeproof.facts.validation import vetted
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.lab.blueprint import FAULTS
 from nodeproof.resources.kind import Node
 from nodeproof.site.loader import load_site
@@ -50,7 +50,7 @@ def spoilt_facts(real, chance):
 
 @pytest.fixture(scope="module")
 def cluster(start_module_lab, tmp_path_factory):
-    """Of the example site, with something for --prune to take away, and with faults for a plan to mend."""
+    """Of the example site, with something for --prune to take away, and with faults for a plan to fix."""
     lab, site = start_module_lab(2, slurm=True, faults=FAULTS), tmp_path_factory.mktemp("site")
     earlier = "sysctl: {net.ipv4.tcp_retries2: 9}\nfiles: {/etc/x: {content: x}}\nfirewall: {deny: {ports: 700}}"
     assert Admin(site, lab.inventory).declare(earlier, "cn01").apply("--timeout", 300).status == 0
@@ -68,14 +68,16 @@ def test_whatever_gets_in_can_be_judged_planned_stored_and_reported(cluster, mon
         return Survey(fleet)
 
     monkeypatch.setattr("nodeproof.commands.context.collect", replay)
-    sound, outcomes, trouble = cluster.plan(), set(), {}
-    assert {result.host for result in sound.results} == set(real)
+    healthy, outcomes, trouble = cluster.plan(), set(), {}
+    assert {result.host for result in healthy.results} == set(real)
     for seed in range(50 * TIMES):
         chance, liar = random.Random(seed), ("head", "cn01")[seed % 2]
         said = real | {liar: spoilt_facts(real[liar], chance)}
         try:
             run = cluster.plan()
-            reports.render(reports.FORMATS[seed % len(reports.FORMATS)], run, story_of(run, cluster.history)).encode()
+            reports.render(
+                reports.FORMATS[seed % len(reports.FORMATS)], run, comparison_of(run, cluster.history)
+            ).encode()
         except Exception:
             trouble[seed] = traceback.format_exc(-3)
             continue

@@ -11,7 +11,7 @@ iptables -N f2b-all; iptables -A f2b-all -s 10.10.1.1 -j REJECT; iptables -I INP
 """
 
 
-def test_a_block_is_named_mended_and_stays_mended(firewall, admin):
+def test_a_block_is_named_fixed_and_stays_fixed(firewall, admin):
     firewall.run(firewall.tool.block)
     admin.declare(ALLOW, "head")
     assert firewall.is_shut(5005)
@@ -22,7 +22,7 @@ def test_a_block_is_named_mended_and_stays_mended(firewall, admin):
     assert "5000" in rule and "reject" in rule.lower()
     assert "blocks ports 5000-5010" in ports and "blocks ports 2048-4999,5011-65000" in ports
 
-    admin.mend()
+    admin.fix()
     assert firewall.is_open(5005) and firewall.is_open(65000)
     firewall.reload()
     assert firewall.is_open(5005) and firewall.is_open(2048)
@@ -30,7 +30,7 @@ def test_a_block_is_named_mended_and_stays_mended(firewall, admin):
     assert admin.plan().status == 0
 
 
-def test_a_deny_is_mended_and_spares_what_is_allowed(firewall, admin):
+def test_a_deny_is_fixed_and_spares_what_is_allowed(firewall, admin):
     firewall.run(firewall.tool.open)
     admin.declare("firewall: {deny: {ports: 111}, allow: {ports: 111, from: 10.20.0.0/16}}", "head")
     assert firewall.is_open(111)
@@ -38,7 +38,7 @@ def test_a_deny_is_mended_and_spares_what_is_allowed(firewall, admin):
     assert (found.status, found.actual) == ("fail", "111 open")
     assert "admits port 111" in found.message
 
-    admin.mend()
+    admin.fix()
     assert firewall.is_shut(111, [4])
     firewall.reload()
     assert firewall.is_shut(111)
@@ -63,7 +63,7 @@ def test_a_rule_that_a_reload_would_lose_fails_and_is_saved(firewall, admin):
     admin.declare("firewall: {allow: {ports: 5000, from: 10.10.0.0/16}}", "head")
     found = admin.check().result("firewall.allow")
     assert (found.status, found.actual) == ("fail", "5000 blocked after a reload")
-    (change,) = admin.mend().changes
+    (change,) = admin.fix().changes
     assert change.diff.startswith(("--- /etc/", "$ firewall-cmd --permanent"))
     firewall.reload()
     assert firewall.is_open(5000, [4])

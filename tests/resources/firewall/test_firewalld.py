@@ -18,7 +18,7 @@ pytestmark = pytest.mark.parametrize("firewall", ["firewalld"], indirect=True)
 
 def test_other_peoples_runtime_rules_are_neither_dropped_nor_saved(firewall, admin):
     firewall.run("firewall-cmd --add-port=9000/tcp")
-    admin.declare(ALLOW, "head").mend()
+    admin.declare(ALLOW, "head").fix()
     assert firewall.is_open(9000, [4])
     firewall.run("firewall-cmd --permanent --add-port=9001/tcp")
     firewall.reload()
@@ -29,7 +29,7 @@ def test_rules_go_in_the_zones_that_the_connections_arrive_in(firewall, admin):
     firewall.run("""firewall-cmd --permanent --zone=drop --add-source=10.10.1.0/24
         firewall-cmd --permanent --zone=work --add-interface=ib0; firewall-cmd --reload""")
     before = firewall.state()
-    changes = admin.declare(ALLOW, "head").mend().changes
+    changes = admin.declare(ALLOW, "head").fix().changes
     assert sorted(re.search(r"--zone=(\w+)", change.diff)[1] for change in changes) == sorted(
         ["drop", "public", "work"] * 2
     )
@@ -39,10 +39,10 @@ def test_rules_go_in_the_zones_that_the_connections_arrive_in(firewall, admin):
 
 
 def test_undo_keeps_a_rule_from_an_earlier_apply(firewall, admin):
-    admin.declare("firewall: {allow: {ports: 5000-5010, from: 10.10.0.0/16}}", "head").mend()
+    admin.declare("firewall: {allow: {ports: 5000-5010, from: 10.10.0.0/16}}", "head").fix()
     firewall.run("rm -r /var/lib/nodeproof/journal")
     before = firewall.state()
-    admin.declare(ALLOW, "head").mend()
+    admin.declare(ALLOW, "head").fix()
     firewall.undo()
     assert firewall.state() == before
 
@@ -60,14 +60,14 @@ def test_a_ban_of_one_address_and_a_policy_are_manual(firewall, admin):
     assert firewall.is_shut(5004, [4]) and firewall.is_open(5005, [4])
 
 
-def test_the_iptables_backend_is_mended_through_firewalld_too(firewall, admin):
+def test_the_iptables_backend_is_fixed_through_firewalld_too(firewall, admin):
     firewall.run("sed -i s/Backend=nftables/Backend=iptables/ /etc/firewalld/firewalld.conf; firewall-cmd --reload")
     assert "IN_public" in firewall.run("iptables-save")
     changes = (
         admin.declare(
             f"firewall: {{allow: {{ports: 5000, from: {NETS}}}, deny: {{ports: 22, from: 10.20.0.0/16}}}}", "head"
         )
-        .mend()
+        .fix()
         .changes
     )
     assert {change.diff.split()[1] for change in changes} == {"firewall-cmd"}
@@ -87,10 +87,10 @@ def test_what_only_the_permanent_configuration_holds_is_judged(firewall, admin):
     )
 
 
-def test_a_stopped_firewalld_that_starts_at_boot_is_mended_in_its_files(firewall, admin):
+def test_a_stopped_firewalld_that_starts_at_boot_is_fixed_in_its_files(firewall, admin):
     firewall.run("kill $(cat /run/firewalld.pid)")
     eventually(lambda: not firewall.run("nft list tables; pgrep -x firewalld || true"))
-    (change,) = admin.declare(ALLOW, "head").mend().changes
+    (change,) = admin.declare(ALLOW, "head").fix().changes
     assert "+++ /etc/firewalld/zones/public.xml" in change.diff
     firewall.run("firewalld </dev/null")
     eventually(lambda: "running" in firewall.run("firewall-cmd --state || true"))

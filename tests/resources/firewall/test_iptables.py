@@ -14,7 +14,7 @@ def test_a_saved_file_with_sets_and_inserts_is_read_as_iptables_reads_it(firewal
     firewall.reload()
     found = admin.declare(ALLOW, "head").check().result("firewall.allow")
     assert "blocks port 5003 from 10.10.1.0/24; the same after a reload of /etc/iptables/rules.v4" in found.message
-    admin.mend()
+    admin.fix()
     firewall.reload()
     assert firewall.is_open(5003, [4])
     assert "# Written by hand." in firewall.run("cat /etc/iptables/rules.v4")
@@ -22,7 +22,7 @@ def test_a_saved_file_with_sets_and_inserts_is_read_as_iptables_reads_it(firewal
 
 def test_more_ports_than_one_rule_takes(firewall, admin):
     ports = [f"{low}-{low + 1}" for low in range(6000, 6100, 5)]
-    admin.declare(f"firewall: {{allow: {{ports: [{', '.join(ports)}], from: {NETS}}}}}", "head").mend()
+    admin.declare(f"firewall: {{allow: {{ports: [{', '.join(ports)}], from: {NETS}}}}}", "head").fix()
     firewall.reload()
     assert firewall.is_open(6096) and firewall.is_shut(6097, [4])
 
@@ -30,7 +30,7 @@ def test_more_ports_than_one_rule_takes(firewall, admin):
 def test_a_missing_ipv6_file_and_table_are_made_for_a_deny_and_undone(firewall, admin):
     firewall.run("rm /etc/iptables/rules.v6; nft delete table ip6 filter")
     before = firewall.state()
-    admin.declare("firewall: {deny: {ports: 111}}", "head").mend()
+    admin.declare("firewall: {deny: {ports: 111}}", "head").fix()
     assert firewall.is_shut(111, [6]) and firewall.is_open(112, [6])
     firewall.undo()
     assert firewall.state() == before
@@ -51,7 +51,7 @@ def test_a_block_in_another_table_or_the_other_kind_is_found(firewall, admin):
     assert firewall.is_open(5002, [4])
 
 
-def test_a_node_without_nft_is_mended(firewall, admin):
+def test_a_node_without_nft_is_fixed(firewall, admin):
     firewall.run("rm /usr/sbin/nft")
-    admin.declare(ALLOW, "head").mend()
+    admin.declare(ALLOW, "head").fix()
     assert firewall.is_open(5000, [4])

@@ -28,14 +28,14 @@ def test_a_block_in_another_table_is_manual_until_the_role_names_it(firewall, ad
     assert "firewall.manage" in found.fix
     assert firewall.is_open(5002, [4]) and firewall.is_shut(5003, [4])
 
-    admin.declare(ALLOW % ", manage: inet guard", "head").mend()
+    admin.declare(ALLOW % ", manage: inet guard", "head").fix()
     firewall.reload()
     assert firewall.is_open(5003, [4])
 
 
 def test_a_dormant_table_blocks_nothing(firewall, admin):
     save_and_load(firewall, _GUARD.replace("{ chain", "{ flags dormant; chain"))
-    admin.declare(ALLOW % "", "head").mend()
+    admin.declare(ALLOW % "", "head").fix()
     assert firewall.is_open(5003, [4])
 
 
@@ -61,11 +61,11 @@ def test_a_deny_with_no_firewall_makes_a_table_that_undo_removes(lab, admin):
 def test_undo_finds_its_rule_after_a_reload_and_spares_an_older_twin(firewall, admin):
     admin.declare(ALLOW % "", "head")
     firewall.run(firewall.tool.block)
-    admin.mend()
+    admin.fix()
     save_and_load(firewall, "insert rule inet filter input tcp dport 5003 drop")
     firewall.run("rm -r /var/lib/nodeproof/journal")
     before = firewall.state()
-    admin.mend()
+    admin.fix()
     firewall.reload()
     firewall.undo()
     assert firewall.state() == before
@@ -90,7 +90,7 @@ def test_a_deny_that_would_shut_out_ssh_is_refused(firewall, admin):
 def test_udp_is_judged_apart_from_tcp(firewall, admin):
     admin.declare("firewall: {allow: {ports: 22, proto: udp, from: 10.10.0.0/16}}", "head")
     assert admin.check().result("firewall.allow.udp").actual == "22 blocked"
-    admin.mend()
+    admin.fix()
     assert "udp dport 22 accept" in firewall.run("nft list ruleset")
 
 

@@ -7,7 +7,7 @@ pytestmark = pytest.mark.parametrize("firewall", ["ufw"], indirect=True)
 
 
 def test_ufw_takes_the_new_entries_for_its_own(firewall, admin):
-    admin.declare(f"firewall: {{allow: {{ports: [139, 5000-5010], from: {NETS}}}}}", "head").mend()
+    admin.declare(f"firewall: {{allow: {{ports: [139, 5000-5010], from: {NETS}}}}}", "head").fix()
     ours = firewall.run("cat /etc/ufw/user.rules /etc/ufw/user6.rules")
     firewall.run("ufw allow 9/tcp; ufw delete allow 9/tcp")
     assert firewall.run("cat /etc/ufw/user.rules /etc/ufw/user6.rules").split() == ours.split()

@@ -116,7 +116,7 @@ def test_a_build_in_the_users_home_shadows_the_systems_as_in_a_job(gpus, declare
     assert "/home/alice/.local" in result.message
 
 
-def test_confinement_is_not_held_against_a_build(gpus, admin, install):
+def test_confinement_is_not_checked_against_a_build(gpus, admin, install):
     install()
     gpus.confine(0, 1)
     assert not available(gpus)

@@ -75,7 +75,7 @@ def test_health_needs_no_setting(gpus, declare):
     assert wrong(declare("").check()) == {"gpu.remapped_rows": "fail"}
 
 
-def test_a_busy_gpu_with_old_mended_errors_passes(gpus, declare):
+def test_a_busy_gpu_with_old_fixed_errors_passes(gpus, declare):
     history = {"ecc_errors/volatile/dram_correctable": "9", "ecc_errors/aggregate/dram_uncorrectable": "1"}
     gpus.change(0, xml=history | {"remapped_rows/remapped_row_unc": "1", REASON + "sw_power_cap": "Active"})
     assert wrong(declare().check()) == {}

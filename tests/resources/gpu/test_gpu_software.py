@@ -29,7 +29,7 @@ def test_only_libcuda_so_1_is_visible(gpus, declare, plant):
     assert gpus.run(OPEN_LIBCUDA, check=False).returncode
     outcome = declare().check()
     assert (wrong(outcome), outcome.result("gpu.libcuda").actual) == ({"gpu.libcuda": "fail"}, "only libcuda.so.1")
-    declare().mend()
+    declare().fix()
     gpus.run(OPEN_LIBCUDA)
 
 
@@ -109,7 +109,7 @@ def test_persistence_mode_is_turned_on_now_and_at_boot(gpus, declare):
     assert wrong(declare().check()) == {}
     admin = declare("persistence_mode: true")
     assert wrong(admin.check()) == {"gpu.persistence_mode": "fail"}
-    assert wrong(admin.mend()) == {}
+    assert wrong(admin.fix()) == {}
     assert gpus.run("nvidia-smi -q -x").stdout.count("<persistence_mode>Enabled") == 2
     gpus.run("systemctl is-enabled nodeproof-gpu-persistence.service")
 
@@ -168,5 +168,5 @@ def test_on_nvswitches_every_gpu_has_as_many_links(gpus, declare, switches, runn
 
 def test_a_fabric_manager_started_by_hand_is_enabled(gpus, declare, switches, running_manager):
     gpus.run(f"systemctl disable {MANAGER}")
-    declare().mend()
+    declare().fix()
     gpus.run(f"systemctl is-enabled {MANAGER}")

@@ -28,9 +28,9 @@ def test_virtual_functions_without_a_usable_gid_among_many_devices(node, version
     assert ("keeps only 16 of these 20" in outcome.result("nccl.hcas").message) == (version < 21805)
     assert advised(result) == setting
 
-    mended = node.declare(role(setting)).mend()
-    assert mended.wrong == []
-    assert (mended.result("nccl.hcas").actual, mended.result("nccl.gid").actual) == ("mlx5_[0-1]", "index 3")
+    fixed = node.declare(role(setting)).fix()
+    assert fixed.wrong == []
+    assert (fixed.result("nccl.hcas").actual, fixed.result("nccl.gid").actual) == ("mlx5_[0-1]", "index 3")
 
 
 STORAGE_FIRST = {
@@ -57,13 +57,13 @@ STORAGE_FIRST = {
         ([infiniband(0)], "NCCL_IB_HCA=mlx4", "hcas", "fail", "falls back to TCP", 'NCCL_IB_HCA: "=mlx5_0"'),
     ],
 )
-def test_a_fault_is_named_with_a_setting_that_mends_it(node, cards, conf, check, status, says, advice):
+def test_a_fault_is_named_with_a_setting_that_fixes_it(node, cards, conf, check, status, says, advice):
     node.plug(*cards)
     node.put("/etc/nccl.conf", conf)
     result = node.declare(role()).check().result(f"nccl.{check}")
     assert (result.status, advised(result)) == (status, advice)
     assert says in result.message
-    assert node.declare(role(advice)).mend().wrong == []
+    assert node.declare(role(advice)).fix().wrong == []
 
 
 def test_an_unused_port_and_a_gid_index_on_infiniband_are_harmless(node):
@@ -95,7 +95,7 @@ def test_the_traffic_class_is_nccls_where_the_driver_forces_none(node):
     rdma = "{devices: {mlx5_0: {traffic_class: 106}}}"
     (result,) = node.declare(role(rdma=rdma)).check().wrong
     assert (result.check, result.actual) == ("nccl.traffic_class", "0")
-    assert node.declare(role(advised(result), rdma)).mend().wrong == []
+    assert node.declare(role(advised(result), rdma)).fix().wrong == []
 
 
 def test_with_no_nccl_installed_what_only_an_old_one_trips_on_is_a_warning(node):

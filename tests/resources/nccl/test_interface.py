@@ -58,7 +58,7 @@ def test_eth0_is_a_container_bridge_and_the_real_interface_is_called_0(lab, admi
     assert "ignores a value of one character" in result.message
 
     assert declare(advised).check().result("nccl.interface").fix == "apply the role's nccl.conf"
-    assert admin.mend().result("nccl.interface").actual == "0"
+    assert admin.fix().result("nccl.interface").actual == "0"
     assert witness(lab, library) == ("0", "10.10.1.1")
 
 
@@ -91,12 +91,12 @@ def test_the_winning_setting_is_the_one_that_nccl_takes(node, real_nccl, files):
     assert result.actual.split()[0] == (witness(node.lab, real_nccl) or ["none"])[0]
 
 
-def test_apply_mends_a_declared_setting_against_etc_environment(node):
+def test_apply_fixes_a_declared_setting_against_etc_environment(node):
     node.put("/etc/environment", f"LANG=C\n{NAME}=eth0\n")
     node.put(SITE, f"NCCL_DEBUG=WARN\n{NAME}=lo\n")
     node.declare(f"{{{SUBNET}, nccl: {{conf: {{{NAME}: ib0}}}}}}")
     assert "(/etc/environment:2) overrides" in node.check().result("nccl.conf").message
-    node.mend()
+    node.fix()
     assert node.sh(f"grep -hv '^#' /etc/environment {SITE}") == f"LANG=C\nNCCL_DEBUG=WARN\n{NAME}=ib0\n"
 
 
@@ -135,7 +135,7 @@ def test_a_cpu_only_node_passes_with_the_sites_settings(node):
     role = (
         "{network: {cluster_subnet: 10.20.0.0/16}, nccl: {conf: {NCCL_IB_HCA: =mlx5_0}, library: /none.so}, rdma: {}}"
     )
-    assert node.declare(role).mend().wrong == []
+    assert node.declare(role).fix().wrong == []
 
 
 @pytest.mark.parametrize(("value", "says"), [("0", "one character"), ("=^eth0", "'^eth0'"), ("ib0, ib1", "' ib1'")])

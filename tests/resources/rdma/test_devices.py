@@ -170,7 +170,7 @@ def test_gpu_direct_by_either_way(node):
     node.put("/lab/proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.90.07\n")
     assert (status("any"), status("dma-buf")) == ("fail", "fail")
     node.put("/lab/sys/module/nvidia_peermem/initstate", "live\n")
-    node.declare("rdma: {gpu_direct: any}").mend()
+    node.declare("rdma: {gpu_direct: any}").fix()
     assert "nvidia_peermem" in node.sh("cat /etc/modules-load.d/*")
 
     node.sh("rm -r /lab/sys/module/nvidia_peermem")

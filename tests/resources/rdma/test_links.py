@@ -7,14 +7,14 @@ from support.fabric import UNPLUGGED, infiniband, roce
 def test_mtu_and_state_are_set_and_saved(node):
     node.plug(infiniband(0))
     node.sh("ip link set dev ib0 down")
-    node.declare("rdma: {devices: {mlx5_0: {mtu: 1400}}}").mend()
+    node.declare("rdma: {devices: {mlx5_0: {mtu: 1400}}}").fix()
     assert node.sh("cat /sys/class/net/ib0/mtu") == "1400\n"
     assert "UP" in node.sh("ip -brief link show dev ib0 up")
 
     node.declare("rdma: {devices: {mlx5_0: {mtu: 1300}}}")
     node.sh("ip link set dev ib0 mtu 1300")
     assert "sets MTU 1400 at the next boot" in node.check().result("rdma.mlx5_0.mtu").message
-    node.mend()
+    node.fix()
     assert node.sh(f"sed -n 's/^ExecStart=.* dev //p' {UNIT}") == "ib0 mtu 1300\nib0 up\n"
     assert node.sh(f"systemd-analyze verify {UNIT} 2>&1") == ""
 

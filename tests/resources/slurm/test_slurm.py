@@ -37,14 +37,14 @@ def edited_hosts(outcome):
     return [each.host for each in outcome.changes if each.diff.startswith("---")]
 
 
-def test_no_default_memory_is_named_and_mended_under_a_running_job(lab, admin):
+def test_no_default_memory_is_named_and_fixed_under_a_running_job(lab, admin):
     configure(lab, NO_MEMORY)
     assert not jobs_share(lab)
     job, before = running_job(lab, "--mem 100"), conf(lab)
     found = admin.declare("slurm: {sharing: shared}", "head").plan()
     assert "takes all of a node's memory" in found.result("slurm.sharing", "head").message
     assert ("4800 would divide" in found.result("slurm.sharing").fix, found.changes) == (True, [])
-    applied = admin.declare(SHARED).mend()
+    applied = admin.declare(SHARED).fix()
     assert "scontrol show config" in applied.changes[-1].diff + applied.changes[-2].diff
     assert job_state(lab, job).startswith("RUNNING")
     assert lab.run("cn01", "pgrep -u alice -x sleep").stdout
@@ -55,7 +55,7 @@ def test_no_default_memory_is_named_and_mended_under_a_running_job(lab, admin):
 def test_each_policy_in_turn(lab, admin):
     everywhere(lab, "useradd --uid 1001 bob")
     for policy, same_user, other_user in [("exclusive", 0, 0), ("per-user", 1, 0), ("shared", 1, 1)]:
-        admin.declare(f"slurm: {{sharing: {policy}}}").mend()
+        admin.declare(f"slurm: {{sharing: {policy}}}").fix()
         assert (side_by_side(lab), side_by_side(lab, second_user="bob")) == (same_user, other_user), policy
 
 
@@ -64,7 +64,7 @@ def test_a_partition_in_an_included_file_has_its_own_policy(lab, admin):
     everywhere(lab, "cat > /etc/slurm/big.conf", included)
     configure(lab, (PARTITION, f"{PARTITION}\ninclude big.conf"))
     main = conf(lab)
-    admin.declare("slurm: {sharing: shared, partitions: {big: {sharing: exclusive}}}").mend()
+    admin.declare("slurm: {sharing: shared, partitions: {big: {sharing: exclusive}}}").fix()
     assert (side_by_side(lab, "-p big"), side_by_side(lab, "-p gpu")) == (False, True)
     for node in ("head", "cn01"):
         assert conf(lab, node) == main
@@ -80,7 +80,7 @@ def test_what_a_partition_does_and_does_not_inherit(lab, admin):
     assert not jobs_share(lab)
     role = "slurm: {partitions: {gpu: {sharing: shared, default_mem_per_cpu_mb: 99}, b: {default_mem_per_cpu_mb: 88}}}"
     assert "ExclusiveUser" not in admin.declare(role).check().result("slurm.partitions.gpu.sharing").message
-    admin.mend()
+    admin.fix()
     assert jobs_share(lab)
     memory = lab.run("head", "scontrol show partition | grep -o 'DefMem[A-Za-z]*=[0-9]*'").stdout.split()
     assert memory == ["DefMemPerCPU=99", "DefMemPerCPU=88", "DefMemPerNode=150000"]
@@ -90,7 +90,7 @@ def test_a_node_default_of_zero_silences_the_cpu_default(lab, admin):
     configure(lab, (MEMORY, f"{MEMORY}DefMemPerNode=0\n"))
     assert not jobs_share(lab)
     assert f"DefMemPerNode=0 ({CONF}:" in admin.declare(SHARED).check().result("slurm.sharing").message
-    admin.mend()
+    admin.fix()
     assert jobs_share(lab)
 
 
@@ -106,7 +106,7 @@ def test_a_partitions_own_default_memory_is_what_its_jobs_get(lab, admin, own, j
     assert (memory_of_a_job(lab), jobs_share(lab)) == (job_gets, True)
     [wrong] = admin.declare(SHARED).check().wrong
     assert (wrong.check, wrong.status, wrong.actual) == ("slurm.default_mem_per_cpu_mb", "fail", found)
-    admin.mend()
+    admin.fix()
     assert memory_of_a_job(lab) == "4G"
 
 
@@ -137,7 +137,7 @@ def test_select_type_changes_only_when_allowed(lab, admin):
     before = conf(lab)
     refused = admin.declare(SHARED).text("apply --yes")
     assert (refused.status, "--allow job-loss" in refused.stdout + refused.stderr, conf(lab)) == (2, True, before)
-    admin.mend("--allow", "job-loss")
+    admin.fix("--allow", "job-loss")
     await_idle(lab)
     assert jobs_share(lab)
 
@@ -145,7 +145,7 @@ def test_select_type_changes_only_when_allowed(lab, admin):
 def test_a_closed_partition_stays_closed_through_apply_and_rollback(lab, admin):
     before = conf(lab)
     lab.run("head", "scontrol update PartitionName=gpu State=DOWN")
-    run = admin.declare("slurm: {sharing: exclusive}").mend().json["run"]
+    run = admin.declare("slurm: {sharing: exclusive}").fix().json["run"]
     assert lab.run("head", "sinfo -h -o '%a %h'").stdout == "down EXCLUSIVE\n"
     undone = admin.run("rollback --yes", run)
     assert undone.status == 0, undone.stdout + undone.stderr
@@ -161,7 +161,7 @@ def test_a_configless_cluster_is_edited_on_the_controller_alone(lab, admin):
     await_idle(lab)
     assert not jobs_share(lab)
     assert edited_hosts(admin.declare(SHARED).plan()) == ["head"]
-    admin.mend("-l", "head")
+    admin.fix("-l", "head")
     eventually(lambda: MEMORY in lab.run("cn01", "cat /run/slurm/conf/slurm.conf").stdout)
     assert jobs_share(lab)
 
@@ -172,7 +172,7 @@ def test_a_shared_slurm_conf_is_written_once(start_lab, tmp_path):
     subprocess.run(as_root([sys.executable, "-I", "-c", SHARE, *pids]), check=True)
     admin = Admin(tmp_path / "site", lab.inventory).declare(SHARED)
     assert edited_hosts(admin.plan()) == ["head", "cn02"]
-    admin.mend()
+    admin.fix()
     assert [conf(lab, node).count(MEMORY) for node in ("head", "cn01", "cn02")] == [1, 1, 1]
     assert jobs_share(lab)
 
@@ -185,7 +185,7 @@ def test_file_against_running_configuration(lab, admin):
     checked = admin.check()
     assert "gpu is shared in the file and exclusive in slurmctld" in checked.result("slurm.running").message
     assert "has not taken it up" in checked.result("slurm.sharing").message
-    assert edited_hosts(admin.mend()) == []
+    assert edited_hosts(admin.fix()) == []
     everywhere(lab, f"echo MaxJobCount=77 >> {CONF}")
     plan = admin.plan()
     (found,) = plan.wrong
@@ -207,7 +207,7 @@ def test_copies_that_differ(lab, admin):
 
 
 def test_srun_listens_in_the_range(lab, admin):
-    admin.declare("slurm: {srun_port_range: 60001-60100}").mend()
+    admin.declare("slurm: {srun_port_range: 60001-60100}").fix()
     port = lab.run("head", "cd /tmp && runuser -u alice -- srun printenv SLURM_SRUN_COMM_PORT").stdout
     assert 60001 <= int(port) <= 60100
 

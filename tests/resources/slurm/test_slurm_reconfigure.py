@@ -159,7 +159,7 @@ def test_the_fix_for_a_propagated_limit_is_guarded_too_and_finished_by_the_next_
     edit(lab, REMOVED)
     assert "lacks the node cn01" in refusal(admin)
     everywhere(lab, f"cat > {CONF}", healthy.replace("=MEMLOCK", "=MEMLOCK,NOFILE"))  # written, and no more
-    admin.mend()
+    admin.fix()
     assert "MEMLOCK,NOFILE" in lab.run("head", "scontrol show config").stdout
     assert job_state(lab, job) == "RUNNING None"
 
@@ -172,7 +172,7 @@ def test_a_slurmd_that_missed_its_restart_gets_it_from_the_next_apply(start_lab,
     eventually(lambda: lab.run("head", "scontrol show config", check=False).returncode == 0)
     admin = Admin(tmp_path / "site", lab.inventory).declare("slurm: {}")
     assert "on cn01, SelectType is select/linear in slurmd" in admin.check().result("slurm.running").message
-    assert [(each.host, each.diff) for each in admin.mend().changes] == [("cn01", "$ service slurmd restart\n")]
+    assert [(each.host, each.diff) for each in admin.fix().changes] == [("cn01", "$ service slurmd restart\n")]
     await_idle(lab)
     assert job_runs(lab)
 
@@ -189,7 +189,7 @@ def test_an_apply_killed_between_slurmctlds_restart_and_slurmds_is_finished_by_t
         eventually(lambda: content(lab, "cn01", "/tmp/held") is not None)
     lab.run("cn01", "rm /usr/local/sbin/service")
     everywhere(lab, "flock --wait 60 /var/lib/nodeproof/lock true")
-    assert [(each.host, each.diff) for each in admin.mend().changes] == [("cn01", "$ service slurmd restart\n")]
+    assert [(each.host, each.diff) for each in admin.fix().changes] == [("cn01", "$ service slurmd restart\n")]
     await_idle(lab)
     assert job_runs(lab)
 
@@ -231,7 +231,7 @@ def test_the_file_that_the_daemons_run_on_is_edited_and_not_a_leftover(start_lab
     admin = Admin(tmp_path / "site", lab.inventory)
     named = admin.declare(f"slurm: {{default_mem_per_cpu_mb: 1234, conf_path: {CONF}}}")
     assert f"slurmctld runs on {real}" in refusal(named)
-    admin.declare(ROLE).mend()
+    admin.declare(ROLE).fix()
     for node in ("head", "cn01"):
         assert (conf(lab, node), "=1234" in content(lab, node, real)) == (leftover, True)
     assert in_force(lab)
@@ -258,7 +258,7 @@ def test_hosts_that_the_inventory_knows_by_alias_and_address(lab, tmp_path):
     assert admin.plan("-l", "!spare").json["refusals"] == [
         "boss: -l leaves out spare, which would split slurm.conf; run without -l"
     ]
-    admin.mend()
+    admin.fix()
     assert in_force(lab)
 
 

@@ -34,7 +34,7 @@ def parse(text):
     ],
 )
 @pytest.mark.parametrize("wanted", ["shared", "per-user", "exclusive"])
-def test_old_and_new_spellings_are_read_and_mended(keys, policy, wanted):
+def test_old_and_new_spellings_are_read_and_fixed(keys, policy, wanted):
     text = f"SelectTypeParameters=CR_Core\nPartitionName=p {keys}\n"
     assert sharing.declared_policy(parse(text).partitions["p"]) == policy
     for _ in range(3):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from nodeproof.live.collective.narrowing import EXPECTED, Narrowing
-from nodeproof.live.collective.ready_nodes import Seat, take_seat
-from nodeproof.live.collective.scheduler import Track, bus_bandwidth
+from nodeproof.live.collective.ready_nodes import ReadyNode, make_ready
+from nodeproof.live.collective.scheduler import Scheduler, bus_bandwidth
 from nodeproof.live.collective.settings import BACKENDS, Plan, Settings
 from nodeproof.live.collective.verdicts import outcome_of
 from nodeproof.live.outcome import Outcome
@@ -27,22 +27,22 @@ def run(
     plan = Plan.of(settings, some_have_gpus)
     sessions: list[Session] = []
 
-    def seat(node: Participant) -> Seat | Result:
+    def ready_node(node: Participant) -> ReadyNode | Result:
         if plan.on_gpus and some_have_gpus and not node.has_gpus:
             return Result(node.name, plan.check, Status.SKIP, message="its role has no GPUs")
         # Only the Slurm launcher's connector has jobs. Importing it would take more than the standard library.
         deadline, in_job = connector.deadline(), node.name in getattr(connector, "jobs", ())
         try:
             sessions.append(session := connector.acquire(node.endpoint, deadline))
-            return take_seat(node, session, plan, in_job, deadline)
+            return make_ready(node, session, plan, in_job, deadline)
         except (TransportError, AgentError) as error:
             return unreachable(node.name, str(error), getattr(error, "fix", ""))
         except NotReady as error:
             return Result(node.name, plan.check, error.status, EXPECTED, "not tested", str(error), error.fix)
 
     try:
-        found = connector.each(seat, nodes)
-        narrowing = Narrowing(Track(plan, [each for each in found if isinstance(each, Seat)], connector, say))
+        found = connector.each(ready_node, nodes)
+        narrowing = Narrowing(Scheduler(plan, [each for each in found if isinstance(each, ReadyNode)], connector, say))
         narrowing.run()
         tested = outcome_of(narrowing)
     finally:

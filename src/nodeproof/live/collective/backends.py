@@ -13,9 +13,9 @@ from nodeproof.agent.patterns import whole_bytes
 from nodeproof.formats import FormatError, nccl_log, nccl_tests, nvidia
 from nodeproof.formats.wording import counted
 from nodeproof.live.collective.failures import what_went_wrong
-from nodeproof.live.collective.ready_nodes import Seat
+from nodeproof.live.collective.ready_nodes import ReadyNode
 from nodeproof.live.collective.settings import Case, Plan
-from nodeproof.live.worker_group import Crew, Worker
+from nodeproof.live.worker_group import Worker, WorkerGroup
 from nodeproof.transport import bundle
 from nodeproof.transport.connector import Connector
 
@@ -40,23 +40,28 @@ class Attempt:
 @dataclass
 class Job:
     plan: Plan
-    seats: Sequence[Seat]
+    ready_nodes: Sequence[ReadyNode]
     cases: Sequence[Case]
     connector: Connector
 
     def __post_init__(self) -> None:
         self.settings = self.plan.settings
-        self.ranks = sum(seat.ranks for seat in self.seats)
+        self.ranks = sum(ready_node.ranks for ready_node in self.ready_nodes)
         self.deadline = time.monotonic() + self.settings.deadline
         self.order = {"cases": [asdict(case) for case in self.cases], "iterations": self.settings.iterations}
 
-    def env(self, seat: Seat) -> dict[str, str]:
-        given, algorithm = seat.node.env | self.settings.env, _ALGORITHMS.get(self.cases[0].algorithm)
+    def env(self, ready_node: ReadyNode) -> dict[str, str]:
+        given, algorithm = ready_node.node.env | self.settings.env, _ALGORITHMS.get(self.cases[0].algorithm)
         return LOGGING | given | ({"NCCL_ALGO": algorithm} if algorithm else {}) if self.plan.on_gpus else given
 
-    def crew(self, module: str, workers: Sequence[Worker]) -> Crew:
+    def worker_group(self, module: str, workers: Sequence[Worker]) -> WorkerGroup:
         # Each node has its own user: a node in a Slurm job is the job's, and the head node beside it is not.
-        return Crew(module, workers, {seat.session: seat.node.user for seat in self.seats}, self.connector)
+        return WorkerGroup(
+            module,
+            workers,
+            {ready_node.session: ready_node.node.user for ready_node in self.ready_nodes},
+            self.connector,
+        )
 
     def timing(self, case: Case, seconds: Sequence[float]) -> tuple[int, float]:
         return whole_bytes(case.collective, case.size, case.dtype, self.ranks), statistics.fmean(seconds)
@@ -72,25 +77,25 @@ def _networks(workers: Sequence[Worker]) -> dict[str, nccl_log.Network]:
 
 
 def _own_ranks(job: Job) -> Attempt:
-    places = [(seat, device) for seat in job.seats for device in range(seat.ranks)]
+    places = [(ready_node, device) for ready_node in job.ready_nodes for device in range(ready_node.ranks)]
     common = job.order | {"backend": job.plan.backend, "ranks": job.ranks, "token": secrets.token_hex(16)}
     orders = {
-        Worker(seat.session, str(rank), job.env(seat)): common
-        | {"rank": rank, "device": device, "library": seat.node.library}
-        for rank, (seat, device) in enumerate(places)
+        Worker(ready_node.session, str(rank), job.env(ready_node)): common
+        | {"rank": rank, "device": device, "library": ready_node.node.library}
+        for rank, (ready_node, device) in enumerate(places)
     }
     workers, attempt, left = list(orders), Attempt(), False
     leaving = min(_LEAVING_SECONDS, job.settings.deadline)
-    with job.crew("collective", workers) as crew:
-        ready = crew.phase(orders.get, job.deadline)
+    with job.worker_group("collective", workers) as worker_group:
+        ready = worker_group.phase(orders.get, job.deadline)
         prepared = [worker.answer for worker in workers]
-        joined = ready and crew.phase(lambda _: prepared[0]["meeting"], job.deadline)
-        if joined and crew.phase(lambda _: "go", job.deadline):
+        joined = ready and worker_group.phase(lambda _: prepared[0]["meeting"], job.deadline)
+        if joined and worker_group.phase(lambda _: "go", job.deadline):
             for number, case in enumerate(job.cases):
                 attempt.timings[case] = job.timing(case, [worker.answer[number] for worker in workers])
             versions = [nvidia.nccl_version(int(code)) for code in _found(prepared, "nccl")]
             attempt.software = {"nccl": versions, "interfaces": _found(prepared, "interface")}
-            left = crew.phase(lambda _: "leave", time.monotonic() + leaving)
+            left = worker_group.phase(lambda _: "leave", time.monotonic() + leaving)
     if not attempt.timings:
         attempt.error = what_went_wrong(workers, job.settings.deadline)
     elif not left:
@@ -100,21 +105,28 @@ def _own_ranks(job: Job) -> Attempt:
 
 
 def _torchrun(job: Job) -> Attempt:
-    workers, python = [Worker(seat.session, "torchrun", job.env(seat)) for seat in job.seats], job.settings.python
+    workers, python = (
+        [Worker(ready_node.session, "torchrun", job.env(ready_node)) for ready_node in job.ready_nodes],
+        job.settings.python,
+    )
     env = {"NODEPROOF_RANK": bundle.program("torch_rank")}
     env["NODEPROOF_JOB"] = json.dumps(job.order | {"over": job.plan.over})
 
     def start(worker: Worker) -> dict[str, Any]:
         number = workers.index(worker)
-        shape = [f"--nnodes={len(workers)}", f"--node_rank={number}", f"--nproc_per_node={job.seats[number].ranks}"]
-        meeting = [f"--master_addr={job.seats[0].hostname}", f"--master_port={port}"]
+        shape = [
+            f"--nnodes={len(workers)}",
+            f"--node_rank={number}",
+            f"--nproc_per_node={job.ready_nodes[number].ranks}",
+        ]
+        meeting = [f"--master_addr={job.ready_nodes[0].hostname}", f"--master_port={port}"]
         argv = [python, "-m", "torch.distributed.run", *shape, *meeting, "--no_python", python, "-c", _RUNS_THE_RANK]
         return {"name": "torchrun", "stage": "rendezvous", "argv": argv, "env": env}
 
-    with job.crew("launcher", workers) as crew:
-        if done := crew.phase(lambda _: {}, job.deadline):
+    with job.worker_group("launcher", workers) as worker_group:
+        if done := worker_group.phase(lambda _: {}, job.deadline):
             port = workers[0].answer["port"]
-            done = crew.phase(start, job.deadline)
+            done = worker_group.phase(start, job.deadline)
     if not done:
         return Attempt(error=what_went_wrong(workers, job.settings.deadline), networks=_networks(workers))
     results = [result for worker in workers for result in worker.answer["results"]]
@@ -128,18 +140,18 @@ def _torchrun(job: Job) -> Attempt:
 
 
 def _nccl_tests_command(job: Job, case: Case) -> list[str]:
-    seats, first = job.seats, job.seats[0]
+    ready_nodes, first = job.ready_nodes, job.ready_nodes[0]
     size = str(whole_bytes(case.collective, case.size, case.dtype, job.ranks))
     program = [first.programs[case.collective], "-b", size, "-e", size, "-c", "1", "-n", str(job.settings.iterations)]
     program += ["-d", _NCCL_TESTS_TYPES.get(case.dtype, case.dtype)]
-    if len(seats) == 1:
+    if len(ready_nodes) == 1:
         return [*program, "-g", str(first.ranks)]
     fields = {
         "ranks": job.ranks,
-        "nodes": len(seats),
-        "per_node": max(seat.ranks for seat in seats),
-        "hosts": ",".join(seat.hostname for seat in seats),
-        "slots": ",".join(f"{seat.hostname}:{seat.ranks}" for seat in seats),
+        "nodes": len(ready_nodes),
+        "per_node": max(ready_node.ranks for ready_node in ready_nodes),
+        "hosts": ",".join(ready_node.hostname for ready_node in ready_nodes),
+        "slots": ",".join(f"{ready_node.hostname}:{ready_node.ranks}" for ready_node in ready_nodes),
     }
     launcher = [word.format(**fields) for word in shlex.split(job.settings.mpi_command or "")]
     # Through env, since every MPI has its own way to pass settings on.
@@ -154,9 +166,9 @@ def _checked_row(output: str, job: Job) -> nccl_tests.Row:
         raise FormatError(f"nccl-tests found {counted(report.wrong, 'wrong value')}")
     if report.wrong is None or not row.checked:
         raise FormatError("nccl-tests did not check its results")
-    if (len(report.ranks), len(hosts)) != (job.ranks, len(job.seats)):
+    if (len(report.ranks), len(hosts)) != (job.ranks, len(job.ready_nodes)):
         ran = f"{counted(len(report.ranks), 'rank')} on {counted(len(hosts), 'node')}"
-        ran += f", not {job.ranks} on {len(job.seats)}"
+        ran += f", not {job.ranks} on {len(job.ready_nodes)}"
         raise FormatError(f"nccl-tests ran {ran}; is it built with MPI=1, for the MPI that starts it?")
     if not row.size or not row.seconds:
         raise FormatError("nccl-tests moved no data; --size is too small for it")
@@ -165,15 +177,15 @@ def _checked_row(output: str, job: Job) -> nccl_tests.Row:
 
 def _nccl_tests(job: Job) -> Attempt:
     attempt, outputs = Attempt(), []
-    worker = Worker(job.seats[0].session, "nccl-tests", job.env(job.seats[0]))
-    with job.crew("launcher", [worker]) as crew:
+    worker = Worker(job.ready_nodes[0].session, "nccl-tests", job.env(job.ready_nodes[0]))
+    with job.worker_group("launcher", [worker]) as worker_group:
         for case in job.cases:
             argv = _nccl_tests_command(job, case)
             order = {"name": argv[0], "stage": case.collective, "argv": argv, "env": {}}
-            if not crew.phase(lambda _, order=order: order, job.deadline):  # type: ignore[misc]
+            if not worker_group.phase(lambda _, order=order: order, job.deadline):  # type: ignore[misc]
                 break
             outputs.append(str(worker.answer["output"]))
-    by_hostname = {seat.hostname.partition(".")[0]: seat.name for seat in job.seats}
+    by_hostname = {ready_node.hostname.partition(".")[0]: ready_node.name for ready_node in job.ready_nodes}
     for host, network in nccl_log.networks("\n".join([*outputs, worker.log])).items():
         if name := by_hostname.get(host.partition(".")[0]):
             attempt.networks[name] = network

@@ -1,4 +1,4 @@
-"""Saying in one line why a crew of workers did not finish."""
+"""Saying in one line why a group of workers did not finish."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def _first_warning(workers: Sequence[Worker], unless_in: str = "") -> str:
 
 
 def what_went_wrong(workers: Sequence[Worker], deadline: float) -> str:
-    """To be asked once the crew has stopped: only then are the logs in."""
+    """To be asked once the group has stopped: only then are the logs in."""
 
     def precedence(worker: Worker) -> tuple[bool, bool, float]:
         # A death comes first: its peers' errors are echoes, and may be heard sooner.

@@ -15,7 +15,7 @@ _FINDS_TORCH = "import importlib.util, sys; importlib.util.find_spec('torch') or
 
 
 @dataclass(frozen=True, eq=False)
-class Seat:
+class ReadyNode:
     node: Participant
     session: Session
     devices: list[str]
@@ -70,13 +70,13 @@ def _programs(node: Participant, session: Session, plan: Plan, deadline: float) 
     return {collective: answer["paths"][name] for collective, name in names.items()}
 
 
-def take_seat(node: Participant, session: Session, plan: Plan, in_job: bool, deadline: float) -> Seat:
+def make_ready(node: Participant, session: Session, plan: Plan, in_job: bool, deadline: float) -> ReadyNode:
     """Raises NotReady."""
     require_user(node, session, deadline)
     if plan.backend == "torch":
         _require_torch(node, session, plan, in_job, deadline)
     programs = _programs(node, session, plan, deadline) if plan.backend == "nccl-tests" else {}
     if not plan.on_gpus:
-        return Seat(node, session, [], programs)
+        return ReadyNode(node, session, [], programs)
     env, force = node.env | plan.settings.env, plan.settings.force
-    return Seat(node, session, idle_gpus(node, session, env, force, deadline, plan.backend == "nccl"), programs)
+    return ReadyNode(node, session, idle_gpus(node, session, env, force, deadline, plan.backend == "nccl"), programs)

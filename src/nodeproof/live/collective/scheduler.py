@@ -1,4 +1,4 @@
-"""A heat is one group of nodes running a scope's cases once. Groups that share no node run at the same time."""
+"""Running a scope's cases on groups of nodes. Groups that share no node run at the same time."""
 
 import contextlib
 import time
@@ -9,7 +9,7 @@ from typing import Any
 from nodeproof.formats.nccl_log import Network
 from nodeproof.formats.wording import counted
 from nodeproof.live.collective.backends import RUNNERS, Job
-from nodeproof.live.collective.ready_nodes import Seat
+from nodeproof.live.collective.ready_nodes import ReadyNode
 from nodeproof.live.collective.settings import Case, Plan
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
@@ -26,7 +26,7 @@ def bus_bandwidth(size: int, seconds: float, ranks: int, collective: str = "all-
 
 
 @dataclass
-class Heat:
+class GroupRun:
     scope: str
     hosts: list[str]
     ranks: int
@@ -57,13 +57,15 @@ class Heat:
         return self.error or self.shortfall
 
 
-class Track:
-    """Runs heats, and keeps what they show of a node by itself, whoever its partners were."""
+class Scheduler:
+    """Runs groups of nodes, and keeps what they show of a node by itself, whoever its partners were."""
 
-    def __init__(self, plan: Plan, seats: Sequence[Seat], connector: Connector, say: Callable[[str], None]) -> None:
-        self.plan, self.seats = plan, {seat.name: seat for seat in seats}
+    def __init__(
+        self, plan: Plan, ready_nodes: Sequence[ReadyNode], connector: Connector, say: Callable[[str], None]
+    ) -> None:
+        self.plan, self.ready_nodes = plan, {ready_node.name: ready_node for ready_node in ready_nodes}
         self._connector, self._say = connector, say
-        self.heats: list[Heat] = []
+        self.group_runs: list[GroupRun] = []
         self.networks: dict[str, Network] = {}
         self.lost: dict[str, str] = {}
         self.fallen_back: dict[str, Network] = {}
@@ -73,7 +75,7 @@ class Track:
 
     def needs_rdma(self, host: str) -> bool:
         """Sockets that the command line or the role asks for are no fall-back."""
-        node = self.seats[host].node
+        node = self.ready_nodes[host].node
         specs = node.role.specs if node.role else {}
         asked = getattr(specs.get("nccl"), "conf", {}) | node.env | self.plan.settings.env
         wants_sockets = asked.get("NCCL_IB_DISABLE") == "1" or asked.get("NCCL_NET", "").lower() == "socket"
@@ -81,56 +83,59 @@ class Track:
         has_cards = any(device.state == "active" and device.count != 0 for device in devices)
         return self.plan.on_gpus and has_cards and not wants_sockets
 
-    def _heat(self, scope: str, hosts: Sequence[str]) -> Heat:
-        plan, seats = self.plan, [self.seats[host] for host in hosts]
-        nodes, ranks = [seat.node for seat in seats], sum(seat.ranks for seat in seats)
-        heat = Heat(scope, list(hosts), ranks, plan.cases(scope, nodes), plan.thresholds(scope, nodes))
+    def _group_run(self, scope: str, hosts: Sequence[str]) -> GroupRun:
+        plan, ready_nodes = self.plan, [self.ready_nodes[host] for host in hosts]
+        nodes, ranks = (
+            [ready_node.node for ready_node in ready_nodes],
+            sum(ready_node.ranks for ready_node in ready_nodes),
+        )
+        group_run = GroupRun(scope, list(hosts), ranks, plan.cases(scope, nodes), plan.thresholds(scope, nodes))
         # NCCL reads its algorithm once, so each needs processes of its own.
-        for algorithm in dict.fromkeys(case.algorithm for case in heat.cases):
-            cases = [case for case in heat.cases if case.algorithm == algorithm]
-            attempt = RUNNERS[plan.backend](Job(plan, seats, cases, self._connector))
+        for algorithm in dict.fromkeys(case.algorithm for case in group_run.cases):
+            cases = [case for case in group_run.cases if case.algorithm == algorithm]
+            attempt = RUNNERS[plan.backend](Job(plan, ready_nodes, cases, self._connector))
             for case, (size, seconds) in attempt.timings.items():
                 figure = bus_bandwidth(size, seconds, ranks, case.collective)
-                heat.measured[case] = {"bytes": size, "seconds": seconds, "bus_bandwidth_gbs": figure}
-            heat.error, heat.warning = attempt.error, heat.warning or attempt.warning
-            heat.software |= attempt.software
+                group_run.measured[case] = {"bytes": size, "seconds": seconds, "bus_bandwidth_gbs": figure}
+            group_run.error, group_run.warning = attempt.error, group_run.warning or attempt.warning
+            group_run.software |= attempt.software
             self.networks |= attempt.networks
             for host, network in attempt.networks.items():
                 if network.is_sockets and self.needs_rdma(host):
                     self.fallen_back[host] = network
-            if heat.error:
-                self._greet(seats, 0)  # a launcher's other nodes have no worker that would notice
-            for seat in seats:
-                if seat.session.closed:
-                    self.lost[seat.name] = heat.error or heat.warning or "the connection was lost"
-            if heat.error or any(map(self.is_out, hosts)):
+            if group_run.error:
+                self._ping(ready_nodes, 0)  # a launcher's other nodes have no worker that would notice
+            for ready_node in ready_nodes:
+                if ready_node.session.closed:
+                    self.lost[ready_node.name] = group_run.error or group_run.warning or "the connection was lost"
+            if group_run.error or any(map(self.is_out, hosts)):
                 break
-        return heat
+        return group_run
 
-    def _greet(self, seats: Sequence[Seat], if_idle_for: float) -> None:
+    def _ping(self, ready_nodes: Sequence[ReadyNode], if_idle_for: float) -> None:
         """An agent that hears nothing for long takes its controller for dead."""
 
-        def greet(seat: Seat) -> None:
+        def ping(ready_node: ReadyNode) -> None:
             with contextlib.suppress(TransportError, AgentError):
-                seat.session.call("probes", "clock", self._connector.deadline())
+                ready_node.session.call("probes", "clock", self._connector.deadline())
 
-        self._connector.each(greet, [s for s in seats if time.monotonic() - s.session.last_used >= if_idle_for])
+        self._connector.each(ping, [s for s in ready_nodes if time.monotonic() - s.session.last_used >= if_idle_for])
 
-    def run(self, scope: str, groups: Sequence[Sequence[str]]) -> list[Heat]:
+    def run(self, scope: str, groups: Sequence[Sequence[str]]) -> list[GroupRun]:
         """In the groups' order. Those that share a node wait their turn."""
-        heats: dict[int, Heat] = {}
-        while len(heats) < len(groups):
+        group_runs: dict[int, GroupRun] = {}
+        while len(group_runs) < len(groups):
             busy: set[str] = set()
             turn = []
             for number, group in enumerate(groups):
-                if number not in heats and busy.isdisjoint(group):
+                if number not in group_runs and busy.isdisjoint(group):
                     turn.append(number)
                     busy.update(group)
-            ranks = sum(self.seats[host].ranks for host in busy)
+            ranks = sum(self.ready_nodes[host].ranks for host in busy)
             how = {"node": "Inside each node", "pairs": "In pairs", "all": "All together"}[scope]
             self._say(f"{how}: {counted(ranks, 'rank')} on {counted(len(busy), 'node')} ({self.plan.backend})")
-            self._greet(list(self.seats.values()), _IDLE_SECONDS)
-            done = self._connector.each(lambda number: self._heat(scope, groups[number]), turn, width=len(turn))
-            heats |= dict(zip(turn, done, strict=True))
-            self.heats += done
-        return [heats[number] for number in range(len(groups))]
+            self._ping(list(self.ready_nodes.values()), _IDLE_SECONDS)
+            done = self._connector.each(lambda number: self._group_run(scope, groups[number]), turn, width=len(turn))
+            group_runs |= dict(zip(turn, done, strict=True))
+            self.group_runs += done
+        return [group_runs[number] for number in range(len(groups))]

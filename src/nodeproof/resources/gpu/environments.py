@@ -115,7 +115,7 @@ def judge_interpreter(interpreter: Interpreter, facts: Facts) -> Verdict:
     _require_ordinary_user(interpreter.user, facts)
     view, build = GpuView(facts), _answer(interpreter, "torch_build", facts)
     if "problem" in build:
-        fix = "install PyTorch in that environment, or mend it"
+        fix = "install PyTorch in that environment, or fix it"
         return failed("no working PyTorch", f"PyTorch does not load: {build['problem']}", fix)
     if not build["cuda"]:
         kind = "ROCm" if build["hip"] else "CPU-only"

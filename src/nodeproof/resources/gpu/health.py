@@ -34,7 +34,7 @@ def _raised(flags: dict[str, bool]) -> list[str]:
 
 
 def ecc_errors(gpu: Device) -> Verdict:
-    """Corrected errors are ECC at work, and lifetime counts include what was mended long ago."""
+    """Corrected errors are ECC at work, and lifetime counts include what was fixed long ago."""
     if gpu.flag("ecc_errors/aggregate/sram_threshold_exceeded"):
         return failed("SRAM threshold exceeded", f"{gpu} has had too many uncorrectable SRAM errors", _REPLACE)
     counts = gpu.numbers("ecc_errors/volatile/.*")

@@ -37,6 +37,6 @@ class GpuSpec(Schema):
     xid_window_hours: Annotated[float, Field(gt=0, le=87600)] = 24
     """How far back Xid events count. Those before the last boot never do."""
     ignore_xids: Annotated[tuple[Count, ...], one_or_many] = ()
-    """Xid and SXid codes that are never held against the node."""
+    """Xid and SXid codes that are never counted against the node."""
     environments: Annotated[tuple[AbsolutePath, ...], one_or_many] = ()
     """Python interpreters whose PyTorch must suit the driver and the GPUs. They run only as --as-user."""

@@ -1,4 +1,4 @@
-"""Xid events in a time window. Those that a job caused are not held against the node."""
+"""Xid events in a time window. Those that a job caused are not counted against the node."""
 
 from nodeproof import probe
 from nodeproof.facts import Facts

@@ -91,7 +91,7 @@ class _Judgement:
         return Prediction(version, given, ports=opened)
 
     def _with_declared_remedy(self, verdict: Verdict, judge: Judge) -> Verdict:
-        """A fault that the role's own settings mend is not a manual one."""
+        """A fault that the role's own settings fix is not a manual one."""
         pending = {
             name: own.remedy
             for name, own in self.declared.items()
@@ -100,8 +100,8 @@ class _Judgement:
             and not matches_any(f"nccl.conf.{name}", self.node.role.check_only)
             and self._apply_decides(name)
         }
-        mended = self.settings.changed({name: self.spec.conf[name] for name in pending})
-        if not pending or attempt(judge, self.version, mended).status is not Status.PASS:
+        fixed = self.settings.changed({name: self.spec.conf[name] for name in pending})
+        if not pending or attempt(judge, self.version, fixed).status is not Status.PASS:
             return verdict
         return replace(verdict, fix="apply the role's nccl.conf", remedy=sum(pending.values(), Remedy()))
 

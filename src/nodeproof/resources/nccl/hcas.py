@@ -48,7 +48,7 @@ def _gid_flaw(port: Port, gid: Gid | None, fabric: Fabric) -> tuple[Status, str]
     return None
 
 
-def _sound(port: Port, prediction: Prediction, fabric: Fabric) -> bool:
+def _is_healthy(port: Port, prediction: Prediction, fabric: Fabric) -> bool:
     return port.layer == "infiniband" or not _gid_flaw(port, prediction.gid(port)[1], fabric)
 
 
@@ -85,15 +85,15 @@ def _gid_changes(port: Port, prediction: Prediction, settings: Settings, fabric:
 
 
 def _fix(prediction: Prediction, settings: Settings, fabric: Fabric) -> str:
-    """A setting is advised only once the prediction for it has come out sound."""
+    """A setting is advised only once the prediction for it has come out right."""
     if not (best := _best_ports(prediction, fabric)):
         return "no port is usable: bring one up with an address in network.cluster_subnet, or set NCCL_IB_DISABLE=1"
     port_counts = Counter(port.device.name for port in fabric.ports)
     exact = "=" + ",".join(port.label if port_counts[port.device.name] > 1 else port.device.name for port in best)
     narrowed = {} if best == prediction.hcas and not any(_surprises(prediction, settings)) else {_HCA: exact}
     for change in _gid_changes(best[0], prediction, settings, fabric):
-        mended = replace(prediction, settings=settings.changed(narrowed | change))
-        if (narrowed or change) and all(_sound(port, mended, fabric) for port in best):
+        fixed = replace(prediction, settings=settings.changed(narrowed | change))
+        if (narrowed or change) and all(_is_healthy(port, fixed, fabric) for port in best):
             return settings.advice(narrowed | change)
     return f"give {names(best)} their addresses in the same order, so that one GID index fits all"
 

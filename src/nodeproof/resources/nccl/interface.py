@@ -36,12 +36,12 @@ def _doubt(item: Address, subnets: Sequence[Network]) -> str | None:
 def _fix(prediction: Prediction, settings: Settings, subnets: Sequence[Network]) -> str:
     if "NCCL_COMM_ID" in settings:
         return f"remove NCCL_COMM_ID from {settings.sources['NCCL_COMM_ID'].where}, or give it a cluster address"
-    sound = [item for item in prediction.addresses if not _flaw(item, subnets) and not _doubt(item, subnets)]
-    for item in sorted(sound, key=lambda item: not item.interface.startswith("ib")):
+    healthy = [item for item in prediction.addresses if not _flaw(item, subnets) and not _doubt(item, subnets)]
+    for item in sorted(healthy, key=lambda item: not item.interface.startswith("ib")):
         # The = also gets a one-character name past NCCL.
         named = {_IFNAME: f"={item.interface}"}
         for change in (named, named | {"NCCL_SOCKET_FAMILY": "AF_INET6" if ":" in item.address else "AF_INET"}):
-            if replace(prediction, settings=settings.changed(change)).bootstrap in sound:
+            if replace(prediction, settings=settings.changed(change)).bootstrap in healthy:
                 return settings.advice(change)
     return "bring up an interface whose first address is on the cluster's network, or correct network.cluster_subnet"
 

@@ -154,7 +154,7 @@ def _best_address(subnets: Sequence[Network], listed: Sequence[IP], node: Node) 
     return None
 
 
-def _mending(subnets: Sequence[Network], node: Node, looped: bool) -> tuple[str, str, Remedy | None]:
+def _fixing(subnets: Sequence[Network], node: Node, looped: bool) -> tuple[str, str, Remedy | None]:
     """Where /etc/hosts is at fault, what to do, and the edit if it is a safe one."""
     hostname = node.facts.json(_OWN)["hostname"]
     if hostname.lower().startswith("localhost"):
@@ -187,7 +187,7 @@ def judge_own(subnets: Sequence[Network], node: Node) -> Verdict:
         looped = [address for address in answer.addresses if address.is_loopback]
         flaws = [(address, flaw) for address in looped or answer.dialled if (flaw := _flaw(address, node))]
         if flaws or not answer.addresses:
-            where, fix, remedy = _mending(subnets, node, bool(looped))
+            where, fix, remedy = _fixing(subnets, node, bool(looped))
             actual = str(flaws[0][0]) if flaws else "no address"
             found = f"resolves to {actual}, {flaws[0][1]}" if flaws else f"does not resolve: {answer.error}"
             return failed(actual, f"{called} {found}{where}", fix, remedy)

@@ -1,4 +1,4 @@
-"""Packages: present, absent or in a range, and held. All that is wrong on a node is mended in one transaction."""
+"""Packages: present, absent or in a range, and held. All that is wrong on a node is fixed in one transaction."""
 
 import contextlib
 import re
@@ -68,7 +68,7 @@ class _Packages:
         return not installed and self._fits(name, None)
 
     @cached_property
-    def _to_mend(self) -> list[str]:
+    def _to_fix(self) -> list[str]:
         """A package that apply must leave alone may not ride along with the others."""
         wrong = (name for name in sorted(self.spec) if not self._is_right(name))
         free = (name for name in wrong if not matches_any(f"packages.{name}", self.node.role.check_only))
@@ -80,11 +80,11 @@ class _Packages:
         return next((version for version in whole if self._fits(name, version)), None)
 
     def _sought(self) -> list[str]:
-        return [name for name in self._to_mend if self.spec[name].state == "present" and not self._unconfigured(name)]
+        return [name for name in self._to_fix if self.spec[name].state == "present" and not self._unconfigured(name)]
 
     def _choose(self, fresh: bool) -> dict[str, str | None]:
         sought = self._sought()
-        targets = {name: self._unconfigured(name) for name in self._to_mend if name not in sought}
+        targets = {name: self._unconfigured(name) for name in self._to_fix if name not in sought}
         for name, offers in (self.manager.offers(sought, fresh) if sought else {}).items():
             fitting = {v: rank for v, rank in offers.items() if name in sought and rank >= 0 and self._fits(name, v)}
             # Without a range it is the manager's own choice. With one, backports come last.
@@ -96,7 +96,7 @@ class _Packages:
     @cached_property
     def _fresh(self) -> bool:
         """Repositories are contacted only if the node's own lists fall short."""
-        return len(self._choose(fresh=False)) < len(self._to_mend)
+        return len(self._choose(fresh=False)) < len(self._to_fix)
 
     @cached_property
     def targets(self) -> dict[str, str | None]:
@@ -108,7 +108,7 @@ class _Packages:
                 raise Unsolvable(f"the package manager would not {'install' if version else 'remove'} {name}")
         for move in (move for move in moves if move.name not in self.targets and move.old != move.new):
             what = f"it would {'change' if move.old and move.new else 'remove' if move.old else 'install'} {move}"
-            if move.name in self.spec and move.name not in self._to_mend and not self._fits(move.name, move.new):
+            if move.name in self.spec and move.name not in self._to_fix and not self._fits(move.name, move.new):
                 raise Unsolvable(f"{what}, which the role wants {self.spec[move.name]}")
             if move.name in self.spec and matches_any(f"packages.{move.name}", self.node.role.check_only):
                 raise Unsolvable(f"{what}, which is check_only")
@@ -151,9 +151,9 @@ class _Packages:
     def _withheld(self, name: str) -> str:
         return self.manager.withheld(name, self._sought(), partial(self._fits, name))
 
-    def _mending(self, name: str) -> tuple[str, Remedy | None]:
+    def _fixing(self, name: str) -> tuple[str, Remedy | None]:
         wanted, manager = self.spec[name], self.manager
-        if name not in self._to_mend:
+        if name not in self._to_fix:
             return "remove it" if wanted.state == "absent" else f"install {name} {wanted.version or ''}".strip(), None
         if name not in self.targets:
             if advice := self._withheld(name):
@@ -203,21 +203,21 @@ class _Packages:
         return passed(f"{actual}, held" if wanted else actual)
 
     def with_remedy(self, name: str) -> Verdict:
-        """What is wrong stays a failure, whether or not a way to mend it can be worked out."""
+        """What is wrong stays a failure, whether or not a way to fix it can be worked out."""
         verdict = self.judge(name)
         if verdict.status is Status.PASS or verdict.fix:
             return verdict
         try:
-            fix, remedy = self._mending(name)
+            fix, remedy = self._fixing(name)
         except Unsolvable as error:
-            fix, remedy = f"apply cannot mend it: {error}", None
+            fix, remedy = f"apply cannot fix it: {error}", None
         except (NoEvidence, FormatError) as error:
             fix, remedy = "; ".join(filter(None, (f"apply cannot tell how: {error}", getattr(error, "fix", "")))), None
         return replace(verdict, fix=fix, remedy=remedy or Remedy())
 
     def work_out(self) -> None:
         """Touches every fact that the remedies rest on."""
-        for name in self._to_mend:
+        for name in self._to_fix:
             if name not in self.targets:
                 self._withheld(name)
         with contextlib.suppress(Unsolvable):

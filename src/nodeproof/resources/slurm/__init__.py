@@ -119,7 +119,7 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
         message = f"after a reload of slurm.conf, {message}"
     edits: list[ConfEdit] = []
     effect = sharing.EFFECTS[wanted]
-    for _ in range(3):  # mending one obstacle can bare another: memory counts only once nodes are shared
+    for _ in range(3):  # fixing one obstacle can bare another: memory counts only once nodes are shared
         conf = cluster.edited(edits)
         for name, obstacle in found(conf):
             edits += [sharing.set_key(conf, key, value, name) for key, value in obstacle.changes.items()]

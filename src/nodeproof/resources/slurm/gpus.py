@@ -196,7 +196,7 @@ def _judge_confinement(wanted: bool, name: str, record: Settings, member: Member
 
 
 def findings(spec: SlurmSpec, cluster: Cluster) -> Iterator[Finding]:
-    """Reported on each compute node, and never mended: a changed GRES or task plugin can end running jobs."""
+    """Reported on each compute node, and never fixed: a changed GRES or task plugin can end running jobs."""
     if not cluster.members or not ((gres := _judges_gres(spec, cluster.conf)) or spec.constrain_devices is not None):
         return
     nodes = cluster.fleet.once(Nodes)

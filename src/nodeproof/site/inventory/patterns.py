@@ -11,7 +11,7 @@ from nodeproof.site.inventory.hosts import BUILT_IN_GROUPS, MAX_FROM_RANGES, Inv
 from nodeproof.site.yaml.source import read_text
 
 MAX_GLOBS = 10_000
-"""How many globs the ranges in a pattern's globs may give. Each is held against every name."""
+"""How many globs the ranges in a pattern's globs may give. Each is checked against every name."""
 _MAX_SUGGESTIONS = 20_000
 _SUBSCRIPT = re.compile(r"(.+)\[(0|-?[1-9][0-9]{,8})(:(0|[1-9][0-9]{,8})?)?\]")
 

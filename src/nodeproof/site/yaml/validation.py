@@ -46,7 +46,7 @@ def _locate(tree: Tree, steps: tuple[int | str, ...], where: Where) -> Where:
             tree = items[step]
         else:
             break
-        # A value that came from a variable is mended where the variable is set.
+        # A value that came from a variable is fixed where the variable is set.
         if tree is not None and (isinstance(step, int) or not isinstance(tree, Map | Seq)):
             where = tree.where
     return where

@@ -69,7 +69,7 @@ causes:
       manager and RoCE without flow control all do this; so does a peer that has died.
     admin: >-
       Look at the ports' state and error counters on both ends (ibstat, perfquery) and at the subnet manager. Drain
-      the node until the link is mended.
+      the node until the link is fixed.
     workaround: Avoid the nodes with --exclude. NCCL_IB_TIMEOUT=22 rides out short losses.
     explains: [firewall, rdma-stack]
     signs:

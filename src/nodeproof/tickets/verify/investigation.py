@@ -73,16 +73,16 @@ class Investigation:
         self._live: dict[tuple[str, frozenset[str], Intervals], list[Result]] = {}
 
     @cached_property
-    def _desk(self) -> SubmitHost | NoSlurm:
+    def _submit_host(self) -> SubmitHost | NoSlurm:
         try:
             return live_tests.find_submit_host(self.cluster, self.brief.launch.submit_from)
         except NoSlurm as error:
             return error
 
     def _slurm(self) -> SubmitHost:
-        if isinstance(self._desk, NoSlurm):
-            raise self._desk
-        return self._desk
+        if isinstance(self._submit_host, NoSlurm):
+            raise self._submit_host
+        return self._submit_host
 
     def _read(self) -> None:
         brief, everyone = self.brief, self.cluster.site.everyone
@@ -154,9 +154,9 @@ class Investigation:
         """Also finds the requests that cannot be met."""
         names = self._job_names
         try:
-            desk = self._slurm()
+            submit_host = self._slurm()
             partitions = requests.partitions_of(
-                desk.ask("scontrol", "--all", "show", "partition"), desk.ask(*SHOW_NODES)
+                submit_host.ask("scontrol", "--all", "show", "partition"), submit_host.ask(*SHOW_NODES)
             )
             script.problems += requests.unmet_requests(script, partitions)
             asked = (
@@ -167,7 +167,7 @@ class Investigation:
             names = names or [machine.name for partition in asked for machine in partition.machines]
         except (NoSlurm, FormatError) as error:
             if script.options:
-                self.ticket.notes.append(f"The script's requests were not held against the cluster: {error}")
+                self.ticket.notes.append(f"The script's requests were not checked against the cluster: {error}")
         hosts = self._place(names).hosts or compute_nodes(self.cluster)
         if len(hosts) > MOST_GUESSED and (script.settings or script.ports):
             self.ticket.notes.append(f"The script's settings were tried on {MOST_GUESSED} of {len(hosts)} nodes.")
@@ -199,7 +199,7 @@ class Investigation:
             unknown = [each for each in answers[name] if each.status is Status.UNKNOWN]
             if unknown or not answers[name]:
                 why = f" on {fold({each.host for each in unknown})}: {unknown[0].message}" if unknown else "."
-                self.ticket.notes.append(f"{script.file}:{line} could not be held against the cluster{why}")
+                self.ticket.notes.append(f"{script.file}:{line} could not be checked against the cluster{why}")
         if blocked:
             cite(script, [each for each in script.problems if each.kind == "port"], cause := self._cause("firewall"))
             verdicts.reopen(cause, blocked)
@@ -264,7 +264,7 @@ class Investigation:
         else:
             verdicts.settle(cause, place, fitting)
         if _lies_elsewhere(cause) and any(each.status is Status.FAIL for each in cause.findings if each not in fitting):
-            verdicts.advise_mending(cause)
+            verdicts.advise_fixing(cause)
         cause.hosts = sorted({*place.named, *place.left_out, *place.strangers}) or place.guessed
 
     def _job_start(self, run: Run) -> tuple[float, str]:

@@ -59,28 +59,32 @@ def parse_job(job: str, listing: str) -> Job | None:
     return Job(job, owner, state.split()[0], hosts, partition, started, given)
 
 
-def _from_the_controller(job: str, desk: SubmitHost) -> Job | None:
-    found = parse_job(job, desk.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", f"--format={_SQUEUE}"))
+def _from_the_controller(job: str, submit_host: SubmitHost) -> Job | None:
+    found = parse_job(
+        job, submit_host.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", f"--format={_SQUEUE}")
+    )
     if found:
-        found.outputs = re.findall(r"^ +Std(?:Out|Err)=(/.*)$", desk.ask("scontrol", "show", "job", job), re.MULTILINE)
+        found.outputs = re.findall(
+            r"^ +Std(?:Out|Err)=(/.*)$", submit_host.ask("scontrol", "show", "job", job), re.MULTILINE
+        )
     return found
 
 
-def _from_the_accounts(job: str, desk: SubmitHost) -> Job | None:
+def _from_the_accounts(job: str, submit_host: SubmitHost) -> Job | None:
     sacct = ("sacct", "--noheader", "--parsable2", "--allocations", f"--jobs={job}")
-    if found := parse_job(job, desk.ask(*sacct, f"--format={_SACCT}")):
-        found.outputs = [f"{desk.ask(*sacct, '--format=WorkDir').strip()}/slurm-{job}.out"]
+    if found := parse_job(job, submit_host.ask(*sacct, f"--format={_SACCT}")):
+        found.outputs = [f"{submit_host.ask(*sacct, '--format=WorkDir').strip()}/slurm-{job}.out"]
         with contextlib.suppress(NoSlurm):  # older versions do not keep the names
-            named = desk.ask(*sacct, "--expand-patterns", "--format=StdOut,StdErr").strip().split("|")
+            named = submit_host.ask(*sacct, "--expand-patterns", "--format=StdOut,StdErr").strip().split("|")
             found.outputs = [path for path in named if path.startswith("/")] or found.outputs
     return found
 
 
-def find_job(job: str, desk: SubmitHost) -> Job:
-    desk.env, problems = desk.env | {"SLURM_TIME_FORMAT": "%s"}, []
+def find_job(job: str, submit_host: SubmitHost) -> Job:
+    submit_host.env, problems = submit_host.env | {"SLURM_TIME_FORMAT": "%s"}, []
     for source in (_from_the_controller, _from_the_accounts):
         try:
-            if found := source(job, desk):
+            if found := source(job, submit_host):
                 found.outputs = list(dict.fromkeys(path for path in found.outputs if path != "/dev/null"))
                 return found
         except (NoSlurm, FormatError) as error:

@@ -14,7 +14,7 @@ from nodeproof.tickets.verify.hosts import Place
 _NAME_THE_NODES = "name the job's nodes with --job or -l"
 _HOW_TO_GET = {
     "python": "the job's own environment was not shown to work; name it with --python",
-    "container.libcuda": "a sound host says nothing of a container; look inside it with --exec-prefix "
+    "container.libcuda": "a healthy host says nothing of a container; look inside it with --exec-prefix "
     "(`--exec-prefix env` if the job ran in none)",
 }
 MOST_WITH_EVERY_LINK = 16
@@ -24,7 +24,7 @@ _VERBS = {
     Status.WARN: ("warns", "warn"),
 }
 _LATER = re.compile(r"the next boot|after a reload|`sysctl --system`|at its next start|(start|starts \S+) at boot")
-_MEND_THEM = "The log does not point to the nodes, but mend the checks that fail on them."
+_FIX_THEM = "The log does not point to the nodes, but fix the checks that fail on them."
 
 
 def _is_of_the_cluster(check: str) -> bool:
@@ -130,22 +130,22 @@ def reopen(cause: Cause, wrong: Sequence[Result]) -> None:
         cause.verdict, cause.reason = "suspected", "; ".join([*_doubts(wrong), *earlier])
 
 
-def advise_mending(cause: Cause) -> None:
+def advise_fixing(cause: Cause) -> None:
     """For a cause outside the cluster, beside which checks of the nodes fail."""
     own = "" if cause.known.admin.startswith("Nothing") else cause.known.admin
-    cause.known = cause.known.model_copy(update={"admin": f"{own} {_MEND_THEM}".strip()})
+    cause.known = cause.known.model_copy(update={"admin": f"{own} {_FIX_THEM}".strip()})
 
 
 def vouch(cause: Cause, place: Place) -> None:
     """For a failure that no node explains: how the nodes fare, and where to look instead."""
     passes = [each for each in cause.findings if each.status is Status.PASS]
     wrong = [each for each in cause.findings if each.status in (Status.FAIL, Status.UNKNOWN) and not _is_untried(each)]
-    sound = {each.host for each in passes} & set(place.hosts) - {each.host for each in wrong}
+    healthy = {each.host for each in passes} & set(place.hosts) - {each.host for each in wrong}
     said = []
-    if own := [each for each in passes if each.host in sound]:
+    if own := [each for each in passes if each.host in healthy]:
         count = counted(len({each.check for each in own}), "check")
         kinds = dict.fromkeys(each.check if kind_of(each.check) == "live" else kind_of(each.check) for each in own)
-        said.append(f"{fold(sound)} passed {count} ({', '.join(kinds)})")
+        said.append(f"{fold(healthy)} passed {count} ({', '.join(kinds)})")
     if unasked := set(place.hosts) - {each.host for each in (*passes, *wrong)}:
         said.append(f"no check ran on {fold(unasked)}")
     said += _doubts(wrong)

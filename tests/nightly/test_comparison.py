@@ -11,7 +11,7 @@ import pytest
 from nodeproof import probe
 from nodeproof.facts import Facts
 from nodeproof.history import schema
-from nodeproof.history.comparison import story_of
+from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History
 from nodeproof.history.timeline import streaks
 from nodeproof.results import Result, Run, Status
@@ -24,7 +24,7 @@ def nights(tmp_path, states):
     for number, state in enumerate(states.split()):
         check, status = {"down": ("connection", "unknown"), "off": ("connection", "skip")}.get(state, ("a.b", state))
         history.save(run := Run(str(number), "nightly", number, results=[Result("cn07", check, Status(status))]))
-    return story_of(run, history)
+    return comparison_of(run, history)
 
 
 @pytest.mark.parametrize(
@@ -43,15 +43,19 @@ def nights(tmp_path, states):
     ],
 )
 def test_what_is_news(tmp_path, states, new, still, fixed, news):
-    story = nights(tmp_path, states)
-    found = [each.run for each in story.newly_failing], [each.run for each in story.still_failing], len(story.fixed)
-    assert (*found, story.has_news) == (new, still, fixed, news)
+    comparison = nights(tmp_path, states)
+    found = (
+        [each.run for each in comparison.newly_failing],
+        [each.run for each in comparison.still_failing],
+        len(comparison.fixed),
+    )
+    assert (*found, comparison.has_news) == (new, still, fixed, news)
 
 
 def test_trend_and_repeat_offenders(tmp_path):
-    story = nights(tmp_path, "fail pass fail down")
-    assert [tally[2:5] for tally in story.trend] == [(0, 1, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
-    assert (story.offenders, story.last_seen_failing) == ([("cn07", 2)], {"cn07": ["a.b"]})
+    comparison = nights(tmp_path, "fail pass fail down")
+    assert [tally[2:5] for tally in comparison.trend] == [(0, 1, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]
+    assert (comparison.offenders, comparison.last_seen_failing) == ([("cn07", 2)], {"cn07": ["a.b"]})
 
 
 def test_a_narrower_run_hides_no_failure_from_the_history(tmp_path):
@@ -75,13 +79,13 @@ def test_many_runs_by_day_take_no_news_away(tmp_path, monkeypatch):
     history, passing = History(tmp_path), [Result("cn07", "a.b", Status.PASS)]
     for number in range(1, 4):
         history.save(Run(str(number), "check", number, results=passing))
-    assert story_of(Run("night", "nightly", 9, results=passing), history).fixed == passing
+    assert comparison_of(Run("night", "nightly", 9, results=passing), history).fixed == passing
 
 
 @pytest.mark.parametrize(("other", "passed"), [("pass", True), ("skip", False), ("unknown", False), ("fail", False)])
 def test_a_live_pass_is_of_all_the_tests(tmp_path, other, passed):
     results = [Result("cn07", "live.ports", Status.PASS), Result("cn07", "live.collective", Status(other))]
-    assert bool(story_of(Run("0", "apply", 1, results=results), History(tmp_path)).last_live_pass) == passed
+    assert bool(comparison_of(Run("0", "apply", 1, results=results), History(tmp_path)).last_live_pass) == passed
 
 
 def test_the_site_is_not_counted_as_a_node(tmp_path):
