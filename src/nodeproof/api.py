@@ -152,18 +152,18 @@ class Site:
         python: str | None = None,
         live: bool = True,
     ) -> Run:
-        logs, knowledge = _paths(files), load_knowledge(Path(self.directory))
+        logs, directory = _paths(files), Path(self.directory)
         if not (logs or script or job or python):
             raise InputError("give the job's logs, its id, its script or its Python")
         if offline and (job or python):
             raise InputError("a job and its Python need the cluster, so they cannot go with offline")
         if offline:
-            return ticket_run(read_ticket(logs, knowledge, _path(script)))
+            return ticket_run(read_ticket(logs, load_knowledge(directory), _path(script)))
         if job:
             require_job_id(job)
         with self._cluster() as cluster:
             brief = Brief(logs, _path(script), job, python, limited=bool(self.limit), live=live)
-            return Investigation(brief, knowledge, cluster).run()
+            return Investigation(brief, load_knowledge(directory, cluster.site.kinds), cluster).run()
 
     def nightly(self, *, allow: Iterable[str] = ()) -> Run:
         if self.become_password is not None:

@@ -42,9 +42,14 @@ class Result:
     fix: str = ""
     manual: bool = False
     """A failure or warning that apply will not fix."""
+    later: bool = field(default=False, kw_only=True, compare=False)
+    """It holds now, and fails only after a reload, restart or boot. Only `judge` gives this; it is not saved."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("host", *RESULT_FIELDS)}
 
 
-RESULT_FIELDS = tuple(each.name for each in fields(Result))[1:]
+RESULT_FIELDS = tuple(each.name for each in fields(Result) if each.name not in ("host", "later"))
 without_host: Callable[[Result], tuple[Any, ...]] = attrgetter(*RESULT_FIELDS)
 """What many nodes' results have in common. `Result(host, *without_host(result))` is the result again."""
 

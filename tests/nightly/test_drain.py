@@ -1,6 +1,8 @@
 """`check --drain` against a real slurmctld."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -139,6 +141,27 @@ def test_the_only_idle_node_does_not_pass_a_collective_with_itself(slurm_lab, ad
 def test_the_night_asks_slurm_where_it_is_told_to(admin):
     refused = admin.declare("slurm: {sharing: shared}", "compute").text("nightly", "--submit-from", "cn09")
     assert (refused.status, "no play has a host called 'cn09'" in refused.stderr) == (2, True)
+
+
+COUNTING_WORKERS = """
+import os, sys
+from nodeproof.cli import main
+from nodeproof.runtime import parallel
+from nodeproof.transport import connector
+
+os.sched_getaffinity = lambda pid: {0, 1}
+connector.NODES_PER_WORKER, from_workers = 1, parallel.from_workers
+parallel.from_workers = lambda produce, count: print(count, "workers", file=sys.stderr) or from_workers(produce, count)
+main()
+"""
+
+
+def test_asking_slurm_first_does_not_keep_the_night_in_one_process(admin):
+    admin.declare("slurm: {}")
+    command = [sys.executable, "-c", COUNTING_WORKERS, "nightly", *admin.options]
+    night = subprocess.run(command, capture_output=True, text=True)
+    assert night.returncode == 0, night.stdout + night.stderr
+    assert "2 workers" in night.stderr
 
 
 def test_the_night_tells_of_a_drain_by_day(slurm_lab, admin, mailbox):

@@ -9,7 +9,6 @@ import yaml
 from jsonschema import Draft7Validator
 
 from nodeproof.reference import role_keys
-from nodeproof.resources import KINDS
 from support.admin import Admin, nodeproof
 from support.needs import CHECKOUT
 
@@ -129,9 +128,8 @@ def test_mistakes_in_the_other_files_are_rejected():
     assert "did you mean 'role'" in nodeproof("schema", "roles").stderr
 
 
-def test_a_sites_own_kind_is_described(tmp_path, request):
+def test_a_sites_own_kind_is_described(tmp_path):
     assert errors("role", "governor: {name: performance}")
-    request.addfinalizer(lambda: KINDS.pop("governor", None))
     admin = Admin(tmp_path).declare("governor: {name: performance}")
     admin.write("kinds/governor.py", OWN_KIND)
     assert errors("role", "governor: {name: performance, fallback: {name: powersave}}", "--site", tmp_path) == []

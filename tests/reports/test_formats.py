@@ -161,6 +161,14 @@ def local(tmp_path):
     return Admin(tmp_path / "site").declare(f'files: {{{tmp_path}/target: {{content: "new\\n"}}}}')
 
 
+@pytest.mark.parametrize("mistake", [["--forks", "0"], ["--no-such-option"], ["--timeout"], ["a", "b"]])
+def test_bad_usage_is_unknown_to_nagios_and_not_critical(local, mistake):
+    outcome = local.text("check --format nagios", *mistake)
+    assert outcome.status == 3
+    assert outcome.stdout.startswith("NODEPROOF UNKNOWN")
+    assert local.text("check", *mistake).status == 2
+
+
 @pytest.mark.parametrize("form", FORMATS)
 def test_each_command_takes_each_form(local, form):
     failing = 2 if form == "nagios" else 1

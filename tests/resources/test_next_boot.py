@@ -1,4 +1,4 @@
-"""`ticket` tells a failure that is yet to come by its words, so every kind's words are held to that here."""
+"""A failure that is yet to come confirms no ticket, so every kind must tell it from one that holds now."""
 
 import pytest
 from pydantic import TypeAdapter
@@ -7,13 +7,12 @@ from nodeproof.facts import Facts
 from nodeproof.formats.nvidia_smi import Device
 from nodeproof.formats.rdma_devices import Device as Card
 from nodeproof.formats.rdma_devices import Port
-from nodeproof.resources import KINDS
+from nodeproof.resources import BUILT_IN
 from nodeproof.resources.gpu import fabric, health
 from nodeproof.resources.gpu.view import GpuView
 from nodeproof.resources.kind import Fleet, Node, Role
 from nodeproof.resources.rdma import links, view
-from nodeproof.results import Result, Status
-from nodeproof.tickets.verify.verdicts import fails_only_later
+from nodeproof.results import Status
 
 
 class Machine(dict):
@@ -48,21 +47,21 @@ class Machine(dict):
 
 
 def node_with(texts, **specs):
-    role = Role(specs={key: TypeAdapter(KINDS[key].schema).validate_python(spec) for key, spec in specs.items()})
+    role = Role(specs={key: TypeAdapter(BUILT_IN[key].schema).validate_python(spec) for key, spec in specs.items()})
     fleet = Fleet({"cn1": role}, ("cn1",))
     facts = Facts({"uid": 0, "kernel": "6.1.0", "hostname": "cn1"}, Machine(texts))
     return fleet.nodes.setdefault("cn1", Node("cn1", role, facts, fleet))
 
 
-def reads_as_later(check, verdict):
+def is_later(verdict):
     assert verdict.status is Status.FAIL, verdict
-    return fails_only_later(Result("cn1", check, verdict.status, "", verdict.actual, verdict.message))
+    return verdict.later
 
 
 def judged(check, spec, texts):
     key = check.partition(".")[0]
     node = node_with(texts, **{key: spec})
-    return next(each.verdict for each in KINDS[key].judge(node.role.specs[key], node) if each.check == check)
+    return next(each.verdict for each in BUILT_IN[key].judge(node.role.specs[key], node) if each.check == check)
 
 
 def grub(kernel="6.1.0", entry="", settings=""):
@@ -134,8 +133,8 @@ SHARED = slurm("PartitionName=p OverSubscribe=EXCLUSIVE", "SelectTypeParameters 
         ("slurm.srun_port_range", {"srun_port_range": "6000-7000"}, slurm("", "SrunPortRange = 6000-7000")),
     ],
 )
-def test_what_holds_now_says_that_it_fails_later(check, spec, texts):
-    assert reads_as_later(check, judged(check, spec, texts))
+def test_what_holds_now_is_marked_as_failing_later(check, spec, texts):
+    assert is_later(judged(check, spec, texts))
 
 
 @pytest.mark.parametrize(
@@ -154,8 +153,8 @@ def test_what_holds_now_says_that_it_fails_later(check, spec, texts):
         ("slurm.srun_port_range", {"srun_port_range": "6000-7000"}, slurm("")),
     ],
 )
-def test_what_fails_now_as_well_says_that_first(check, spec, texts):
-    assert not reads_as_later(check, judged(check, spec, texts))
+def test_what_fails_now_as_well_is_not(check, spec, texts):
+    assert not is_later(judged(check, spec, texts))
 
 
 @pytest.mark.parametrize(
@@ -211,7 +210,7 @@ def test_a_fabric_manager_that_is_not_enabled_fails_later():
         "is-enabled": "disabled",
     }
     node = node_with(texts)
-    assert reads_as_later("gpu.fabric_manager", fabric.judge_manager(node, GpuView(node.facts)))
+    assert is_later(fabric.judge_manager(node, GpuView(node.facts)))
 
 
 @pytest.mark.parametrize("second", ["Enabled", "Disabled"])
@@ -225,7 +224,7 @@ def test_one_gpu_that_fails_later_does_not_hide_one_that_fails_now(second):
         ],
     )
     verdict = health.on_each(gpus, lambda gpu: health.ecc_mode(True, gpu))
-    assert reads_as_later("gpu.ecc_mode", verdict) == (second == "Enabled")
+    assert is_later(verdict) == (second == "Enabled")
 
 
 @pytest.mark.parametrize("second", [9000, 1500])
@@ -235,4 +234,4 @@ def test_one_port_that_fails_later_does_not_hide_one_that_fails_now(second):
     node = node_with({"-json address": f"[{','.join(listed)}]", links.UNIT: saved})
     ports = [Port(Card(f"mlx5_{n}"), 1, {"state": "4: ACTIVE"}, f"e{n}") for n in range(2)]
     verdict = view.over(ports, lambda port: links.judge_mtu(port, 9000, True, node))
-    assert reads_as_later("rdma.mlx5_*.mtu", verdict) == (second == 9000)
+    assert is_later(verdict) == (second == 9000)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeproof.resources import KINDS
+from nodeproof.resources import BUILT_IN
 from support.admin import Admin
 
 PAGES = Path(__file__).parents[2] / "docs/kinds"
@@ -17,7 +17,7 @@ def lint(tmp_path, globs):
 def test_every_documented_check_can_be_named(tmp_path, key):
     cells = re.findall(r"^\| (`.*?) \|", (PAGES / f"{key}.md").read_text(), re.MULTILINE)
     ids = re.findall(rf"`({key}\.[^`]+)`", " ".join(cells))
-    assert {check.split(".")[1] for check in ids} == set(KINDS[key].subjects)
+    assert {check.split(".")[1] for check in ids} == set(BUILT_IN[key].subjects)
     assert lint(tmp_path, ids).status == 0
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from nodeproof.resources import KINDS
+from nodeproof.api import InputError, Site
 from support.admin import Admin
 
 KIND = """
@@ -24,8 +24,7 @@ class Marker(Kind):
 
 @pytest.fixture
 def local(tmp_path):
-    yield Admin(tmp_path).declare(f"{{marker: {tmp_path}/mark, files: {{{tmp_path}/mark: {{}}}}}}")
-    KINDS.pop("marker", None)
+    return Admin(tmp_path).declare(f"{{marker: {tmp_path}/mark, files: {{{tmp_path}/mark: {{}}}}}}")
 
 
 def test_a_kind_from_the_sites_own_file(local):
@@ -34,6 +33,25 @@ def test_a_kind_from_the_sites_own_file(local):
         local.write("mark", text)
         checked = local.check()
         assert (checked.status, checked.result("marker.size").actual) == (status, text)
+
+
+def test_one_sites_kinds_are_not_anothers_in_the_same_program(local, tmp_path):
+    local.write("kinds/marker.py", KIND)
+    local.write("mark", "1")
+    other = Admin(tmp_path / "other").declare(f"marker: {tmp_path}/mark")
+    assert Site(local.site).check().exit_status == 0
+    with pytest.raises(InputError, match="unknown key 'marker'"):
+        Site(other.site).check()
+    other.write("kinds/strict.py", KIND.replace("int(text) == 1", "False"))
+    assert Site(other.site).check().exit_status == 1
+    assert Site(local.site).check().exit_status == 0
+
+
+def test_a_saved_ticket_can_need_the_sites_own_kind(local, tmp_path):
+    local.write("kinds/marker.py", KIND)
+    local.write("mark", "2")
+    local.write("tickets/t.yml", f"causes: {{a: {{hosts: here, checks: marker, needs: {{marker: {tmp_path}/mark}}}}}}")
+    assert local.declare("{}").check().result("ticket.t.a.marker.size").status == "fail"
 
 
 def test_a_kind_from_an_entry_point(local, monkeypatch):
@@ -52,6 +70,18 @@ def test_a_judge_that_crashes_costs_only_its_own_result(local):
     local.write("mark", "not a number")
     checked = local.check()
     assert (checked.status, checked.result("marker").status, checked.result("files").status) == (3, "unknown", "pass")
+
+
+@pytest.mark.parametrize(
+    ("right", "mistyped", "line"), [("probe.value(", "probe.valeu(", 12), ("facts.value(", "facts.valeu(", 15)]
+)
+def test_a_typo_in_a_kind_is_named_with_its_line(local, right, mistyped, line):
+    local.write("kinds/marker.py", KIND.replace(right, mistyped))
+    local.write("mark", "1")
+    checked = local.check("-v")
+    assert checked.status == 3
+    assert f"kinds/marker.py:{line} raised AttributeError" in checked.result("marker").message
+    assert "Traceback (most recent call last)" in checked.stderr
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from nodeproof.errors import InputError
 from nodeproof.formats.secrecy import Secrets
-from nodeproof.resources import KINDS, modules, ticket
+from nodeproof.resources import BUILT_IN, modules, ticket
 from nodeproof.site.roles import RoleFile, RoleLibrary
 from nodeproof.site.templates.variables import Variables
 from nodeproof.site.yaml.source import Map, Text, parse_yaml
@@ -97,16 +97,18 @@ def resolved(key, tree, value=""):
     body = parse_yaml(json.dumps({key: tree}), "role")
     variables = Variables("cn01", {Text("x", body.where): Text(value, body.where)}, {}, (Path("templates"),))
     try:
-        role = RoleLibrary(Path(), Secrets()).resolve([RoleFile("role", [], Map(), Map(), body)], variables, None)
+        role = RoleLibrary(Path(), Secrets(), BUILT_IN).resolve(
+            [RoleFile("role", [], Map(), Map(), body)], variables, None
+        )
     except InputError:
         return None
     return texts_in(role.specs[key])
 
 
-@pytest.mark.parametrize("key", [key for key in KINDS if key != ticket.KEY])
+@pytest.mark.parametrize("key", [key for key in BUILT_IN if key != ticket.KEY])
 def test_only_the_known_places_let_such_text_through(bench, key):
     bench.write({"templates/a": ""})
-    for path, put in places(KINDS[key].schema, NEEDS.get(key), key, lambda tree: tree):
+    for path, put in places(BUILT_IN[key].schema, NEEDS.get(key), key, lambda tree: tree):
         word = next((word for word in WORDS if resolved(key, put(word)) is not None), None)
         assert word, f"nothing in WORDS is valid for {path}"
 

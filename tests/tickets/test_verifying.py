@@ -124,6 +124,14 @@ def test_what_fails_only_at_the_next_boot_confirms_nothing(lab, admin, ticket, p
     assert "on cn01 only after a reload, restart or boot" in reason(found)
 
 
+def test_a_check_that_fails_now_confirms_its_cause_whatever_it_prints(admin, ticket):
+    admin.declare("commands: {shm: echo it does not start at boot; false}")
+    admin.write("tickets/knowledge/site.yml", "causes: {shm-size: {checks: commands.shm}}")
+    found = ticket(NO_SHM, "--no-live")
+    assert first(found) == ("shm-size", "confirmed"), reason(found)
+    assert reason(found).startswith("commands.shm fails")
+
+
 def test_a_fault_between_nodes_is_looked_for_on_the_peer_that_the_log_does_not_name(admin, ticket, plant):
     admin.declare("{}")
     log = "cn01:1:2 [0] NCCL WARN socketStartConnect: Connect to 127.0.1.1<40001> failed : Connection refused\n"

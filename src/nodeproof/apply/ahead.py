@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Kinds
 from nodeproof.resources.remedy import Phase
 from nodeproof.results import Change, kind_of
 
@@ -12,14 +12,14 @@ def _comes_before_files(change: Change) -> bool:
     return bool(change.action["phase"] < Phase.FILES)
 
 
-def _may_need_those(change: Change) -> bool:
+def _may_need_those(change: Change, kinds: Kinds) -> bool:
     if _comes_before_files(change) or any(change.action.get(key) for key in ("owner", "group", "validate")):
         return True
-    kind = KINDS.get(kind_of(change.check))
+    kind = kinds.get(kind_of(change.check))
     return kind is not None and kind.needs_packages
 
 
-def changes_ahead(changes: Sequence[Change]) -> list[Change]:
+def changes_ahead(changes: Sequence[Change], kinds: Kinds) -> list[Change]:
     """The live ones, less those that may need a waiting change or that serve the same check."""
     waiting = [change for change in changes if change.disruption != "live"]
     ahead = [change for change in changes if change.disruption == "live"]
@@ -29,7 +29,7 @@ def changes_ahead(changes: Sequence[Change]) -> list[Change]:
         held = [
             change
             for change in ahead
-            if not checks.isdisjoint(change.checks) or (foundations_wait and _may_need_those(change))
+            if not checks.isdisjoint(change.checks) or (foundations_wait and _may_need_those(change, kinds))
         ]
         if not held:
             return ahead

@@ -7,7 +7,6 @@ from nodeproof import probe
 from nodeproof.apply import prune
 from nodeproof.check.judge import Judged, judge_kind
 from nodeproof.facts import Facts, File, NoEvidence
-from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Node
 from nodeproof.resources.remedy import Edit
 from nodeproof.results import Status
@@ -71,8 +70,8 @@ def between_subjects(
     if not written:
         return
     changed = replace(node, facts=node.facts.after(written))
-    for key in (key for key in node.fleet.specs_of(node.name) if not KINDS[key].cluster_wide):
-        own = (f"{key}.", f"{prune.PREFIX}{key}.") if KINDS[key].prunes_last else (f"{key}.",)
+    for key in (key for key in node.fleet.specs_of(node.name) if not node.fleet.kinds[key].cluster_wide):
+        own = (f"{key}.", f"{prune.PREFIX}{key}.") if node.fleet.kinds[key].prunes_last else (f"{key}.",)
         others = {path: [c for c in checks if not f"{c}.".startswith(own)] for path, checks in writers.items()}
         if not (others := {path: checks for path, checks in others.items() if checks}):
             continue

@@ -11,7 +11,7 @@ from nodeproof.check.collect import Survey
 from nodeproof.check.judge import Judged, follow_ups, heirs
 from nodeproof.facts import USE_SUDO
 from nodeproof.formats.hostlist import fold
-from nodeproof.resources import KINDS
+from nodeproof.resources.kind import Kinds
 from nodeproof.results import Change, Owner, Status, kind_of
 
 
@@ -32,8 +32,8 @@ def _for_the_ledger(changes: Sequence[Change], owner: Owner, stale: Sequence[Ite
         change.action["adds"] = [item | names for item in adds]
 
 
-def _goes_last(pruning: Judged) -> bool:
-    kind = KINDS.get(kind_of(pruning.result.check.removeprefix(prune.PREFIX)))
+def _goes_last(pruning: Judged, kinds: Kinds) -> bool:
+    kind = kinds.get(kind_of(pruning.result.check.removeprefix(prune.PREFIX)))
     return kind is not None and kind.prunes_last
 
 
@@ -55,10 +55,14 @@ def make_plan(
 
     pruning = [each for each in judged if each.result.check.startswith(prune.PREFIX) and each.remedy]
     last: dict[str, list[Judged]] = defaultdict(list)
-    for each in filter(_goes_last, pruning):
-        last[each.result.host].append(each)
+    first = []
+    for each in pruning:
+        if _goes_last(each, survey.fleet.kinds):
+            last[each.result.host].append(each)
+        else:
+            first.append(each)
     # Mostly pruning goes first, so that it cannot take away what this plan adds.
-    take([each for each in pruning if not _goes_last(each)])
+    take(first)
     take([each for each in judged if not each.result.check.startswith(prune.PREFIX)])
     for host, going in last.items():
         staying = heirs(survey.fleet.nodes[host], [each.result.check.removeprefix(prune.PREFIX) for each in going])

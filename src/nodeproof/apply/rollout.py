@@ -255,9 +255,10 @@ class Rollout:
         # A busy node cannot be tested, so it is no canary for a play that has tests.
         if not self.verifier or (policy.verify and policy not in self._tests.passed_in):
             return []
-        ahead = {
-            host: own for host in hosts if host not in self.drains.suspect and (own := changes_ahead(self._own[host]))
-        }
+        ahead = {}
+        for host in hosts:
+            if host not in self.drains.suspect and (live := changes_ahead(self._own[host], self.site.kinds)):
+                ahead[host] = live
         if not ahead:
             return []
         self.say(f"Making the live changes on {fold(ahead)}")

@@ -15,6 +15,7 @@ from nodeproof.errors import InputError, Where
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.secrecy import Secrets
+from nodeproof.resources import BUILT_IN
 from nodeproof.resources.kind import Node, Role
 from nodeproof.results import Result, Status, kind_of
 from nodeproof.site.loader import Site
@@ -73,7 +74,7 @@ class _Examiner:
 
     def role(self, text: str) -> Role:
         (self._scratch / "captured.yml").write_text(text, "utf-8")
-        library = RoleLibrary(self._scratch, Secrets())
+        library = RoleLibrary(self._scratch, Secrets(), BUILT_IN)
         return library.resolve(library.lineage([Text("captured", Where("capture"))]), self._target.variables, None)
 
     def _survey(self, text: str, everything: bool) -> Survey:

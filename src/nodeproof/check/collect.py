@@ -11,7 +11,7 @@ from nodeproof.check import node_state
 from nodeproof.facts import Facts, Packed, Pool
 from nodeproof.facts.probing import ask
 from nodeproof.probe import Probe
-from nodeproof.resources import KINDS, files
+from nodeproof.resources import files
 from nodeproof.resources.kind import MOUNT_TABLE, Fleet, Node, Rounds
 from nodeproof.runtime import progress
 from nodeproof.site.loader import Target
@@ -20,7 +20,7 @@ from nodeproof.transport.connector import NODES_PER_WORKER, Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
 
-_MAX_ROUNDS = 200
+MAX_ROUNDS = 200
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Survey:
 
 def _rounds(key: str, spec: Any, node: Node) -> Iterator[list[Probe]]:
     try:
-        for batch in KINDS[key].collect(spec, node):
+        for batch in node.fleet.kinds[key].collect(spec, node):
             probes = list(batch)
-            if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
+            if key in node.role.secret_kinds and not node.fleet.kinds[key].keeps_secrets:
                 node.facts.private.update(probes)
             yield probes
     except Exception:
@@ -64,7 +64,7 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
     active.append(iter([[probe.value(MOUNT_TABLE), node_state.LEDGER, *also]]))
     node.facts.private.update((node_state.LEDGER, *also))
     ask(session, node.facts, [node_state.TIMER_BEFORE], deadline)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         batches = [(rounds, batch) for rounds in active if (batch := next(rounds, None)) is not None]
         if not batches:
             break

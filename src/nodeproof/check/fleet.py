@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from nodeproof.errors import did_you_mean
 from nodeproof.formats.hostlist import fold
-from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Dropped, Fleet, Role, matches_any
 from nodeproof.results import SITE, Result, Status, kind_of
 from nodeproof.site.loader import Site, Target
@@ -22,19 +21,19 @@ def fleet_of(site: Site) -> Fleet:
         return known[key]
 
     def completed(role: Role) -> Role:
-        implied = {key: kind.implied(role, declared) for key, kind in KINDS.items() if key not in role.specs}
+        implied = {key: kind.implied(role, declared) for key, kind in site.kinds.items() if key not in role.specs}
         return replace(role, specs={**role.specs, **{key: spec for key, spec in implied.items() if spec is not None}})
 
     roles = {name: role_of(target) for name, target in site.everyone.items()}
     addresses = {name: target.endpoint.address for name, target in site.everyone.items() if target.endpoint.address}
-    return Fleet(roles, tuple(site.targets), addresses=addresses)
+    return Fleet(roles, tuple(site.targets), addresses=addresses, kinds=site.kinds)
 
 
 def lint(fleet: Fleet) -> list[Result]:
     results = []
     for host in fleet.selected:
         for key, spec in fleet.specs_of(host).items():
-            for finding in KINDS[key].lint(spec, host, fleet):
+            for finding in fleet.kinds[key].lint(spec, host, fleet):
                 verdict = finding.verdict
                 softened = verdict.status is Status.FAIL and matches_any(finding.check, fleet.roles[host].warn_only)
                 said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
@@ -68,7 +67,7 @@ def idle_globs(fleet: Fleet, results: Sequence[Result]) -> list[Result]:
 def _mistyped_globs(fleet: Fleet, results: Sequence[Result]) -> list[Result]:
     """A mistyped `check_only` protects nothing. Only a run that has judged every check of every host can tell."""
     checks = {result.check for result in results}
-    if fleet.only or fleet.skip or len(fleet.nodes) < len(fleet.roles) or not checks.isdisjoint(KINDS):
+    if fleet.only or fleet.skip or len(fleet.nodes) < len(fleet.roles) or not checks.isdisjoint(fleet.kinds):
         return []
     declared = {key for role in fleet.roles.values() for key in role.specs}
     globs = sorted({glob for role in fleet.roles.values() for glob in role.check_only if kind_of(glob) in declared})

@@ -6,16 +6,15 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any, NamedTuple
 
-from nodeproof.check import node_state
+from nodeproof.check import kind_errors, node_state
 from nodeproof.check.collect import Survey
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.secrecy import HIDDEN
-from nodeproof.resources import KINDS
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Fleet, Node, Role, matches_any
 from nodeproof.resources.remedy import Edit, Reboot, Remedy, other_tools_mark
-from nodeproof.resources.verdict import Finding, Verdict, no_evidence
+from nodeproof.resources.verdict import Finding, no_evidence
 from nodeproof.results import Result, Status, kind_of, unreachable, without_host
 from nodeproof.runtime.parallel import spread
 
@@ -31,13 +30,15 @@ class Judged(NamedTuple):
 
 
 def _findings(key: str, node: Node) -> Iterator[Finding]:
+    if bug := kind_errors.error_in_collecting(key, node):
+        yield kind_errors.crashed(bug, key, node)
+        return
     try:
-        yield from KINDS[key].judge(node.role.specs[key], node)
+        yield from node.fleet.kinds[key].judge(node.role.specs[key], node)
     except (NoEvidence, FormatError) as error:
         yield Finding(key, "", no_evidence(error))
     except Exception as error:  # one node's strange answer must not cost the others their results
-        message = f"nodeproof cannot make sense of this node's answers ({type(error).__name__}: {error})"
-        yield Finding(key, "", Verdict(Status.UNKNOWN, message=message, fix="report this as a bug"))
+        yield kind_errors.crashed(error, key, node)
 
 
 def _other_tools_file(remedy: Remedy, node: Node) -> str | None:
@@ -84,21 +85,24 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
     if verdict.status is Status.FAIL and matches_any(finding.check, role.warn_only):
         verdict = replace(verdict, status=Status.WARN)
     said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
-    if finding.secret and not KINDS[kind_of(finding.check)].keeps_secrets:  # what was found may be yesterday's
+    if (
+        finding.secret and not node.fleet.kinds[kind_of(finding.check)].keeps_secrets
+    ):  # what was found may be yesterday's
         said = (HIDDEN, HIDDEN, "", verdict.fix)
-    return Judged(
-        Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy), verdict.remedy, secret
-    )
+    result = Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy, later=verdict.later)
+    return Judged(result, verdict.remedy, secret)
 
 
 def judge_kind(key: str, node: Node) -> list[Judged]:
     wanted = (finding for finding in _findings(key, node) if node.fleet.wants(finding.check))
-    return [_judged(finding, node, KINDS[key].cluster_wide) for finding in wanted]
+    return [_judged(finding, node, node.fleet.kinds[key].cluster_wide) for finding in wanted]
 
 
 def follow_ups(node: Node, written: Collection[str]) -> list[Judged]:
     found = (
-        each for key, spec in node.fleet.specs_of(node.name).items() for each in KINDS[key].follow(spec, node, written)
+        each
+        for key, spec in node.fleet.specs_of(node.name).items()
+        for each in node.fleet.kinds[key].follow(spec, node, written)
     )
     return [_judged(finding, node, False) for finding in found if node.fleet.wants(finding.check)]
 
@@ -106,7 +110,11 @@ def follow_ups(node: Node, written: Collection[str]) -> list[Judged]:
 def heirs(node: Node, pruned: Collection[str]) -> list[Judged]:
     """Whatever --only says: what stays in the role must not suffer from what is pruned."""
     added = node_state.added(node.facts)
-    found = (each for key, spec in node.role.specs.items() for each in KINDS[key].outlive(spec, node, pruned, added))
+    found = (
+        each
+        for key, spec in node.role.specs.items()
+        for each in node.fleet.kinds[key].outlive(spec, node, pruned, added)
+    )
     return [_judged(finding, node, False) for finding in found]
 
 
@@ -121,7 +129,7 @@ class _Judge:
         }
         self._speaks_for_all = {
             key: next((name for name in self.reached if key in fleet.roles[name].specs), None)
-            for key, kind in KINDS.items()
+            for key, kind in fleet.kinds.items()
             if kind.cluster_wide
         }
 

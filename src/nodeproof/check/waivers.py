@@ -6,8 +6,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from nodeproof.resources import KINDS
-from nodeproof.resources.kind import matches_any
+from nodeproof.resources.kind import Kinds, matches_any
 from nodeproof.results import SITE, Result, Status, kind_of
 from nodeproof.site.waivers import Waiver
 
@@ -30,18 +29,18 @@ def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
     return replace(result, status=Status.WAIVED, message=message, manual=True)
 
 
-def _is_moot(waiver: Waiver, by_host: Mapping[str, list[Result]], whole: bool) -> bool:
+def _is_moot(waiver: Waiver, by_host: Mapping[str, list[Result]], whole: bool, kinds: Kinds) -> bool:
     """Whether this run shows that the waiver covers nothing. One that left its nodes or checks out cannot."""
     results = [result for host in waiver.hosts for result in by_host.get(host, ())]
     reached = {result.host for result in results} - {r.host for r in results if r.check == "connection"}
     own = [result for result in results if _covers(waiver, result)]
     judged_here = bool(own) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
-    blind = any(result.check in KINDS for result in results)
+    blind = any(result.check in kinds for result in results)
     return judged_here and waiver.hosts <= reached and not blind and all(r.status is Status.PASS for r in own)
 
 
 def review(
-    waivers: Sequence[Waiver], results: Sequence[Result], today: date, whole: bool
+    waivers: Sequence[Waiver], results: Sequence[Result], today: date, whole: bool, kinds: Kinds
 ) -> tuple[list[Result], list[dict[str, Any]]]:
     """Warnings of waivers that match nothing, and every waiver for the reports. `whole`: no check was left out."""
     by_host: dict[str, list[Result]] = defaultdict(list)
@@ -49,7 +48,7 @@ def review(
         by_host[result.host].append(result)
 
     def warnings() -> Iterator[Result]:
-        for waiver in (waiver for waiver in waivers if _is_moot(waiver, by_host, whole)):
+        for waiver in (waiver for waiver in waivers if _is_moot(waiver, by_host, whole, kinds)):
             why = waiver.problem or f"no check of {waiver.pattern} that it covers is failing"
             message = f"the waiver at {waiver.where} matches nothing: {why}"
             yield Result(

@@ -66,24 +66,35 @@ def _require_the_command_first(arguments: list[str]) -> None:
         raise InputError(f"options follow the command, as in `nodeproof check {arguments[0]} ...`")
 
 
+def _exit_as_a_plugin_if_asked(problem: str, arguments: list[str]) -> None:
+    """Nagios reads 2, and any status above 3, as CRITICAL."""
+    if "--format nagios" in " ".join(arguments).replace("=", " "):
+        from nodeproof.reports import as_nagios
+
+        print(as_nagios.bad_input(problem))
+        sys.exit(as_nagios.UNKNOWN)
+
+
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that sessions and labs are closed
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     gc.set_threshold(50_000)  # modules and facts are many objects, and few of them are garbage
     atexit.register(gc.freeze)  # nor is there any need to look for it on the way out
+    words = arguments or sys.argv[1:]
     try:
-        _require_the_command_first(arguments or sys.argv[1:])
+        _require_the_command_first(words)
         app(arguments, prog_name="nodeproof")
+    except SystemExit as ending:
+        # typer ends a command with an Exit of its own; any other cause is a usage error, which it has printed.
+        if ending.code == 2 and not isinstance(ending.__context__, typer.Exit):
+            _exit_as_a_plugin_if_asked(f"bad usage: {ending.__context__}", words)
+        raise
     except InputError as error:
         from nodeproof.reports.as_text import printable
 
         print(f"nodeproof: {printable(str(error))}", file=sys.stderr)
-        if "--format nagios" in " ".join(arguments or sys.argv).replace("=", " "):
-            from nodeproof.reports import as_nagios
-
-            print(as_nagios.bad_input(str(error)))
-            sys.exit(as_nagios.UNKNOWN)
+        _exit_as_a_plugin_if_asked(str(error), words)
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -92,4 +103,5 @@ def main(arguments: list[str] | None = None) -> None:
         # Python's own status, 1, would pass for a finding on the cluster.
         traceback.print_exc()
         print("nodeproof: this is a bug in nodeproof", file=sys.stderr)
+        _exit_as_a_plugin_if_asked("a bug in nodeproof; its traceback is on standard error", words)
         sys.exit(os.EX_SOFTWARE)

@@ -17,13 +17,14 @@ from nodeproof.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from nodeproof.reference.explain import Explanation
+    from nodeproof.resources.kind import Kinds
 
 _SITE_FILES = ("role", "playbook", "waivers", "settings")
 _NamedSite = Annotated[Path | None, typer.Option("--site", metavar="DIR", help="Add this site's own kinds.")]
 
 
-def _load_kinds(site: Path | None) -> None:
-    from nodeproof.site.own_kinds import load_own_kinds
+def _load_kinds(site: Path | None) -> "Kinds":
+    from nodeproof.site.own_kinds import load_kinds
     from nodeproof.site.yaml.source import as_input_errors
 
     with as_input_errors():
@@ -32,7 +33,7 @@ def _load_kinds(site: Path | None) -> None:
         # Looking something up must be safe in any directory, a stranger's checkout included.
         if not site and any(Path("kinds").glob("*.py")):
             say("kinds/ is left out, since it is code; `--site .` runs it.")
-        load_own_kinds(site or Path(os.devnull))
+        return load_kinds(site or Path(os.devnull))
 
 
 def _under(heading: str, paragraphs: list[str]) -> str:
@@ -61,14 +62,14 @@ def explain(
     from nodeproof.reference import explain as explaining
     from nodeproof.tickets.knowledge import load_knowledge
 
-    _load_kinds(site)
-    causes = load_knowledge(site or Path(".")).causes
+    kinds = _load_kinds(site)
+    causes = load_knowledge(site or Path("."), kinds).causes
     if check is None:
-        topics = explaining.topics(causes)
+        topics = explaining.topics(causes, kinds)
         members: dict[str, object] = {"topics": topics}
         text = "".join(_under(heading.capitalize(), [" ".join(names)]) for heading, names in topics.items())
     else:
-        found = explaining.explain(check, causes)
+        found = explaining.explain(check, causes, kinds)
         members, text = {"explanations": list(map(asdict, found))}, "\n".join(map(_as_text, found))
     output.write(text if output.format == "text" else json.dumps({"schema": 1} | members, indent=1) + "\n")
 
@@ -83,5 +84,5 @@ def schema(
 
     if file not in _SITE_FILES:
         raise InputError(f"there is no schema of '{file}'{did_you_mean(file, _SITE_FILES)}")
-    _load_kinds(site)
-    Listing("json", output).write(as_text(file))
+    kinds = _load_kinds(site)
+    Listing("json", output).write(as_text(file, kinds))

@@ -108,6 +108,6 @@ def ticket(
             files or (), script, job, python, _prefix(exec_prefix), bool(options.limit), launch, not no_live, save_to
         )
         with options.connect(True) as cluster:
-            run = Investigation(brief, load_knowledge(options.site), cluster).run()
+            run = Investigation(brief, load_knowledge(options.site, cluster.site.kinds), cluster).run()
     output.show(run)
     raise typer.Exit(run.exit_status)

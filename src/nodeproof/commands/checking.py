@@ -38,7 +38,7 @@ def conclude(cluster: RunContext, run: Run, survey: Survey, drain: bool) -> None
     """What can be done only once all of a run's results are in."""
     site, whole = cluster.site, not (cluster.options.only or cluster.options.skip)
     if site.waivers:
-        moot, run.details["waivers"] = waivers.review(site.waivers, run.results, date.today(), whole)
+        moot, run.details["waivers"] = waivers.review(site.waivers, run.results, date.today(), whole, site.kinds)
         run.results += moot
     hide_secrets(run, site.secrets)
     if drain:

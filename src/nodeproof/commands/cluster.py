@@ -30,7 +30,6 @@ from nodeproof.commands.context import RunContext, new_run
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.live.launch import Launch
-from nodeproof.resources import KINDS
 from nodeproof.resources.kind import Role
 from nodeproof.resources.remedy import Guard, Stage
 from nodeproof.resources.slurm.change import pending_guards
@@ -238,7 +237,7 @@ class Cluster(RunContext):
         return hide_secrets(Run("", "check", 0, results=results), self.site.secrets).results
 
     def _check_batch(self, hosts: Sequence[str], whole: bool) -> list[Result]:
-        of_the_cluster = tuple(key for key, kind in KINDS.items() if kind.cluster_wide)
+        of_the_cluster = tuple(key for key, kind in self.site.kinds.items() if kind.cluster_wide)
         only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
         judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster, "uniform")))  # that one only warns
         return self._discreet([each.result for each in judged])

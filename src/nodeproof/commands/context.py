@@ -90,7 +90,7 @@ class RunContext:
     ) -> None:
         for flag, globs in (("--only", options.only), ("--skip", options.skip)):
             for glob in globs:
-                require_check_glob(glob, flag)
+                require_check_glob(glob, site.kinds, flag)
         self.site, self.options, self.say = site, options, say
         self.history = history_of(site.directory, options.state)
         self.history.prepare()

@@ -20,6 +20,7 @@ from nodeproof.nightly.notify import Outbox
 from nodeproof.nightly.site_tests import run_site_tests
 from nodeproof.reports.files import write_atomically
 from nodeproof.results import SITE, Result, Run, Status
+from nodeproof.runtime import parallel
 from nodeproof.slurm.client import NoSlurm
 from nodeproof.slurm.states import SlurmNode
 
@@ -154,6 +155,9 @@ def _write_reports(cluster: Cluster, run: Run, comparison: Comparison) -> list[R
 def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str]) -> Run:
     site, run = cluster.site, cluster.new_run("nightly")
     states = _slurm_states(cluster, launch)
+    if states:  # the session that asked would keep the reading of all nodes in one process
+        cluster.connector.close()
+        parallel.let_threads_end(1)
     resting = [host for host, node in states.items() if node.is_resting]
     survey = checking.checked(cluster, run, [host for host in site.targets if host not in resting])
     reached = list(survey.fleet.nodes)

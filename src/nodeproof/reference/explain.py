@@ -9,8 +9,8 @@ from functools import cache
 from nodeproof.errors import InputError
 from nodeproof.reference import manual, role_keys, site_files
 from nodeproof.reference.shapes import Key
-from nodeproof.resources import KINDS
-from nodeproof.resources.kind import matches_any
+from nodeproof.resources import BUILT_IN
+from nodeproof.resources.kind import Kinds, matches_any
 from nodeproof.results import kind_of
 from nodeproof.tickets.knowledge import UNRECOGNISED, KnownCause
 
@@ -42,7 +42,8 @@ class Check:
 
     def fits(self, name: str) -> bool:
         kind, subject = kind_of(name), name.partition(".")[2].partition(".")[0]
-        if kind in KINDS and KINDS[kind].subjects and subject not in KINDS[kind].subjects and name != self.pattern:
+        subjects = BUILT_IN[kind].subjects if kind in BUILT_IN else ()
+        if subjects and subject not in subjects and name != self.pattern:
             return False
         return bool(re.fullmatch(".+".join(map(re.escape, _PLACEHOLDER.split(self.pattern))), name, re.DOTALL))
 
@@ -138,8 +139,10 @@ def _best_check(name: str) -> Check | None:
     return max((each for each in checks().values() if each.fits(name)), key=lambda each: each.exactness, default=None)
 
 
-def _of_role_or_run(name: str, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]) -> Iterator[Explanation]:
-    kind, check = KINDS.get(kind_of(name)), _best_check(name)
+def _of_role_or_run(
+    name: str, kinds: Kinds, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]
+) -> Iterator[Explanation]:
+    kind, check = kinds.get(kind_of(name)), _best_check(name)
     if kind and kind.key in keys and (name == kind.key or not site_files.is_built_in(kind)):
         yield _of_kind(kind.key, keys)
         return
@@ -152,18 +155,20 @@ def _of_role_or_run(name: str, keys: Mapping[str, Key], causes: Mapping[str, Kno
         yield Explanation(f"{name}.*", "checks", {"Checks, and why they matter": below})
 
 
-def _explanations(name: str, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]) -> Iterator[Explanation]:
-    yield from _of_role_or_run(name, keys, causes)
+def _explanations(
+    name: str, kinds: Kinds, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]
+) -> Iterator[Explanation]:
+    yield from _of_role_or_run(name, kinds, keys, causes)
     if name in causes:
         yield _of_cause(name, causes[name])
     if name == UNRECOGNISED:
         yield Explanation(name, "ticket cause", {"Meaning": [manual.meanings("tickets.md")[name]]}, "tickets.md")
 
 
-def topics(causes: Mapping[str, KnownCause]) -> dict[str, list[str]]:
-    kinds = [name for name in site_files.role().keys if name in KINDS]
-    limits = [f"limits.{item}" for item in KINDS["limits"].subjects]
-    return {"kinds": kinds, "checks": sorted([*checks(), *limits]), "ticket causes": [*sorted(causes), UNRECOGNISED]}
+def topics(causes: Mapping[str, KnownCause], kinds: Kinds = BUILT_IN) -> dict[str, list[str]]:
+    names = [name for name in site_files.role(kinds).keys if name in kinds]
+    limits = [f"limits.{item}" for item in kinds["limits"].subjects]
+    return {"kinds": names, "checks": sorted([*checks(), *limits]), "ticket causes": [*sorted(causes), UNRECOGNISED]}
 
 
 def _near(name: str, known: list[str]) -> list[str]:
@@ -173,11 +178,11 @@ def _near(name: str, known: list[str]) -> list[str]:
     return list(dict.fromkeys([*close, *holding]))[:6] or difflib.get_close_matches(name.lower(), known, n=3)
 
 
-def explain(name: str, causes: Mapping[str, KnownCause]) -> list[Explanation]:
+def explain(name: str, causes: Mapping[str, KnownCause], kinds: Kinds = BUILT_IN) -> list[Explanation]:
     """One name may be several things: `firewall` is a kind and a cause."""
-    keys, name = role_keys.all_keys(), name.strip().removesuffix(".*")
-    if not (found := list(_explanations(name, keys, causes))):
-        known = list(dict.fromkeys([*(each for names in topics(causes).values() for each in names), *keys]))
+    keys, name = role_keys.all_keys(kinds), name.strip().removesuffix(".*")
+    if not (found := list(_explanations(name, kinds, keys, causes))):
+        known = list(dict.fromkeys([*(each for names in topics(causes, kinds).values() for each in names), *keys]))
         near = " or ".join(f"'{each}'" for each in _near(name[:200], known))
         hint = f"did you mean {near}?" if near else "`nodeproof explain` lists them"
         raise InputError(f"no check, role key or ticket cause is called '{name}'; {hint}")

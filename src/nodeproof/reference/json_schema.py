@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from nodeproof.reference.shapes import Key, Shape
-from nodeproof.reference.site_files import SHAPES
+from nodeproof.reference.site_files import shape_of_file
+from nodeproof.resources import BUILT_IN
+from nodeproof.resources.kind import Kinds
 
 JsonSchema = dict[str, Any]
 _TEMPLATE = r"\{[{%]"
@@ -99,14 +101,14 @@ class _Writer:
         return loose | templated | {"type": list(dict.fromkeys([*strict["type"], *more]))}
 
 
-def json_schema(file: str) -> JsonSchema:
-    """`file` is one of `site_files.SHAPES`."""
-    shape, writer = SHAPES[file](), _Writer(templates=file == "role")
+def json_schema(file: str, kinds: Kinds) -> JsonSchema:
+    """`file` is role, playbook, waivers or settings."""
+    shape, writer = shape_of_file(file, kinds), _Writer(templates=file == "role")
     heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"nodeproof {file}"}
     if shape.form == "list" and shape.item:
         return heading | {"type": ["array", "null"], "items": writer.item(shape.item)}
     return heading | writer.schema(shape)
 
 
-def as_text(file: str) -> str:
-    return json.dumps(json_schema(file), indent=1) + "\n"
+def as_text(file: str, kinds: Kinds = BUILT_IN) -> str:
+    return json.dumps(json_schema(file, kinds), indent=1) + "\n"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from nodeproof.formats.intervals import Intervals
 from nodeproof.reference import site_files
 from nodeproof.reference.shapes import Key, Shape
-from nodeproof.resources import KINDS
+from nodeproof.resources import BUILT_IN
+from nodeproof.resources.kind import Kinds
 
 _HEADING = """\
 # Role reference
@@ -35,8 +36,8 @@ def keys_below(path: str, shape: Shape) -> Iterator[tuple[str, Key]]:
         yield from keys_below(f"{path}.{name}", key.shape)
 
 
-def all_keys() -> dict[str, Key]:
-    top = site_files.role().keys
+def all_keys(kinds: Kinds = BUILT_IN) -> dict[str, Key]:
+    top = site_files.role(kinds).keys
     return {path: each for name, key in top.items() for path, each in [(name, key), *keys_below(name, key.shape)]}
 
 
@@ -79,7 +80,7 @@ def _section(name: str, key: Key) -> str:
 
 def reference() -> str:
     """The text of docs/roles.md."""
-    top = site_files.role().keys
-    general = [(path, key) for path, key in all_keys().items() if path.partition(".")[0].rstrip("[]") not in KINDS]
-    kinds = (_section(name, key) for name, key in top.items() if name in KINDS and site_files.is_built_in(KINDS[name]))
+    top = site_files.role(BUILT_IN).keys
+    general = [(path, key) for path, key in all_keys().items() if path.partition(".")[0].rstrip("[]") not in BUILT_IN]
+    kinds = (_section(name, key) for name, key in top.items() if name in BUILT_IN)
     return "\n".join([_HEADING, f"## In any role\n\n{_table(general)}", *kinds])

@@ -1,7 +1,6 @@
 """The shape of each kind of file in a site."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,8 +8,8 @@ from pydantic import BeforeValidator
 
 from nodeproof.reference import manual
 from nodeproof.reference.shapes import Key, Shape, shape_of
-from nodeproof.resources import KINDS, ticket
-from nodeproof.resources.kind import Kind
+from nodeproof.resources import ticket
+from nodeproof.resources.kind import Kind, Kinds
 from nodeproof.resources.schema import Schema, one_or_many
 from nodeproof.site.playbook import Duration, _PlaySchema
 from nodeproof.site.settings import Settings
@@ -76,10 +75,9 @@ def _key_of(kind: Kind[Any]) -> Key:
     return Key(shape, manual.meanings("kinds/README.md").get(kind.key, ""))
 
 
-def role() -> Shape:
-    """With the kinds that are loaded, a site's own among them."""
-    kinds = {key: _key_of(kind) for key, kind in sorted(KINDS.items()) if key != ticket.KEY}
-    return Shape("record", keys=shape_of(_BesideTheKinds).keys | kinds)
+def role(kinds: Kinds) -> Shape:
+    keys = {key: _key_of(kind) for key, kind in sorted(kinds.items()) if key != ticket.KEY}
+    return Shape("record", keys=shape_of(_BesideTheKinds).keys | keys)
 
 
 def _described(record: Shape, meanings: dict[str, str]) -> Shape:
@@ -99,4 +97,7 @@ def settings() -> Shape:
     return shape_of(Settings)
 
 
-SHAPES: dict[str, Callable[[], Shape]] = {"role": role, "playbook": playbook, "waivers": waivers, "settings": settings}
+def shape_of_file(file: str, kinds: Kinds) -> Shape:
+    if file == "role":
+        return role(kinds)
+    return {"playbook": playbook, "waivers": waivers, "settings": settings}[file]()

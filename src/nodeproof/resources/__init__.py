@@ -4,13 +4,12 @@ import importlib
 import pkgutil
 import re
 from fnmatch import fnmatchcase
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
-from nodeproof.resources.kind import Kind
+from nodeproof.resources.kind import Kind, Kinds
 
-KINDS: dict[str, Kind[Any]] = {}
 _RESERVED = (
     "extends",
     "vars",
@@ -37,23 +36,31 @@ def kinds_in(module: ModuleType) -> list[type[Kind[Any]]]:
     return [each for each in classes if each.__module__ == module.__name__ and hasattr(each, "key")]
 
 
-def register(kind: type[Kind[Any]]) -> None:
+def with_kind(kinds: Kinds, kind: type[Kind[Any]]) -> Kinds:
+    """A copy of `kinds` that has one more."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", str(kind.key)):
         raise ValueError(f"the key '{kind.key}' must be a lower-case word")
     if not hasattr(kind, "schema"):
         raise ValueError(f"the kind '{kind.key}' has no schema")
-    if kind.key in _RESERVED or (kind.key in KINDS and KINDS[kind.key].__module__ != kind.__module__):
+    if kind.key in _RESERVED or (kind.key in kinds and kinds[kind.key].__module__ != kind.__module__):
         raise ValueError(f"the key '{kind.key}' is taken")
-    KINDS[kind.key] = kind()
+    return MappingProxyType({**kinds, kind.key: kind()})
 
 
-def require_check_glob(glob: str, given_as: str, where: Where | None = None) -> None:
+def require_check_glob(glob: str, kinds: Kinds, given_as: str, where: Where | None = None) -> None:
     """A mistyped glob would let apply change what it was meant to protect."""
     subject = glob.partition(".")[0]
-    if not any(fnmatchcase(kind, subject) for kind in KINDS) and not subject.startswith("*"):
-        raise InputError(f"{given_as}: no check's id starts with '{subject}'{did_you_mean(subject, KINDS)}", where)
+    if not any(fnmatchcase(key, subject) for key in kinds) and not subject.startswith("*"):
+        raise InputError(f"{given_as}: no check's id starts with '{subject}'{did_you_mean(subject, kinds)}", where)
 
 
-for _module in pkgutil.iter_modules(__path__):
-    for _kind in kinds_in(importlib.import_module(f"{__name__}.{_module.name}")):
-        register(_kind)
+def _built_in_kinds() -> Kinds:
+    kinds: Kinds = {}
+    for module in pkgutil.iter_modules(__path__):
+        for kind in kinds_in(importlib.import_module(f"{__name__}.{module.name}")):
+            kinds = with_kind(kinds, kind)
+    return kinds
+
+
+BUILT_IN = _built_in_kinds()
+"""A loaded site has these and its own, in `Site.kinds`."""

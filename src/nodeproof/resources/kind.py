@@ -82,6 +82,8 @@ class Fleet:
     """Those that answered. Empty while facts are collected."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """Where SSH goes, for the hosts whose inventory says."""
+    kinds: "Kinds" = field(default_factory=dict, kw_only=True)
+    """The site's. Every key of a role's specs is among them."""
     _shared: dict[object, Any] = field(default_factory=dict)
 
     def wants(self, check: str) -> bool:
@@ -156,3 +158,7 @@ class Kind(Generic[Spec]):
     def outlive(self, spec: Spec, node: Node, pruned: Collection[str], added: Sequence[Item]) -> Iterable[Finding]:
         """Remedies that become necessary because the plan takes away what these checks added, of all that was."""
         return ()
+
+
+Kinds = Mapping[str, Kind[Any]]
+"""By role key."""

@@ -11,8 +11,7 @@ from pydantic import BaseModel, PlainValidator
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
-from nodeproof.resources import KINDS
-from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
+from nodeproof.resources.kind import Fleet, Kind, Kinds, Node, Role, Rounds
 from nodeproof.resources.remedy import Remedy
 from nodeproof.resources.verdict import Finding, no_evidence, warned
 
@@ -47,20 +46,22 @@ class Inquiry:
     def prefix(self) -> str:
         return f"{KEY}.{self.name}."
 
-    def _role(self, host: str, role: Role) -> Role:
+    def _role(self, host: str, role: Role, kinds: Kinds) -> Role:
         specs = {key: spec for key, spec in role.specs.items() if key != KEY}
         for key, needed in self.needs.items():
-            if host in self.hosts or KINDS[key].cluster_wide:
+            if host in self.hosts or kinds[key].cluster_wide:
                 specs[key] = _raised(specs.get(key), needed)
-            elif key not in specs and (implied := KINDS[key].implied(role, frozenset(self.needs))) is not None:
+            elif key not in specs and (implied := kinds[key].implied(role, frozenset(self.needs))) is not None:
                 specs[key] = implied
         return replace(role, specs=specs)
 
     def view(self, fleet: Fleet) -> Fleet:
         """The fleet as if its roles asked for what the job needs."""
         selected = tuple(host for host in fleet.selected if host in self.hosts or host in self.beside)
-        roles = {**fleet.roles, **{host: self._role(host, fleet.roles[host]) for host in selected}}
-        return Fleet(roles, selected, fleet.as_user, self.checks, (), self.job_env, earlier=fleet.earlier)
+        roles = {**fleet.roles, **{host: self._role(host, fleet.roles[host], fleet.kinds) for host in selected}}
+        return Fleet(
+            roles, selected, fleet.as_user, self.checks, (), self.job_env, earlier=fleet.earlier, kinds=fleet.kinds
+        )
 
     def findings(self, fleet: Fleet) -> dict[str, list[Finding]]:
         view, found, done_once = self.view(fleet), defaultdict[str, list[Finding]](list), set[str]()
@@ -73,22 +74,22 @@ class Inquiry:
                     for each in _findings(key, node)
                     if view.wants(each.check)
                 )
-                done_once |= {key} if KINDS[key].cluster_wide else set()
+                done_once |= {key} if fleet.kinds[key].cluster_wide else set()
         return found
 
 
 def _findings(key: str, node: Node) -> Iterator[Finding]:
     try:
-        yield from KINDS[key].judge(node.role.specs[key], node)
+        yield from node.fleet.kinds[key].judge(node.role.specs[key], node)
     except (NoEvidence, FormatError) as error:
         yield Finding(key, "", no_evidence(error))
 
 
 def _rounds(key: str, node: Node) -> Rounds:
     with contextlib.suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
-        for batch in KINDS[key].collect(node.role.specs[key], node):
+        for batch in node.fleet.kinds[key].collect(node.role.specs[key], node):
             probes = list(batch)
-            if key in node.role.secret_kinds and not KINDS[key].keeps_secrets:
+            if key in node.role.secret_kinds and not node.fleet.kinds[key].keeps_secrets:
                 node.facts.private.update(probes)
             yield probes
 

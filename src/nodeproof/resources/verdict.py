@@ -54,7 +54,7 @@ def warned(actual: object, message: str, fix: str = "") -> Verdict:
 
 
 def only_later(verdict: Verdict) -> Verdict:
-    """Its words must say so too: a result has no such mark, and `ticket` goes by what it says first."""
+    """Mark a failure that is yet to come, and so cannot have been why a job failed."""
     return replace(verdict, later=True) if verdict.status is Status.FAIL else verdict
 
 

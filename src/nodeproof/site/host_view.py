@@ -1,11 +1,13 @@
 """One host as the site sees it, and where each of its values was written. No secret is fetched or shown."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats.secrecy import HIDDEN, Secrets
+from nodeproof.resources.kind import Kinds
 from nodeproof.site import role_lists
 from nodeproof.site.inventory import patterns
 from nodeproof.site.inventory.hosts import Inventory, VariableTrees
@@ -48,12 +50,13 @@ def view_in_site(site: Site, playbook: Path | None, host: str, extra: VariableTr
         return view_without_site(site.inventory, host, extra) | {"plays": [], "roles": [], "role": {}, "values": []}
     every_play = load_playbook(find_playbook(site.directory, playbook))
     plays = [play for play in every_play if host in patterns.select(site.inventory, play.hosts, play.where)]
-    lineage = RoleLibrary(site.directory / "roles", Secrets()).lineage(name for play in plays for name in play.roles)
+    library = RoleLibrary(site.directory / "roles", Secrets(), site.kinds)
+    lineage = library.lineage(name for play in plays for name in play.roles)
     declared = {name: source for role in lineage for name, source in role.secrets.items()}
     secrets: VariableTrees = {name: Text(HIDDEN, name.where) for name in declared if declared[name] is not None}
     stronger = [*(play.variables for play in plays), secrets, extra]
     tracer = _Tracer(site.inventory, host, site.everyone[host].variables, lineage, stronger, list(secrets))
-    role = tracer.role()
+    role = tracer.role(site.kinds)
     return tracer.view() | {
         "plays": [
             {"hosts": play.hosts, "roles": list(map(str, play.roles)), "from": str(play.where)} for play in plays
@@ -106,11 +109,11 @@ class _Tracer:
                 entry["problem"] = error.cause
         return entry
 
-    def role(self) -> Tree:
+    def role(self, kinds: Kinds) -> Tree:
         merged: Tree = map_at(Where(""))
         bodies = [self._fill(self._mask.over(role.body)) for role in self._lineage]
         for body in bodies:
-            merged = merge(merged, body, adds_up)
+            merged = merge(merged, body, partial(adds_up, kinds))
         assert isinstance(merged, Map)
         for key, tree in merged.items():
             if key in role_lists.LISTS and isinstance(tree, Map):

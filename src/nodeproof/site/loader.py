@@ -10,15 +10,14 @@ from typing import Any
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.secrecy import Secrets
-from nodeproof.resources import KINDS
-from nodeproof.resources.kind import Role
+from nodeproof.resources.kind import Kinds, Role
 from nodeproof.resources.ticket import with_inquiries
 from nodeproof.results import Owner
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory import patterns
 from nodeproof.site.inventory.files import load_inventory
 from nodeproof.site.inventory.hosts import Inventory, VariableTrees
-from nodeproof.site.own_kinds import load_own_kinds
+from nodeproof.site.own_kinds import load_kinds
 from nodeproof.site.playbook import Play, RolloutPolicy, load_playbook, policy_of
 from nodeproof.site.roles import RoleLibrary, merge
 from nodeproof.site.saved_tickets import load_saved_tickets
@@ -55,6 +54,7 @@ class Site:
     secrets: Secrets
     waivers: tuple[Waiver, ...]
     settings: Settings
+    kinds: Kinds
 
     @property
     def owner(self) -> Owner:
@@ -149,9 +149,9 @@ def inventory_sources(directory: Path, given: Sequence[Path]) -> list[Path]:
     return list(within_site) or [directory / "inventory"]
 
 
-def _share_cluster_specs(targets: dict[str, Target]) -> dict[str, Target]:
+def _share_cluster_specs(targets: dict[str, Target], kinds: Kinds) -> dict[str, Target]:
     """Give every host the spec of each kind that describes the whole cluster."""
-    for key in (key for key, kind in KINDS.items() if kind.cluster_wide):
+    for key in (key for key, kind in kinds.items() if kind.cluster_wide):
         holders = [target for target in targets.values() if key in target.role.specs]
         if not holders:
             continue
@@ -213,8 +213,8 @@ def _load(
     playbook = find_playbook(directory, playbook)
     plays = load_playbook(playbook)
     inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent], login)
-    load_own_kinds(directory)
-    library = RoleLibrary(directory / "roles", sources.secrets)
+    kinds = load_kinds(directory)
+    library = RoleLibrary(directory / "roles", sources.secrets, kinds)
     host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))
     plays_by_host: dict[str, list[Play]] = {}
     for play in plays:
@@ -247,14 +247,14 @@ def _load(
         endpoint = endpoint_of(host, variables, login, becomes)
         return Target(host, endpoint, library.resolve(lineage, variables, decoy), policy_of(own_plays), variables)
 
-    everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host})
+    everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host}, kinds)
     if not everyone:
         raise InputError("no play matches a host of the inventory", Where(display(playbook)))
-    if saved := load_saved_tickets(directory, inventory.hosts, next(iter(everyone))):
+    if saved := load_saved_tickets(directory, inventory.hosts, next(iter(everyone)), kinds):
         everyone = {host: replace(each, role=with_inquiries(host, each.role, saved)) for host, each in everyone.items()}
     chosen = everyone if limit is None else patterns.select(inventory, limit)
     targets = {host: everyone[host] for host in chosen if host in everyone}
     if not targets:
         raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
     waivers, settings = load_waivers(directory, inventory), load_settings(directory)
-    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets, waivers, settings)
+    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets, waivers, settings, kinds)

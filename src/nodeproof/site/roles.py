@@ -11,8 +11,8 @@ from typing import Any
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats import lookalikes
 from nodeproof.formats.secrecy import Secrets
-from nodeproof.resources import KINDS, require_check_glob
-from nodeproof.resources.kind import Dropped, Role
+from nodeproof.resources import require_check_glob
+from nodeproof.resources.kind import Dropped, Kinds, Role
 from nodeproof.site import ansible_forms, role_lists
 from nodeproof.site.playbook import Duration
 from nodeproof.site.secret_sources import differing
@@ -57,8 +57,8 @@ class _Part:
 
 
 class RoleLibrary:
-    def __init__(self, directory: Path, secrets: Secrets) -> None:
-        self._directory, self._secrets = directory, secrets
+    def __init__(self, directory: Path, secrets: Secrets, kinds: Kinds) -> None:
+        self._directory, self._secrets, self._kinds = directory, secrets, kinds
         self._files: dict[str, RoleFile] = {}
         self._converted: dict[tuple[str, Hashable], Any] = {}
         self._work: dict[tuple[str, ...], dict[str, SharedWork[_Part | None]]] = {}
@@ -83,7 +83,7 @@ class RoleLibrary:
             raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
         ansible_forms.refuse_tasks_as_role(tree)
         document = as_map(tree, "a role", where)
-        known = ("extends", "vars", "secrets", "drain_on_unknown", *role_lists.LISTS, *KINDS)
+        known = ("extends", "vars", "secrets", "drain_on_unknown", *role_lists.LISTS, *self._kinds)
         for key in document:
             if key not in known:
                 raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
@@ -125,7 +125,7 @@ class RoleLibrary:
             self._work[names] = {str(key): SharedWork(partial(self._resolve_key, lineage, key)) for key in keys}
         parts = {key: part for key, work in self._work[names].items() if (part := work.outcome(variables, decoy))}
         if (identity := (names, *parts.values())) not in self._roles:
-            self._roles[identity] = _role(names, parts)
+            self._roles[identity] = _role(names, parts, self._kinds)
         return self._roles[identity]
 
     def _resolve_key(
@@ -134,9 +134,9 @@ class RoleLibrary:
         if key in role_lists.LISTS:
             globs, dropped = role_lists.combine(str(key), (own[key] for own in _rendered(lineage, key, variables)))
             if key in role_lists.CHECK_LISTS:
-                _require_check_globs(globs, key)
+                _require_check_globs(globs, key, self._kinds)
             return _Part(tuple(map(str, globs)), dropped=tuple(dropped))
-        merged = _merged(lineage, key, variables)
+        merged = _merged(lineage, key, variables, self._kinds)
         if not merged:
             return None
         ((key, tree),) = merged.items()
@@ -146,7 +146,7 @@ class RoleLibrary:
         if decoy is not None:
             twin = None
             with contextlib.suppress(InputError):  # then everything counts as secret
-                twin = _merged(lineage, key, decoy).get(key)
+                twin = _merged(lineage, key, decoy, self._kinds).get(key)
             for text in differing(tree, twin):
                 templates.keep_secret(text)
         return _Part(self._convert(key, tree, templates), bool(templates.secret_texts))
@@ -156,15 +156,15 @@ class RoleLibrary:
         identity = (str(key), (fingerprint(tree), frozenset(templates.secret_texts)))
         if identity in self._converted:
             return self._converted[identity]
-        spec = convert(KINDS[key].schema, tree, key, key.where, templates)
+        spec = convert(self._kinds[key].schema, tree, key, key.where, templates)
         if not templates.used:
             self._converted[identity] = spec
         return spec
 
 
-def _role(names: tuple[str, ...], parts: dict[str, _Part]) -> Role:
-    specs = {key: part.value for key, part in parts.items() if key in KINDS}
-    globs = {key: part.value for key, part in parts.items() if key not in KINDS}
+def _role(names: tuple[str, ...], parts: dict[str, _Part], kinds: Kinds) -> Role:
+    specs = {key: part.value for key, part in parts.items() if key in kinds}
+    globs = {key: part.value for key, part in parts.items() if key not in kinds}
     secret_kinds = frozenset(key for key in specs if parts[key].secret)
     dropped = tuple(each for part in parts.values() for each in part.dropped)
     return Role(names, specs, secret_kinds=secret_kinds, dropped=dropped, **globs)
@@ -180,11 +180,11 @@ def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> Itera
         yield body
 
 
-def _merged(lineage: list[RoleFile], key: Text, variables: Variables) -> Map:
+def _merged(lineage: list[RoleFile], key: Text, variables: Variables, kinds: Kinds) -> Map:
     """A map with that key alone, or an empty one if `null` has removed it."""
     merged: Tree = map_at(Where(""))
     for body in _rendered(lineage, key, variables):
-        merged = merge(merged, body, adds_up)
+        merged = merge(merged, body, partial(adds_up, kinds))
     assert isinstance(merged, Map)
     return merged
 
@@ -222,30 +222,30 @@ class _Templates:
         return text
 
 
-def _require_check_globs(globs: list[Text], key: str) -> None:
+def _require_check_globs(globs: list[Text], key: str, kinds: Kinds) -> None:
     for glob in globs:
-        refuse_several_globs(glob, key, glob.where)
+        refuse_several_globs(glob, kinds, key, glob.where)
         if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
-            require_check_glob(glob, key, glob.where)
-            _require_subject(glob, key)
+            require_check_glob(glob, kinds, key, glob.where)
+            _require_subject(glob, kinds, key)
 
 
-def refuse_several_globs(glob: str, key: str, where: Where | None) -> None:
-    if re.search(rf"[,;\s]({'|'.join(KINDS)})\b", glob):
+def refuse_several_globs(glob: str, kinds: Kinds, key: str, where: Where | None) -> None:
+    if re.search(rf"[,;\s]({'|'.join(kinds)})\b", glob):
         raise InputError(f"{key}: '{glob}' is several globs; write them as a list, [one, other]", where)
 
 
-def _require_subject(glob: Text, key: str) -> None:
+def _require_subject(glob: Text, kinds: Kinds, key: str) -> None:
     kind, _, rest = glob.partition(".")
-    known = KINDS[kind].subjects if kind in KINDS else ()
+    known = kinds[kind].subjects if kind in kinds else ()
     # A * may span dots, so only what comes before the first wildcard can be checked against the glob.
     start, wildcard, *_ = *re.split(r"([*?\[])", rest.partition(".")[0]), ""
     if rest and known and not any(each.startswith(start) if wildcard else each == start for each in known):
         raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)
 
 
-def adds_up(path: tuple[str, ...]) -> bool:
-    return len(path) > 1 and path[0] in KINDS and path[1:] in KINDS[path[0]].accumulating
+def adds_up(kinds: Kinds, path: tuple[str, ...]) -> bool:
+    return len(path) > 1 and path[0] in kinds and path[1:] in kinds[path[0]].accumulating
 
 
 def merge(

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.formats import FormatError, hostlist
-from nodeproof.resources import KINDS, require_check_glob
+from nodeproof.resources import require_check_glob
+from nodeproof.resources.kind import Kinds
 from nodeproof.resources.schema import BadKey, Line, Schema, one_or_many, scalars
 from nodeproof.resources.ticket import KEY, Inquiry
 from nodeproof.site.roles import refuse_several_globs
@@ -28,20 +29,28 @@ def _hosts(written: Any) -> frozenset[str]:
         raise ValueError(str(error)) from None
 
 
-def specs_of(fragment: Any) -> dict[str, Any]:
+def _kinds(info: ValidationInfo) -> Kinds:
+    kinds: Kinds | None = info.context
+    assert kinds is not None
+    return kinds
+
+
+def specs_of(fragment: Any, info: ValidationInfo) -> dict[str, Any]:
+    """A validator, whose context is the site's kinds."""
+    kinds = _kinds(info)
     if not isinstance(fragment, Map):
         raise ValueError("expected part of a role, like `limits: {memlock: unlimited}`")
-    known = [key for key in KINDS if key not in _ONLY_IN_ROLES]
+    known = [key for key in kinds if key not in _ONLY_IN_ROLES]
     for key in fragment:
         if key not in known:
             raise BadKey(key, f"'{key}' cannot be needed{did_you_mean(key, known)}")
-    return {str(key): convert(KINDS[key].schema, tree, key, key.where) for key, tree in fragment.items()}
+    return {str(key): convert(kinds[key].schema, tree, key, key.where) for key, tree in fragment.items()}
 
 
-def _glob(text: Any) -> str:
+def _glob(text: Any, info: ValidationInfo) -> str:
     (glob,) = scalars(text)
-    refuse_several_globs(glob, "checks", getattr(text, "where", None))
-    require_check_glob(glob, "checks", getattr(text, "where", None))
+    refuse_several_globs(glob, _kinds(info), "checks", getattr(text, "where", None))
+    require_check_glob(glob, _kinds(info), "checks", getattr(text, "where", None))
     return glob
 
 
@@ -71,16 +80,16 @@ class SavedTicket(Schema):
     causes: Annotated[dict[Line, SavedCause], Field(min_length=1)]
 
 
-def inquiries_in(tree: Tree, where: Where, prefix: str = "") -> list[Inquiry]:
+def inquiries_in(tree: Tree, where: Where, kinds: Kinds, prefix: str = "") -> list[Inquiry]:
     refuse_pasted(tree)
-    causes: Mapping[str, SavedCause] = convert(SavedTicket, tree, "", where).causes
+    causes: Mapping[str, SavedCause] = convert(SavedTicket, tree, "", where, kinds).causes
     return [
         Inquiry(prefix + name, cause.hosts, cause.beside, tuple(cause.checks), cause.needs, cause.job_env)
         for name, cause in causes.items()
     ]
 
 
-def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: str) -> list[Inquiry]:
+def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: str, kinds: Kinds) -> list[Inquiry]:
     """One whose hosts are all gone is reported on `first_host`."""
     inquiries = []
     paths = sorted((directory / FOLDER).glob("[!.]*"))
@@ -88,7 +97,7 @@ def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: 
     for path in (path for path in paths if path.suffix in (".yml", ".yaml")):
         if path.suffix == ".yaml" and path.with_suffix(".yml") in paths:
             raise InputError(f"both {display(path)} and {path.stem}.yml exist; keep one")
-        for inquiry in inquiries_in(load_yaml(path), Where(display(path)), f"{path.stem}."):
+        for inquiry in inquiries_in(load_yaml(path), Where(display(path)), kinds, f"{path.stem}."):
             if any(host in inventory for host in inquiry.hosts):
                 inquiries.append(inquiry)
             else:

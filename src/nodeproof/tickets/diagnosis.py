@@ -62,7 +62,7 @@ class Cause:
             "peers": [peer._asdict() for peer in self.peers],
             "weight": self.weight,
             "reason": self.reason,
-            "findings": [asdict(result) for result in self.findings],
+            "findings": [result.as_json() for result in self.findings],
             "assumed": self.assumed,
             **self.known.model_dump(include={"title", "fault", "explanation", "admin", "workaround", "checks", "live"}),
         }

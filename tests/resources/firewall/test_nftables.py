@@ -2,8 +2,9 @@ import shlex
 
 import pytest
 
-from nodeproof.results import Result, Status
-from nodeproof.tickets.verify.verdicts import fails_only_later
+from nodeproof.check.judge import judge
+from nodeproof.commands.context import RunContext
+from nodeproof.site.loader import load_site
 from support.firewalls import Firewall
 
 ALLOW = "firewall: {allow: {ports: 5000-5010, from: 10.10.0.0/16}%s}"
@@ -108,13 +109,16 @@ def test_on_a_stateless_node_the_next_boot_is_unknown(firewall, admin):
     assert admin.check().result("firewall.allow").status == "pass"
 
 
-def test_what_blocks_now_is_told_first_and_nothing_twice(firewall, admin):
+def test_what_blocks_now_is_told_first_and_nothing_twice(lab, firewall, admin):
     table = "table inet guard { chain input { type filter hook input priority -5; %s; }; }"
     save_and_load(firewall, "add rule inet filter input tcp dport 5003-5004 accept")
     save_and_load(firewall, table % "meta nfproto ipv6 tcp dport { 5003, 5005 } drop")
     firewall.run(f"echo {shlex.quote(table % 'tcp dport 5003-5004 drop')} >>/etc/nftables.conf")
-    checked = admin.declare("firewall: {allow: [{ports: 5003}, {ports: 5004}, {ports: 5005}]}", "head").check()
+    admin.declare("firewall: {allow: [{ports: 5003}, {ports: 5004}, {ports: 5005}]}", "head")
+    with RunContext(load_site(admin.site, inventories=[lab.inventory])) as context:
+        results = {each.result.check: each.result for each in judge(context.survey())}
     for port, later in ((5003, False), (5004, True), (5005, False)):
-        found = checked.result(f"firewall.allow.tcp:{port}")
-        assert fails_only_later(Result("head", found.check, Status.FAIL, "", found.actual, found.message)) == later
+        found = next(result for check, result in results.items() if check.startswith(f"firewall.allow.tcp:{port}"))
+        assert found.later == later
+        assert found.message.startswith("after a reload") == later
         assert found.status == "fail" and len(set(said := found.message.split("; "))) == len(said)

@@ -9,7 +9,7 @@ from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.slurm import change, drift, each_node, gpus, sharing
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
 from nodeproof.resources.slurm.spec import Policy, SlurmSpec
-from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, only_later, passed
 
 
 class Slurm(Kind[SlurmSpec]):
@@ -61,6 +61,11 @@ class Slurm(Kind[SlurmSpec]):
         yield Finding("slurm.running", "as in slurm.conf", attempt(drift.judge_running, cluster), controller)
         yield from each_node.findings(cluster)
         yield from gpus.findings(spec, cluster)
+
+
+def _timed(failure: Verdict, fails_now: bool) -> Verdict:
+    """While slurmctld runs with the right setting, a wrong slurm.conf fails only after a reload."""
+    return failure if fails_now else only_later(failure)
 
 
 def _no_such_partition(partition: str | None, cluster: Cluster) -> Verdict | None:
@@ -129,14 +134,15 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
             megabytes = own or spec.default_mem_per_cpu_mb
             if obstacle.needs_memory and megabytes:
                 if reason := _against_the_default(megabytes, scope, cluster):
-                    return failed((now or saved)[0][1].actual, message, reason)
+                    return _timed(failed((now or saved)[0][1].actual, message, reason), fails_now=bool(now))
                 edits += sharing.set_default_memory(conf, megabytes, scope)
                 effect = f"{sharing.EFFECTS[wanted]} {sharing.memory_effect(megabytes)}"
     actual = (now or saved)[0][1].actual
     if left := found(cluster.edited(edits)):
-        return failed(actual, message, "; ".join(dict.fromkeys(obstacle.fix for _, obstacle in left)))
+        fix = "; ".join(dict.fromkeys(obstacle.fix for _, obstacle in left))
+        return _timed(failed(actual, message, fix), fails_now=bool(now))
     fix = "change slurm.conf on every node, then reconfigure" if edits else "scontrol reconfigure"
-    return change.failure(actual, message, fix, cluster, edits, effect)
+    return _timed(change.failure(actual, message, fix, cluster, edits, effect), fails_now=bool(now))
 
 
 def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec, cluster: Cluster) -> Verdict:
@@ -171,16 +177,17 @@ def _judge_default_memory(megabytes: int, partition: str | None, spec: SlurmSpec
         message += f" in slurmctld, and {told(saved)} in slurm.conf"
     for scope in {partition, *saved}:
         if reason := _against_the_default(megabytes, scope, cluster):
-            return failed(actual, message, reason)
+            return _timed(failed(actual, message, reason), fails_now=bool(now))
     edits: list[ConfEdit] = []
     for scope in saved:
         edits += sharing.set_default_memory(cluster.edited(edits), megabytes, scope)
     if differing(cluster.edited(edits)):
-        return failed(actual, message, "remove the DefMemPerNode that overrides it")
+        return _timed(failed(actual, message, "remove the DefMemPerNode that overrides it"), fails_now=bool(now))
     fix = f"set DefMemPerCPU={megabytes} in slurm.conf on every node, then reconfigure"
     if others := [scope for scope in saved if scope and scope != partition]:
         fix += f"; if {', '.join(others)} should differ, say so in slurm.partitions"
-    return change.failure(actual, message, fix, cluster, edits, sharing.memory_effect(megabytes))
+    verdict = change.failure(actual, message, fix, cluster, edits, sharing.memory_effect(megabytes))
+    return _timed(verdict, fails_now=bool(now))
 
 
 def _shown(default: tuple[str, Setting] | None) -> str:
@@ -201,4 +208,5 @@ def _judge_srun_ports(ports: Intervals, cluster: Cluster) -> Verdict:
     edits = [] if saved == str(ports) else [sharing.set_key(cluster.conf, "SrunPortRange", str(ports))]
     effect = f"Each new srun listens on ports from {ports}, which firewalls must admit."
     fix = f"set SrunPortRange={ports} in slurm.conf on every node, then reconfigure"
-    return change.failure(actual, f"SrunPortRange is {actual}", fix, cluster, edits, effect)
+    verdict = change.failure(actual, f"SrunPortRange is {actual}", fix, cluster, edits, effect)
+    return _timed(verdict, fails_now=now != str(ports))

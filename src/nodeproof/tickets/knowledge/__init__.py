@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import Field, PlainValidator, ValidationInfo
 
 from nodeproof.errors import InputError, Where, did_you_mean
+from nodeproof.resources import BUILT_IN
+from nodeproof.resources.kind import Kinds
 from nodeproof.resources.schema import Schema, one_or_many, scalar
 from nodeproof.site.saved_tickets import specs_of
 from nodeproof.site.yaml.source import as_input_errors, as_map, display, load_yaml
@@ -24,9 +26,9 @@ Sentences = Annotated[str, PlainValidator(scalar)]
 Tests = Annotated[list[Literal["ports", "rdma", "collective", "job"]], one_or_many]
 
 
-def _fragment(written: Any) -> Any:
+def _fragment(written: Any, info: ValidationInfo) -> Any:
     """Validated, but kept as it was written: a saved ticket repeats it."""
-    specs_of(written)
+    specs_of(written, info)
     return json.loads(json.dumps(written))
 
 
@@ -152,14 +154,15 @@ def _refuse_loose_ends(file: KnowledgeFile, causes: dict[str, KnownCause], obser
                 raise InputError(f"causes.{name}: no observation is '{seen}'{did_you_mean(seen, observed)}", where)
 
 
-def load_knowledge(site: Path | None = None) -> Knowledge:
+def load_knowledge(site: Path | None = None, kinds: Kinds = BUILT_IN) -> Knowledge:
     folders = [Path(__file__).parent, *([site / "tickets/knowledge"] if site else [])]
     knowledge, files = Knowledge(), {}
     with as_input_errors():
         for path in (path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())):
             if path.suffix in (".yml", ".yaml") and not path.name.startswith("."):
                 where = Where(display(path))
-                files[where] = convert(KnowledgeFile, as_map(load_yaml(path), "a file of knowledge", where), "", where)
+                tree = as_map(load_yaml(path), "a file of knowledge", where)
+                files[where] = convert(KnowledgeFile, tree, "", where, kinds)
                 knowledge.add(files[where])
     observed = {SEVERAL_HOSTS} | {name for file in files.values() for name in file.observations}
     for where, file in files.items():

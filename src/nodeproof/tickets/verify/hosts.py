@@ -76,6 +76,8 @@ class Place:
     """By -l."""
     incomplete: bool = False
     """The job had other nodes, and the cluster is too large to look at them all."""
+    cluster_kinds: frozenset[str] = frozenset()
+    """The kinds whose checks, wherever they are reported, are about every node."""
 
     @property
     def hosts(self) -> list[str]:
@@ -95,6 +97,7 @@ def place_of(names: Iterable[str], directory: Directory, cluster: Cluster, limit
         named=[host for host in known if host in targets],
         strangers=[name for name, host in found.items() if not host],
         left_out=[host for host in known if host not in targets],
+        cluster_kinds=frozenset(key for key, kind in cluster.site.kinds.items() if kind.cluster_wide),
     )
     if limited:
         place.named = list(targets) if several or not place.named else place.named

@@ -216,7 +216,7 @@ class Investigation:
         controllers = self._controllers if kinds & _READ_THE_CONTROLLER else []
         for question in (each for each in asked.values() if each.kinds & _READ_THE_CONTROLLER):
             question.beside = [host for host in controllers if host not in question.hosts]
-        inquiries = questions.inquiries_of(asked)
+        inquiries = questions.inquiries_of(asked, self.cluster.site.kinds)
         wanted = {*hosts, *controllers, *(host for each in inquiries for host in each.hosts | each.beside)}
         self.cluster.say(f"Checking {fold(wanted)}")
         roles = {host: with_inquiries(host, role, inquiries) for host, role in self.roles.items()}
@@ -345,7 +345,7 @@ class Investigation:
         run.results = list(dict.fromkeys([*run.results, *tried, *self.results]))
         run.details = ticket.details() | {
             "job": self.job and asdict(self.job),
-            "environment": [asdict(result) for result in tried],
+            "environment": [result.as_json() for result in tried],
             "changed": since if hosts else None,
         }
         return self.cluster.saved(run)

@@ -13,7 +13,7 @@ import yaml
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, cuda_releases
 from nodeproof.formats.hostlist import fold
-from nodeproof.resources.kind import Role
+from nodeproof.resources.kind import Kinds, Role
 from nodeproof.resources.ticket import Inquiry
 from nodeproof.site.saved_tickets import FOLDER, inquiries_in
 from nodeproof.site.yaml.source import display, parse_yaml
@@ -102,9 +102,11 @@ def _as_yaml(questions: Mapping[str, Question]) -> str:
     return yaml.safe_dump({"causes": unshared}, sort_keys=False, default_flow_style=None, width=120)
 
 
-def inquiries_of(questions: Mapping[str, Question]) -> list[Inquiry]:
+def inquiries_of(questions: Mapping[str, Question], kinds: Kinds) -> list[Inquiry]:
     """By way of the saved form, so that `check` later asks exactly the same."""
-    return inquiries_in(parse_yaml(_as_yaml(questions), "the ticket"), Where("the ticket")) if questions else []
+    if not questions:
+        return []
+    return inquiries_in(parse_yaml(_as_yaml(questions), "the ticket"), Where("the ticket"), kinds)
 
 
 def _asks_less(declared: Any, needed: Any) -> bool:

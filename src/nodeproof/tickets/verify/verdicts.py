@@ -1,11 +1,9 @@
 """From what the nodes answered to a cause's verdict. Touches nothing."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
-from nodeproof.resources import KINDS
 from nodeproof.resources.kind import matches_any
 from nodeproof.results import Result, Status, kind_of
 from nodeproof.tickets.diagnosis import Cause
@@ -23,12 +21,7 @@ _VERBS = {
     Status.UNKNOWN: ("is unknown", "are unknown"),
     Status.WARN: ("warns", "warn"),
 }
-_LATER = re.compile(r"the next boot|after a reload|`sysctl --system`|at its next start|(start|starts \S+) at boot")
 _FIX_THEM = "The log does not point to the nodes, but fix the checks that fail on them."
-
-
-def _is_of_the_cluster(check: str) -> bool:
-    return getattr(KINDS.get(kind_of(check)), "cluster_wide", False)
 
 
 def _listed(results: Sequence[Result]) -> str:
@@ -47,9 +40,8 @@ def _told(results: Sequence[Result]) -> str:
 
 
 def fails_only_later(result: Result) -> bool:
-    """It holds now, and so held for the job. A check that fails now says that first."""
-    said = f"{result.actual}; {result.message.partition('; ')[0]}"
-    return result.status is Status.FAIL and kind_of(result.check) in KINDS and bool(_LATER.search(said))
+    """It holds now, and so held for the job."""
+    return result.status is Status.FAIL and result.later
 
 
 def _gaps_in_place(place: Place) -> Iterator[str]:
@@ -83,7 +75,7 @@ def _missing_proof(cause: Cause, place: Place) -> Iterator[str]:
         own = [each for each in cause.findings if matches_any(each.check, [glob])]
         passes = [each for each in own if each.status is Status.PASS]
         lacking = set(place.hosts) - {each.host for each in passes} | {each.host for each in own if _is_untried(each)}
-        if lacking and not any(_is_of_the_cluster(each.check) for each in passes):
+        if lacking and not any(kind_of(each.check) in place.cluster_kinds for each in passes):
             yield _HOW_TO_GET.get(glob, f"{glob} has not passed on {fold(lacking)}")
 
 
@@ -96,7 +88,7 @@ def confirms(fitting: Sequence[Result], place: Place) -> list[Result]:
     failing = [each for each in fitting if each.status is Status.FAIL and not fails_only_later(each)]
     if {each.host for each in failing} >= set(place.guessed):
         return failing
-    return [each for each in failing if each.host not in place.guessed or _is_of_the_cluster(each.check)]
+    return [each for each in failing if each.host not in place.guessed or kind_of(each.check) in place.cluster_kinds]
 
 
 def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
