@@ -5,11 +5,14 @@ OF_SLURM_AND_FIREWALLS = tests/resources/firewall tests/resources/slurm/test_slu
 	tests/resources/slurm/test_slurm_nodes.py tests/resources/slurm/test_slurm_reconfigure.py \
 	tests/apply/test_slurm_conf.py tests/live/test_job.py
 
-.PHONY: demo test test-vm test-long lint test-gpu bench bench-peers
+.PHONY: demo quick test test-vm test-long lint test-gpu bench bench-peers
 
 demo:
 	@scripts/setup.sh demo
 	@$(BIN)/nodeproof lab demo
+
+quick: lint
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not lab and not vm and not slow and not long"
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow and not long"

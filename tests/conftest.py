@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from hunt.tally import pytest_terminal_summary  # noqa: F401 - a hook, which only this file gives xdist's controller
+from hunt import tally
 from nodeproof.lab.blueprint import Blueprint
 from nodeproof.lab.cluster import Lab
 from nodeproof.lab.host import LabError, require_namespaces
@@ -17,6 +17,24 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "lab_image" in item.fixturenames:
+            item.add_marker(pytest.mark.lab)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # so that these lines follow pytest's own
+def pytest_terminal_summary(terminalreporter):
+    yield
+    tally.write(terminalreporter)
+    skipped = [
+        report for report in terminalreporter.stats.get("skipped", ()) if needs.NO_SHARED in str(report.longrepr)
+    ]
+    if skipped:
+        terminalreporter.write_line(f"{len(skipped)} tests of real tools' recorded output skipped: {needs.NO_SHARED}")
 
 
 @pytest.fixture(scope="session")

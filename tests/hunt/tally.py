@@ -1,7 +1,7 @@
 """The hunt's tally. It is made from the tests' reports, which pytest-xdist brings back from its workers."""
 
 
-def pytest_terminal_summary(terminalreporter):
+def write(terminalreporter):
     reports = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
     verdicts = [
         value for report in reports if report.when == "call" for key, value in report.user_properties if key == "hunt"

@@ -10,6 +10,7 @@ from nodeproof.lab.image import DEFAULT_RELEASE, release_named
 
 RELEASE = release_named(os.environ.get("NODEPROOF_LAB_RELEASE", DEFAULT_RELEASE))
 CHECKOUT = Path(__file__).parent.parent.parent
+NO_SHARED = "../shared is missing"
 
 
 def missing(reason):
@@ -31,4 +32,4 @@ def tool(name):
 def shared(name):
     """Real tools' output, which is kept beside the checkout and never in it."""
     path = CHECKOUT.parent / "shared" / name
-    return path if path.exists() else pytest.skip("../shared is missing")
+    return path if path.exists() else pytest.skip(NO_SHARED)
