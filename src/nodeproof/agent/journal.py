@@ -72,8 +72,9 @@ class Journal:
         entry = dict(header, format=FORMAT, step=step, time=time.time(), change=change, before=before)
         self.mark(entry, "started")
         if step == 1 and change["type"] != "undo":  # a rollback may be about to read the oldest
-            for run in (run for run in self.runs()[:-KEPT_RUNS] if run != header["run"]):
-                shutil.rmtree(os.path.join(self._root, to_bytes(run)), ignore_errors=True)
+            for run in self.runs()[:-KEPT_RUNS]:
+                if run != header["run"]:
+                    shutil.rmtree(os.path.join(self._root, to_bytes(run)), ignore_errors=True)
         return entry
 
     def mark(self, entry: Entry, state: str) -> None:

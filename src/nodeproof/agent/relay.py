@@ -39,11 +39,13 @@ def start(name: str, argv: List[str], env: Dict[str, str], user: Optional[str]) 
 
 def exchange(send: Dict[str, str], close: List[str], wait: float) -> List[List[Any]]:
     """Triples of a name, `out`, `err` or `end`, and text."""
-    for name in (name for name in send if name in _children):
-        _children[name].unsent += to_bytes(send[name])
-    for name in (name for name in close if name in _children):
-        _children[name].unsent = b""
-        _children[name].stdin.close()
+    for name in send:
+        if name in _children:
+            _children[name].unsent += to_bytes(send[name])
+    for name in close:
+        if name in _children:
+            _children[name].unsent = b""
+            _children[name].stdin.close()
     poller, owners = select.poll(), {}
     for name, child in _children.items():
         if child.unsent and not child.stdin.closed:

@@ -99,7 +99,9 @@ def _known_states(entries: List[Entry], path: str) -> Optional[List[List[Any]]]:
     """Every state that the run left a file in. None if it was cut off in a step that could have left others."""
     known = []
     for entry in entries:
-        for saved in (saved for saved in _saved_files(entry) if saved["path"] == path):
+        for saved in _saved_files(entry):
+            if saved["path"] != path:
+                continue
             known.append(fingerprint(saved))
             if "after" in entry:
                 known.append(entry["after"]["files"][path])

@@ -70,7 +70,9 @@ def between_subjects(
     if not written:
         return
     changed = replace(node, facts=node.facts.after(written))
-    for key in (key for key in node.fleet.specs_of(node.name) if not node.fleet.kinds[key].cluster_wide):
+    for key in node.fleet.specs_of(node.name):
+        if node.fleet.kinds[key].cluster_wide:
+            continue
         own = (f"{key}.", f"{prune.PREFIX}{key}.") if node.fleet.kinds[key].prunes_last else (f"{key}.",)
         others = {path: [c for c in checks if not f"{c}.".startswith(own)] for path, checks in writers.items()}
         if not (others := {path: checks for path, checks in others.items() if checks}):

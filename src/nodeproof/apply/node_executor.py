@@ -104,8 +104,9 @@ class NodeExecutor:
     def rehearse(self, host: str, changes: Sequence[Change]) -> bool:
         """Whether the node is still as the plan saw it."""
         self._execute(host, changes, rehearsal=True, planned_at=self._planned_at.get(host))
-        for change in (change for change in changes if not change.error):
-            change.state = "planned"
+        for change in changes:
+            if not change.error:
+                change.state = "planned"
         return not any(change.error for change in changes)
 
     def _log_in_anew(self, host: str, run: str | None) -> new_login.Login:

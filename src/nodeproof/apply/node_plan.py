@@ -67,8 +67,9 @@ class NodePlan:
         changes = [change for key, group in groups.items() if (change := self._change(key, group))]
         changes.sort(key=lambda change: (change.stage, change.action["phase"]))
         self.changes = reboot_guard.guarded(changes, node)
-        for change in self.changes if self.changes and is_stateless(node) else ():
-            change.until_reboot = True
+        if self.changes and is_stateless(node):
+            for change in self.changes:
+                change.until_reboot = True
 
     @property
     def paths(self) -> set[str]:

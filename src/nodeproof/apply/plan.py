@@ -50,8 +50,9 @@ def make_plan(
                 passing[result.host].add(result.check)
             for step in remedy.steps:
                 wanted[step.host or result.host].append(Wanted(result.check, step, remedy, secret))
-            for guard in (guard for guard in remedy.guards if guard.name not in allow):
-                objections[guard.refusal].append(result.host)
+            for guard in remedy.guards:
+                if guard.name not in allow:
+                    objections[guard.refusal].append(result.host)
 
     pruning = [each for each in judged if each.result.check.startswith(prune.PREFIX) and each.remedy]
     last: dict[str, list[Judged]] = defaultdict(list)

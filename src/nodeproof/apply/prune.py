@@ -40,7 +40,9 @@ def probes(items: Sequence[Item]) -> list[Probe]:
 def _digests(target: str, items: Sequence[Item], facts: Facts) -> set[str]:
     """Of all that applies wrote to a file, under any of its names."""
     digests = set()
-    for item in (item for item in items if "digest" in item):
+    for item in items:
+        if "digest" not in item:
+            continue
         with contextlib.suppress(NoEvidence):
             if (file := facts.file(item["path"])) and file.target == target:
                 digests.add(item["digest"])

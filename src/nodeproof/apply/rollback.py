@@ -95,7 +95,9 @@ def plan_rollback(
     journals = _ask_everyone(survey, executor, connector, "plan", run=undone_run)
     for host, entries in journals.items():
         rebooted, changes_so_far = False, len(run.changes)
-        for entry in (entry for entry in entries if not entry["undone"]):
+        for entry in entries:
+            if entry["undone"]:
+                continue
             if entry["type"] == "reboot":
                 rebooted = True
             elif entry["type"] == "damaged":

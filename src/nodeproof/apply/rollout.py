@@ -66,8 +66,9 @@ class Rollout:
         self.notes: list[Result] = []
         self._own: dict[str, list[Change]] = defaultdict(list)
         self._staged: list[Change] = []
-        for change in (change for change in self.run.changes if change.state == "planned"):
-            (self._staged if change.stage else self._own[change.host]).append(change)
+        for change in self.run.changes:
+            if change.state == "planned":
+                (self._staged if change.stage else self._own[change.host]).append(change)
         self._left_drained: set[str] = set()
         self._untested: dict[str, str] = {}
         """The earlier run whose change has not had its live tests, by host."""
@@ -113,8 +114,9 @@ class Rollout:
             self.drains.give_back_all_waiting()
             is_complete = self.verifier and self.run.changes and all(change.made for change in self.run.changes)
             self.connector.each(self.executor.finish if is_complete else self.executor.release, hosts)
-            for change in self.run.changes if not self.run.refusals else ():
-                change.state = "skipped" if change.state == "planned" else change.state
+            if not self.run.refusals:
+                for change in self.run.changes:
+                    change.state = "skipped" if change.state == "planned" else change.state
         return bool(hosts) and not self.run.refusals
 
     def _hold(self, host: str) -> str | None:

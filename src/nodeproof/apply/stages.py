@@ -15,8 +15,9 @@ def stopped(host: str, why: str, status: Status = Status.FAIL, fix: str = "") ->
 
 def _by_host(changes: Sequence[Change], stage: int | None = None) -> dict[str, list[Change]]:
     own: dict[str, list[Change]] = defaultdict(list)
-    for change in (change for change in changes if stage in (None, change.stage)):
-        own[change.host].append(change)
+    for change in changes:
+        if stage in (None, change.stage):
+            own[change.host].append(change)
     return own
 
 
@@ -40,12 +41,13 @@ def make_stages(
         if not (failed := [host for host, well in zip(own, went_well, strict=True) if not well]):
             continue
         sequel = ", and was undone on every node" if run_to_undo else ""
-        for made in stages[: stages.index(stage) + 1] if run_to_undo else ():
-            say(f"Rolling back {fold(own := _by_host(changes, made))}")
-            problems = connector.each(lambda item: executor.undo(*item), own.items())
-            for host, problem in zip(own, problems, strict=True):
-                if problem:
-                    sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"
-                    yield Result(host, "rollout", Status.FAIL, "", "not as it was", problem, fix)
+        if run_to_undo:
+            for made in stages[: stages.index(stage) + 1]:
+                say(f"Rolling back {fold(own := _by_host(changes, made))}")
+                problems = connector.each(lambda item: executor.undo(*item), own.items())
+                for host, problem in zip(own, problems, strict=True):
+                    if problem:
+                        sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"
+                        yield Result(host, "rollout", Status.FAIL, "", "not as it was", problem, fix)
         yield stopped(failed[0], f"the cluster's change failed on {fold(failed)}{sequel}")
         return

@@ -68,7 +68,9 @@ class Verifier:
         self._after |= {host: [] for host in hosts}
         for whole in (False, True):
             own = dict.fromkeys(host for host in hosts if (host in strictly or host in self._judged_whole) == whole)
-            for result in self._check(list(own), whole) if own else ():
+            if not own:
+                continue
+            for result in self._check(list(own), whole):
                 if result.host in own:
                     self._after[result.host].append(result)
         worse: dict[str, list[Result]] = defaultdict(list)
@@ -118,7 +120,9 @@ class Verifier:
 
     def test(self, tests: Sequence[str], hosts: Sequence[str], partners: Sequence[str] = ()) -> VerificationOutcome:
         outcome, batch = VerificationOutcome(), set(hosts)
-        for test in tests if hosts else ():
+        if not hosts:
+            return outcome
+        for test in tests:
             is_alone = test in _ON_ONE_NODE
             results = self._live(test, hosts if is_alone else [*hosts, *partners])
             own = [result for result in results if result.host in batch]

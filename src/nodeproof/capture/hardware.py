@@ -79,8 +79,9 @@ def rdma(node: Node) -> Parts:
     if not (ports := ports_of(node.facts)):
         yield Note("rdma", "The node has no RDMA device.")
     in_use: dict[str, list[Port]] = {}
-    for port in (port for port in ports if port.state == "active" and not port.device.virtual):
-        in_use.setdefault(port.device.name, []).append(port)
+    for port in ports:
+        if port.state == "active" and not port.device.virtual:
+            in_use.setdefault(port.device.name, []).append(port)
     groups: dict[str, tuple[dict[str, Value], list[str]]] = {}
     for name, own in in_use.items():
         wanted = _device_settings(own, node)

@@ -22,7 +22,8 @@ from nodeproof.site.yaml.source import as_input_errors
 def _play(host: str, inventory: Inventory, playbook: Path | None) -> dict[str, Any]:
     """With the `become` and `vars` of the host's own plays."""
     merged: dict[str, Any] = {"hosts": host, "roles": [], "vars": {}}
-    for play in load_playbook(playbook) if playbook else ():
+    plays = load_playbook(playbook) if playbook else []
+    for play in plays:
         with contextlib.suppress(InputError):  # a new site's playbook names groups that the inventory has yet to get
             if host in patterns.select(inventory, play.hosts):
                 merged["vars"] |= to_json(play.variables)

@@ -106,8 +106,9 @@ def network(node: Node) -> Parts:
     if networks := _job_networks(node):
         remark = "take out any that jobs do not talk over"
         yield entry(("cluster_subnet",), networks, remark, "network.cluster_subnet", "ports.")
-    for link in (link for link in _job_links(node) if link.mtu != _USUAL_MTU):
-        yield entry(("interfaces", link.name), {"mtu": link.mtu}, "", f"network.interfaces.{link.name}.")
+    for link in _job_links(node):
+        if link.mtu != _USUAL_MTU:
+            yield entry(("interfaces", link.name), {"mtu": link.mtu}, "", f"network.interfaces.{link.name}.")
     # Left to itself, /dev/shm has half of the memory, which differs a little between equal nodes.
     fstab = node.facts.file("/etc/fstab")
     sizes = [each.option("size") for each in mount_table.parse(fstab.text if fstab else "") if each.point == "/dev/shm"]

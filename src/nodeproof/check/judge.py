@@ -42,7 +42,9 @@ def _findings(key: str, node: Node) -> Iterator[Finding]:
 
 
 def _other_tools_file(remedy: Remedy, node: Node) -> str | None:
-    for edit in (step for step in remedy.steps if isinstance(step, Edit) and (step.change or step.remove)):
+    for edit in remedy.steps:
+        if not isinstance(edit, Edit) or (not edit.change and (not edit.remove)):
+            continue
         owner = node.fleet.nodes[edit.host] if edit.host else node
         try:
             mark = other_tools_mark(owner.facts.known_file(edit.path))

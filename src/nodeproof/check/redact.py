@@ -43,8 +43,9 @@ def _details(run: Run, secrets: Secrets) -> Any:
     """A ticket's details quote its results, so what is withheld from those is withheld here."""
     withheld = copy.deepcopy(secrets)
     for expected, *found in {(each.expected, each.actual, each.message, each.fix) for each in run.results}:
-        for text in found if secrets.found_in(expected) else ():
-            withheld.add(text)
+        if secrets.found_in(expected):
+            for text in found:
+                withheld.add(text)
     return _hidden(run.details, withheld)
 
 

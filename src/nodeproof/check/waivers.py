@@ -48,7 +48,9 @@ def review(
         by_host[result.host].append(result)
 
     def warnings() -> Iterator[Result]:
-        for waiver in (waiver for waiver in waivers if _is_moot(waiver, by_host, whole, kinds)):
+        for waiver in waivers:
+            if not _is_moot(waiver, by_host, whole, kinds):
+                continue
             why = waiver.problem or f"no check of {waiver.pattern} that it covers is failing"
             message = f"the waiver at {waiver.where} matches nothing: {why}"
             yield Result(

@@ -59,8 +59,9 @@ def _hosts(store: "History", limit: str | None, site: Path, inventories: list[Pa
         return known
     sources = inventory_sources(site, inventories or ())
     inventory = load_inventory(sources) if inventories or sources[0].exists() else Inventory()
-    for host in (host for host in known if host not in inventory.hosts):
-        inventory.add_hosts(inventory.groups["ungrouped"], host, {}, Where(""))
+    for host in known:
+        if host not in inventory.hosts:
+            inventory.add_hosts(inventory.groups["ungrouped"], host, {}, Where(""))
     return patterns.select(inventory, limit)
 
 

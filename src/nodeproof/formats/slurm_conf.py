@@ -239,7 +239,9 @@ def without_default(text: str, key: str) -> str:
     inherited: str | None = None
     cuts: list[_Pair] = []
     heirs: dict[str, str | None] = {}
-    for statement in (each for each in _statements(text) if each.record == "partitionname"):
+    for statement in _statements(text):
+        if statement.record != "partitionname":
+            continue
         own = [pair for pair in statement.pairs if pair.key == key.lower()]
         if (name := statement.pairs[0].value).upper() == "DEFAULT":
             inherited, cuts = own[-1].value if own else inherited, cuts + own
@@ -255,7 +257,8 @@ def without_default(text: str, key: str) -> str:
 def without_setting(text: str, key: str, partition: str | None = None) -> str:
     """A key alone on its line is commented out; one among others is cut."""
     for statement in reversed(_scope(text, partition)):
-        for pair in (pair for pair in reversed(statement.pairs) if pair.key == key.lower()):
-            alone = len(statement.pairs) == 1 and "\n" not in text[pair.start : statement.end].rstrip("\n")
-            text = f"{text[: pair.start]}#{text[pair.start :]}" if alone else text[: pair.start] + text[pair.end :]
+        for pair in reversed(statement.pairs):
+            if pair.key == key.lower():
+                alone = len(statement.pairs) == 1 and "\n" not in text[pair.start : statement.end].rstrip("\n")
+                text = f"{text[: pair.start]}#{text[pair.start :]}" if alone else text[: pair.start] + text[pair.end :]
     return text

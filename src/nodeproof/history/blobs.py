@@ -84,9 +84,10 @@ class Blobs:
 
     def get_results(self, host: str, number: int) -> list[Result]:
         numbers = self.get_json(number)
-        for new in (each for each in numbers if each not in self._results):
-            fields = self.get_json(new)
-            self._results[new] = without_host(Result(host, **fields | {"status": Status(fields["status"])}))
+        for new in numbers:
+            if new not in self._results:
+                fields = self.get_json(new)
+                self._results[new] = without_host(Result(host, **fields | {"status": Status(fields["status"])}))
         return [Result(host, *self._results[each]) for each in numbers]
 
     def get_answers(self, number: int, wanted: Mapping[Probe, int | None]) -> dict[Probe, Answer]:

@@ -43,8 +43,9 @@ def of_facts(old: Facts, new: Facts) -> Iterator[tuple[str, str]]:
     """Pairs of a subject and its changed lines."""
     old_files, new_files = _paired_files(old, new)
     before, after = snapshot.subjects(old) | old_files, snapshot.subjects(new) | new_files
-    for subject in (subject for subject in after if before.get(subject, after[subject]) != after[subject]):
-        yield subject, _changed_lines(before[subject], after[subject])
+    for subject in after:
+        if before.get(subject, after[subject]) != after[subject]:
+            yield subject, _changed_lines(before[subject], after[subject])
 
 
 def between(old: Run, new: Run) -> list[Change]:
@@ -52,7 +53,9 @@ def between(old: Run, new: Run) -> list[Change]:
     found = {(result.host, result.check): result for result in old.results}
     was, now = statuses_by_host(old.results), statuses_by_host(new.results)
     changes = []
-    for result in (result for result in new.results if result.host in was and result.host != SITE):
+    for result in new.results:
+        if result.host not in was or result.host == SITE:
+            continue
         earlier = found.get((result.host, result.check))
         if result.check == "connection" and not earlier:
             changes.append(Change(result.host, result.check, f"-reached\n+{result.message}\n"))
@@ -62,8 +65,10 @@ def between(old: Run, new: Run) -> list[Change]:
                 for sign, each in (("-", earlier), ("+", result))
             )
             changes.append(Change(result.host, result.check, "".join(lines)))
-    for host in (host for host in now if "connection" in was.get(host, ()) and "connection" not in now[host]):
-        changes.append(Change(host, "connection", f"-{found[host, 'connection'].message}\n+reached\n"))
-    for host in (host for host in new.facts if host in old.facts):
-        changes += (Change(host, subject, diff) for subject, diff in of_facts(old.facts[host], new.facts[host]))
+    for host in now:
+        if "connection" in was.get(host, ()) and "connection" not in now[host]:
+            changes.append(Change(host, "connection", f"-{found[host, 'connection'].message}\n+reached\n"))
+    for host in new.facts:
+        if host in old.facts:
+            changes += (Change(host, subject, diff) for subject, diff in of_facts(old.facts[host], new.facts[host]))
     return changes

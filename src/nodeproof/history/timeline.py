@@ -55,7 +55,9 @@ def streaks(history: History, hosts: Sequence[str], globs: Sequence[str]) -> Ite
             check for visit in (visits if globs else _since_last_night(visits)) for check in visit.statuses
         )
         compared: dict[tuple[str, str], list[Change]] = {}
-        for check in (check for check in known if not globs or matches_any(check, globs)):
+        for check in known:
+            if globs and (not matches_any(check, globs)):
+                continue
             streak = _streak(host, check, visits if judged else [visit._replace(command="check") for visit in visits])
             if streak.status in (Status.PASS, Status.SKIP):
                 yield from [streak] if globs else []

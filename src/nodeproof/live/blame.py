@@ -101,8 +101,9 @@ def _usual(trials: Sequence[Trial]) -> float:
     """The median of each node's best, which retesting slow nodes cannot drag down."""
     best: dict[str, float] = {}
     for trial in trials:
-        for node in trial.pair if trial.bandwidth is not None and not trial.error else ():
-            best[node] = max(best.get(node, 0), trial.bandwidth or 0)
+        if trial.bandwidth is not None and not trial.error:
+            for node in trial.pair:
+                best[node] = max(best.get(node, 0), trial.bandwidth or 0)
     return statistics.median_high(best.values()) if best else 0
 
 
@@ -174,7 +175,9 @@ def search(
             blame.links[pair] = trials[-1]
         else:
             blame.undecided |= dict.fromkeys(pair, trials[-1])
-    for node in (node for node in evidence.nodes if not evidence.passed[node] and node not in bad):
+    for node in evidence.nodes:
+        if evidence.passed[node] or node in bad:
+            continue
         blame.undecided[node] = next(
             (evidence.failures[_key(node, o)][-1] for o in sorted(evidence.failed[node])), None
         )

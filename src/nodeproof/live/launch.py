@@ -133,7 +133,8 @@ def _in_jobs(
             launched.left_out[host] = unfit
         else:
             wanted[host] = state
-    for partition, group in _by_partition(wanted, submit_host, launch.request).items() if wanted else ():
+    by_partition = _by_partition(wanted, submit_host, launch.request) if wanted else {}
+    for partition, group in by_partition.items():
         try:
             late = jobs.allocate(group, partition, say)
             if late and 0 < len(idle := {host: state for host, state in group.items() if state.is_idle}) < len(group):

@@ -122,8 +122,10 @@ class Outbox:
 
     def deliver(self) -> dict[str, str]:
         """The oldest first. Returns why a channel failed, by channel."""
-        problems = {}
-        for channel in self._channels if self._directory.exists() else ():
+        problems: dict[str, str] = {}
+        if not self._directory.exists():
+            return problems
+        for channel in self._channels:
             with self._alone():
                 for path in sorted(self._directory.glob(f"*.{channel}.json")):
                     try:

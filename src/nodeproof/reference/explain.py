@@ -66,7 +66,9 @@ def checks() -> dict[str, Check]:
     found: dict[str, Check] = {}
     for page in (f"kinds/{path.name}" for path in sorted((manual.directory() / "kinds").glob("*.md"))):
         patterns: list[str] = []
-        for row in (row for row in manual.rows(page) if "Id" in row):
+        for row in manual.rows(page):
+            if "Id" not in row:
+                continue
             patterns = manual.names_in(row["Id"]) or patterns  # a row with no id goes on from the one above
             for pattern in patterns:
                 found.setdefault(pattern, Check(pattern, page, [])).rows.append(row)

@@ -56,9 +56,10 @@ class Schema(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in data if isinstance(data, dict) else ():
-            if key not in known:
-                raise BadKey(key, f"unknown key '{key}'{did_you_mean(key, known)}")
+        if isinstance(data, dict):
+            for key in data:
+                if key not in known:
+                    raise BadKey(key, f"unknown key '{key}'{did_you_mean(key, known)}")
         return data
 
     @field_validator("*", mode="wrap")

@@ -65,10 +65,15 @@ class Inquiry:
 
     def findings(self, fleet: Fleet) -> dict[str, list[Finding]]:
         view, found, done_once = self.view(fleet), defaultdict[str, list[Finding]](list), set[str]()
-        for host in (host for host in view.selected if host in fleet.nodes):
-            view.nodes[host] = Node(host, view.roles[host], fleet.nodes[host].facts, view)
-        for node in (node for node in view.nodes.values() if node.name in self.hosts):
-            for key in (key for key in view.specs_of(node.name) if key not in done_once):
+        for host in view.selected:
+            if host in fleet.nodes:
+                view.nodes[host] = Node(host, view.roles[host], fleet.nodes[host].facts, view)
+        for node in view.nodes.values():
+            if node.name not in self.hosts:
+                continue
+            for key in view.specs_of(node.name):
+                if key in done_once:
+                    continue
                 found[node.name] += (
                     replace(each, check=self.prefix + each.check, verdict=replace(each.verdict, remedy=Remedy()))
                     for each in _findings(key, node)
@@ -118,7 +123,9 @@ class Tickets(Kind[tuple[Inquiry, ...]]):
         return (chain(*batches) for batches in zip_longest(*parts, fillvalue=()))
 
     def judge(self, spec: tuple[Inquiry, ...], node: Node) -> Iterator[Finding]:
-        for inquiry in (inquiry for inquiry in spec if node.name in inquiry.hosts):
+        for inquiry in spec:
+            if node.name not in inquiry.hosts:
+                continue
             if inquiry.retired:
                 message = f"none of the hosts in {inquiry.retired} is in the inventory, so nothing is checked"
                 verdict = warned("none", message, "name other hosts there, or delete the file")

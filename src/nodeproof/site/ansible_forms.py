@@ -36,9 +36,10 @@ def refuse_tasks_as_role(tree: Tree) -> None:
         is_playbook = any(isinstance(item, Map) and "hosts" in item for item in tree)
         what = "a playbook, which belongs in playbooks/" if is_playbook else "a list of tasks"
         raise InputError(f"a role is a map, not {what}; {_ROLE}", tree.where)
-    for key in tree if isinstance(tree, Map) else ():
-        if key in _TASK_KEYS:
-            raise InputError(f"nodeproof runs no {key}; {_ROLE}", key.where)
+    if isinstance(tree, Map):
+        for key in tree:
+            if key in _TASK_KEYS:
+                raise InputError(f"nodeproof runs no {key}; {_ROLE}", key.where)
 
 
 def refuse_tasks_in_play(play: Map) -> None:

@@ -172,7 +172,9 @@ def _role(names: tuple[str, ...], parts: dict[str, _Part], kinds: Kinds) -> Role
 
 def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> Iterator[Map]:
     """For each role that has the key, a map with that key alone."""
-    for role in (role for role in lineage if key in role.body):
+    for role in lineage:
+        if key not in role.body:
+            continue
         body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
         refuse_mistyped(body)
         body = _without_null_items(body)

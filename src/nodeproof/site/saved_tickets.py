@@ -94,7 +94,9 @@ def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: 
     inquiries = []
     paths = sorted((directory / FOLDER).glob("[!.]*"))
     refuse_misnamed(paths)
-    for path in (path for path in paths if path.suffix in (".yml", ".yaml")):
+    for path in paths:
+        if path.suffix not in (".yml", ".yaml"):
+            continue
         if path.suffix == ".yaml" and path.with_suffix(".yml") in paths:
             raise InputError(f"both {display(path)} and {path.stem}.yml exist; keep one")
         for inquiry in inquiries_in(load_yaml(path), Where(display(path)), kinds, f"{path.stem}."):

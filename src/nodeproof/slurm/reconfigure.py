@@ -319,22 +319,25 @@ def _members(listed: str, conf: SlurmConf, nodes: Mapping[str, Settings], contro
     """The nodes that a partition's `Nodes` stands for, or None if that cannot be told."""
     node_sets = {value_of(record, "NodeSet"): record for record in conf.others if "nodeset" in record}
     members: set[str] = set()
-    for name in hostlist.expand(listed.strip()) if listed.strip() else ():
-        if name.upper() == "ALL":
-            members |= nodes.keys() | controller.dynamic_nodes
-        elif (node_set := node_sets.get(name)) is None:
-            members.add(name)
-        elif feature := value_of(node_set, "Feature"):
-            if not re.fullmatch(r"[\w.-]+", feature):
-                return None
-            # A dynamic node's features are not the file's to change.
-            members |= controller.dynamic_nodes | {
-                node
-                for node, record in nodes.items()
-                if feature in value_of(record, "Features", value_of(record, "Feature")).split(",")
-            }
-        if own := value_of(node_sets.get(name, {}), "Nodes"):
-            members |= nodes.keys() | controller.dynamic_nodes if own.upper() == "ALL" else set(hostlist.expand(own))
+    if listed.strip():
+        for name in hostlist.expand(listed.strip()):
+            if name.upper() == "ALL":
+                members |= nodes.keys() | controller.dynamic_nodes
+            elif (node_set := node_sets.get(name)) is None:
+                members.add(name)
+            elif feature := value_of(node_set, "Feature"):
+                if not re.fullmatch(r"[\w.-]+", feature):
+                    return None
+                # A dynamic node's features are not the file's to change.
+                members |= controller.dynamic_nodes | {
+                    node
+                    for node, record in nodes.items()
+                    if feature in value_of(record, "Features", value_of(record, "Feature")).split(",")
+                }
+            if own := value_of(node_sets.get(name, {}), "Nodes"):
+                members |= (
+                    nodes.keys() | controller.dynamic_nodes if own.upper() == "ALL" else set(hostlist.expand(own))
+                )
     return members
 
 

@@ -202,9 +202,10 @@ class _Reader:
                 self.variables[name] = value
                 if name.startswith("NCCL_"):
                     self.script.settings[name] = Setting(value, number)
-        for name in line.split()[1:] if line.lstrip().startswith("unset ") else ():
-            self.variables.pop(name, None)
-            self.script.settings.pop(name, None)
+        if line.lstrip().startswith("unset "):
+            for name in line.split()[1:]:
+                self.variables.pop(name, None)
+                self.script.settings.pop(name, None)
         for port in map(int, _PORTS.findall(self._expanded(line))):
             if 0 < port < 65536:
                 self.script.ports.setdefault(port, number)

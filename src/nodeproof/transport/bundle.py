@@ -49,8 +49,9 @@ def closure(module: str) -> tuple[str, ...]:
 
 def _names_used(code: CodeType) -> Iterator[str]:
     yield from code.co_names
-    for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
-        yield from _names_used(inner)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_used(inner)
 
 
 @cache

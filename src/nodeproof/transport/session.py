@@ -141,9 +141,10 @@ class Session:
             return TransportError(
                 f"no Python 3.6 or later{where}", "install python3, or set ansible_python_interpreter"
             )
-        for sign, problem, fix in _SUDO_FAILURES if self.endpoint.become else ():
-            if re.search(sign, output):
-                return TransportError(problem, fix)
+        if self.endpoint.become:
+            for sign, problem, fix in _SUDO_FAILURES:
+                if re.search(sign, output):
+                    return TransportError(problem, fix)
         return self._stream.explain(self._without_password(seen)) or TransportError(
             f"the agent did not start{self._last_words(seen)}", "check that `ssh HOST python3 -V` works"
         )

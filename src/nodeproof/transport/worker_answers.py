@@ -54,7 +54,9 @@ class Conversations:
         """Raises ValueError."""
         for worker, order in orders.items():
             self._awaited[worker] = self._answer_to(worker, json.loads(order))
-        for event in (event for event in events if "line" in event):
+        for event in events:
+            if "line" not in event:
+                continue
             members = {"done": self._awaited.get(event["worker"], plain), "stage": text, "doing": text, "error": text}
             try:
                 fits = record({}, members)(json.loads(event["line"]))

@@ -207,7 +207,9 @@ class IptablesRule:
 
     def branches(self, packet: Packet) -> Iterator[Branch]:
         match = Match.exactly(True)
-        for module in (part for part in self._parts if part.kind == "-m"):
+        for module in self._parts:
+            if module.kind != "-m":
+                continue
             if module.name == "recent":
                 found, packet = _recent(module, packet)
                 if module.has("--set") or module.has("--remove"):

@@ -38,8 +38,9 @@ def what_went_wrong(workers: Sequence[Worker], deadline: float) -> str:
         alike = [worker for worker in failed if (worker.error, worker.stage) == (first.error, first.stage)]
         return f"{_named(alike)} failed in {first.stage}: {first.error}{_first_warning([first], first.error)}"
     stuck: dict[tuple[str, str], list[Worker]] = defaultdict(list)
-    for worker in (worker for worker in workers if worker.pending):
-        stuck[worker.stage, worker.doing].append(worker)
+    for worker in workers:
+        if worker.pending:
+            stuck[worker.stage, worker.doing].append(worker)
     # Whoever is furthest behind, or cannot connect, holds up the rest.
     order = sorted(stuck, key=lambda key: (_STAGES.index(key[0]) if key[0] in _STAGES else 0, "waiting" in key[1]))
     told = (f"{_named(stuck[key])} stuck in {', '.join(filter(None, key))}" for key in order[:3])

@@ -113,7 +113,9 @@ class Narrowing:
         found = blame.search(hosts, play, all_pairs, share=speed.share(self.plan), also=also)
         outcome = of_blame(found, hosts, self.plan.check, EXPECTED, lambda host: "")
         open_ = set() if last else {host for host, each in found.undecided.items() if not _is_slow(each)}
-        for result in (each for each in outcome.results if each.host not in open_):
+        for result in outcome.results:
+            if result.host in open_:
+                continue
             if result.status is Status.FAIL and _is_slow(found.nodes.get(result.host)):
                 self.failed[result.host] = replace(result, actual="this node is slow", fix=_SLOW_FIX)
             elif result.status is Status.FAIL:
@@ -130,8 +132,9 @@ class Narrowing:
         if len(kinds) == 1:
             self._search(kinds[0], all_pairs, alike=True)
             return
-        for kind in (kind for kind in kinds if len(kind) > 1):
-            self._search(kind, False, alike=True, last=False)
+        for kind in kinds:
+            if len(kind) > 1:
+                self._search(kind, False, alike=True, last=False)
         proven = {
             host
             for group_run in self.scheduler.group_runs

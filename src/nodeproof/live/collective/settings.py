@@ -119,10 +119,11 @@ class Plan:
 
     def _thresholds(self, scope: str, node: Participant) -> dict[Case, float]:
         least: dict[Case, float] = {}
-        for each in node.role.specs.get("bandwidth", ()) if node.role else ():
-            if (each.scope, each.over) == (scope, self.over):
-                case = Case(each.collective, each.size, self.usual_dtype, each.algorithm)
-                least[case] = max(each.min_bus_gbs, least.get(case, 0))
+        if node.role:
+            for each in node.role.specs.get("bandwidth", ()):
+                if (each.scope, each.over) == (scope, self.over):
+                    case = Case(each.collective, each.size, self.usual_dtype, each.algorithm)
+                    least[case] = max(each.min_bus_gbs, least.get(case, 0))
         return least
 
     def thresholds(self, scope: str, nodes: Sequence[Participant]) -> dict[Case, float]:

@@ -71,8 +71,9 @@ class _Verdicts:
         self.unexplained: dict[str, str] = {}
         for group_run in self.scheduler.group_runs:
             fair = not any(map(self.scheduler.is_out, group_run.hosts))
-            for host in group_run.hosts if fair and not group_run.problem else ():
-                self.passed[host].append(group_run)
+            if fair and not group_run.problem:
+                for host in group_run.hosts:
+                    self.passed[host].append(group_run)
             if group_run.error and healthy.issuperset(group_run.hosts):
                 self.unexplained |= dict.fromkeys(group_run.hosts, group_run.error)
 

@@ -153,9 +153,10 @@ class _Test:
         for request in requests:
             if self.endings[request.node.name].status is Status.PASS and not self.settings.for_apply:
                 alike[request.user, *request.partitions].append(request)
-        for passed in (passed for passed in alike.values() if len(passed) > 1):
-            say(f"Waiting for two-node jobs on {fold(request.node.name for request in passed)}")
-            self._run_pairs({request.node.name: request for request in passed})
+        for passed in alike.values():
+            if len(passed) > 1:
+                say(f"Waiting for two-node jobs on {fold(request.node.name for request in passed)}")
+                self._run_pairs({request.node.name: request for request in passed})
 
     def _pair_endings(self, requests: Sequence[JobRequest]) -> list[Ending]:
         with contextlib.closing(Queue(self.host, self.connector.timeout)) as queue:
@@ -210,7 +211,9 @@ def run(
     test = _Test(settings, request, submit_host, connector)
     states = submit_host.locate([node.endpoint for node in nodes], connector)
     known = [(node, states[node.name].name) for node in nodes if node.name in states]
-    for node in (node for node in nodes if node.name not in states):
+    for node in nodes:
+        if node.name in states:
+            continue
         if node.has_gpus or not known:
             status = Status.UNKNOWN if node.has_gpus else Status.SKIP
             test.endings[node.name] = Ending(status, "submit", "Slurm has no node of this name", "see slurm.conf")

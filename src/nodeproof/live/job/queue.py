@@ -138,9 +138,10 @@ class Queue:
         while active := [job for job in jobs if not job.is_settled]:
             time.sleep(min(1, 0.1 + (time.monotonic() - began) / 20))
             self._refresh(active)
-            for job in (job for job in active if not job.is_settled):
-                ends = job.submitted + queue_seconds if job.started is None else job.started + run_seconds
-                job.overdue = time.monotonic() > ends
+            for job in active:
+                if not job.is_settled:
+                    ends = job.submitted + queue_seconds if job.started is None else job.started + run_seconds
+                    job.overdue = time.monotonic() > ends
 
     def close(self) -> None:
         """Cancel the jobs that are left, and give borrowed nodes their drains back."""

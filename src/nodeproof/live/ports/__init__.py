@@ -88,8 +88,9 @@ def _fix(paths: Sequence[Path]) -> str:
 
 def _passing(paths: Sequence[Path]) -> str:
     packets: dict[Network, int] = {}
-    for path in (path for path in paths if not path.fails):
-        packets[path.address.network] = min(path.carried, packets.get(path.address.network, path.carried))
+    for path in paths:
+        if not path.fails:
+            packets[path.address.network] = min(path.carried, packets.get(path.address.network, path.carried))
     return "open on " + ", ".join(f"{network} (packets of {size})" for network, size in packets.items())
 
 

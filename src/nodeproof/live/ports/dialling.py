@@ -53,11 +53,12 @@ class Dialler:
         made: dict[str, list[tuple[Path, Call, str]]] = defaultdict(list)
         for path, calls in wanted.items():
             host = path.target.node.name
-            for call in calls if host in holders else ():
-                path.tried.add(call.port)
-                holder = holders[host][path.address.ip, call.port]
-                if holder == "ours" or call.port in path.target.services:
-                    made[path.dialler].append((path, call, holder))
+            if host in holders:
+                for call in calls:
+                    path.tried.add(call.port)
+                    holder = holders[host][path.address.ip, call.port]
+                    if holder == "ours" or call.port in path.target.services:
+                        made[path.dialler].append((path, call, holder))
         common = {"token": self._token, "patience": self._patience}
         orders = {host: common | {"calls": [_order(*each) for each in own]} for host, own in made.items()}
         answers = self._remotes.ask("dial", orders, seconds)

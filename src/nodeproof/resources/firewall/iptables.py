@@ -106,14 +106,17 @@ class Iptables(Owner):
 
     @cached_property
     def _saved(self) -> dict[int, Saved]:
-        for layout in _LAYOUTS if kernel.default_tool(self.facts) else ():
-            present = {version: place for version, place in layout.items() if self.facts.file(place[0])}
-            if any(is_enabled(unit, self.facts) or self._is_running(path, v) for v, (path, unit) in present.items()):
-                return {
-                    version: Saved(path, self._load(path, version), unit, is_enabled(unit, self.facts))
-                    for version, (path, unit) in layout.items()
-                    if version not in present or is_enabled(unit, self.facts) or self._is_running(path, version)
-                }
+        if kernel.default_tool(self.facts):
+            for layout in _LAYOUTS:
+                present = {version: place for version, place in layout.items() if self.facts.file(place[0])}
+                if any(
+                    is_enabled(unit, self.facts) or self._is_running(path, v) for v, (path, unit) in present.items()
+                ):
+                    return {
+                        version: Saved(path, self._load(path, version), unit, is_enabled(unit, self.facts))
+                        for version, (path, unit) in layout.items()
+                        if version not in present or is_enabled(unit, self.facts) or self._is_running(path, version)
+                    }
         return {}
 
     def saved(self, version: int) -> Saved | None:

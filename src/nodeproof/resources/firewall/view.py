@@ -89,7 +89,9 @@ class FirewallView:
         client_ports = ANY_PORT if intruder else CLIENT_PORTS
         routed = interfaces.routed_sources(self.facts, version)
         unrouted = region.sources - Intervals.of(span for sources in routed.values() for span in sources.spans)
-        for link in (link for link in links if not link.is_loopback):
+        for link in links:
+            if link.is_loopback:
+                continue
             arriving = region & Region.box(routed.get(link.name, Intervals()) | unrouted)
             if not arriving:
                 continue

@@ -179,10 +179,11 @@ class GpuView:
     def hidden(self) -> dict[str, str]:
         """By address, the models of GPUs that the driver runs, but that this login is confined away from."""
         listed, hidden = {device.address for device in self.devices}, {}
-        for path, text in self.facts.values(INFORMATION).items() if self._report["confined"] else ():
-            address, fields = path.split("/")[-2].lower(), nvidia.information(text)
-            if address not in listed and fields.get("Device Minor", "") in map(str, self._report["confined"]):
-                hidden[address] = fields.get("Model", "")
+        if self._report["confined"]:
+            for path, text in self.facts.values(INFORMATION).items():
+                address, fields = path.split("/")[-2].lower(), nvidia.information(text)
+                if address not in listed and fields.get("Device Minor", "") in map(str, self._report["confined"]):
+                    hidden[address] = fields.get("Model", "")
         return hidden
 
     @cached_property

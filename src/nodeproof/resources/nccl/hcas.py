@@ -162,7 +162,9 @@ def judge_ports(prediction: Prediction, settings: Settings, fabric: Fabric) -> V
 def judge_gids(prediction: Prediction, settings: Settings, fabric: Fabric) -> Verdict:
     by_flaw: dict[tuple[int, Status, str], list[Port]] = defaultdict(list)
     indexes = set()
-    for port in (port for port in prediction.hcas if port.layer == "ethernet"):
+    for port in prediction.hcas:
+        if port.layer != "ethernet":
+            continue
         index, gid = prediction.gid(port)
         indexes.add(index)
         if flaw := _gid_flaw(port, gid, fabric):

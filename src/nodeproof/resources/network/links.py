@@ -20,7 +20,9 @@ _NOT_SAVED = "It lasts until the next boot; set it in the node's network configu
 
 
 def on_job_networks(spec: NetworkSpec, node: Node) -> Iterator[tuple[Interface, Address]]:
-    for link in (link for link in interfaces_of(node.facts) if not link.is_loopback):
+    for link in interfaces_of(node.facts):
+        if link.is_loopback:
+            continue
         for address in link.addresses:
             if any(address in subnet for subnet in spec.cluster_subnet or ()):
                 yield link, address

@@ -201,9 +201,13 @@ def _views_of_peers(node: Node) -> Iterator[tuple[str, str | None]]:
     """Each peer whose name was looked up, and what is wrong with the answer."""
     peers, published = _peers(node), node.fleet.once(_published)
     answers = _answers(node, probe.script("names", *peers)) if peers else {}
-    for peer in (peer for peer in peers if peer in published):
+    for peer in peers:
+        if peer not in published:
+            continue
         names, usable = published[peer]
-        for name in (name for name in names if name in answers):
+        for name in names:
+            if name not in answers:
+                continue
             if (answer := answers[name]) is None:
                 raise NoEvidence(f"the resolver gave no answer for {name} in time", "check the node's name servers")
             if wrong := [address for address in answer.dialled if address not in usable]:

@@ -106,7 +106,9 @@ class _Packages:
         for name, version in self.targets.items():
             if not any((move.name, move.new) == (name, version) for move in moves):
                 raise Unsolvable(f"the package manager would not {'install' if version else 'remove'} {name}")
-        for move in (move for move in moves if move.name not in self.targets and move.old != move.new):
+        for move in moves:
+            if move.name in self.targets or move.old == move.new:
+                continue
             what = f"it would {'change' if move.old and move.new else 'remove' if move.old else 'install'} {move}"
             if move.name in self.spec and move.name not in self._to_fix and not self._fits(move.name, move.new):
                 raise Unsolvable(f"{what}, which the role wants {self.spec[move.name]}")
@@ -115,7 +117,9 @@ class _Packages:
             if move.old and self.manager.holds_back(move.name):
                 raise Unsolvable(f"{what}, which is held")
         running = self.node.facts.identity["kernel"]
-        for move in (move for move in moves if move.new is None and usual_disruption(move.name) == "reboot"):
+        for move in moves:
+            if move.new is not None or usual_disruption(move.name) != "reboot":
+                continue
             if move.name == f"linux-image-{running}" or running.startswith(f"{move.old}."):
                 raise Unsolvable(f"it would remove {move.name}, the running kernel")
 

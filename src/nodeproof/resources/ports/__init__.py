@@ -60,9 +60,10 @@ class Ports(Kind[PortsSpec]):
         view, networks = _view(node), needs.job_networks(node)
         # The role's range counts too: apply is about to set it.
         ephemeral = running | needs.declared_range(node.role)
-        for name, ports in {"ephemeral": ephemeral, **fixed}.items() if networks else ():
-            needed = ports - reserved if name == "ephemeral" else ports
-            yield Finding(f"ports.{name}", f"{ports} open", _admitted(ports, needed, networks, node, view))
+        if networks:
+            for name, ports in {"ephemeral": ephemeral, **fixed}.items():
+                needed = ports - reserved if name == "ephemeral" else ports
+                yield Finding(f"ports.{name}", f"{ports} open", _admitted(ports, needed, networks, node, view))
         # srun moves on from a port that is taken.
         services = {name.replace("fixed", "ports.fixed"): ports for name, ports in fixed.items() if name != "srun"}
         yield Finding("ports.reserved", "none exposed", needs.judge_reserved(services, running, reserved))

@@ -100,10 +100,13 @@ def _file_steps(cluster: Cluster, edits: Sequence[ConfEdit]) -> Iterator[Step]:
             if member.conf and path in member.conf.files and member.keeps(path):
                 writers.offer(member.node, path, member.conf.files)
         chosen = writers.chosen()
-        for member in (member for member in cluster.members if member.node.name in chosen):
+        for member in cluster.members:
+            if member.node.name not in chosen:
+                continue
             stage = Stage.CONTROLLER_FILES if member is cluster.leader else Stage.CLUSTER_FILES
-            for edit in (edit for edit in edits if edit.file == file):
-                yield Edit(paths[member], edit.change, host=member.node.name, stage=stage)
+            for edit in edits:
+                if edit.file == file:
+                    yield Edit(paths[member], edit.change, host=member.node.name, stage=stage)
 
 
 def _restart(member: Member, daemon: str, stage: Stage, phase: Phase = Phase.RESTART) -> Command:

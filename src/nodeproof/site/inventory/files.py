@@ -52,8 +52,9 @@ def load_inventory(
     """`login` is for `slurm:HOST`."""
     inventory = Inventory()
     on_disk = [source for source in sources if os.path.exists(source)]
-    for source in (source for source in sources if source not in on_disk):
-        _require_special(source)
+    for source in sources:
+        if source not in on_disk:
+            _require_special(source)
     parents = [source if source.is_dir() else source.parent for source in on_disk]
     for parent in {path.resolve(): path for path in [*parents, *also_variables_from]}.values():
         inventory.add_variable_directories(parent.absolute())
@@ -101,7 +102,9 @@ def _files(source: Path) -> list[Path]:
         return path.name not in _NOT_INVENTORIES and not path.name.endswith(_IGNORED_ENDINGS)
 
     files = files_below(source, is_wanted)
-    for conf in (path for path in files if path.name == "slurm.conf" and path != source):
+    for conf in files:
+        if conf.name != "slurm.conf" or conf == source:
+            continue
         beside = [path for path in files if path != conf and conf.parent in path.parents]
         if program := next(filter(_is_program, beside), None):
             # A prolog or an epilog, run as an inventory script, could end every job on this machine.
@@ -209,9 +212,12 @@ def _read_yaml_group(inventory: Inventory, name: Text, body: Tree) -> None:
         section = value if isinstance(value, Map) else _as_map(value, f"'{key}' of the group '{name}'", key.where)
         if key == "vars":
             group.variables |= section
-        for member, details in section.items() if key != "vars" else ():
-            if key == "hosts":
-                inventory.add_hosts(group, member, _as_map(details, f"the host '{member}'", member.where), member.where)
-            else:
-                _read_yaml_group(inventory, member, details)
-                group.children[str(member)] = None
+        if key != "vars":
+            for member, details in section.items():
+                if key == "hosts":
+                    inventory.add_hosts(
+                        group, member, _as_map(details, f"the host '{member}'", member.where), member.where
+                    )
+                else:
+                    _read_yaml_group(inventory, member, details)
+                    group.children[str(member)] = None

@@ -138,13 +138,16 @@ def read_slurm_conf(inventory: Inventory, text: str, file: str) -> None:
             cluster.add_nodes(record)
     for name, content in texts:
         for key, value in (pair for _, pairs in slurm_conf.meaning(content) for pair in pairs):
-            for written in value.split(",") if key == "slurmctldhost" else ():
-                cluster.add_controller(written, Where(name))
+            if key == "slurmctldhost":
+                for written in value.split(","):
+                    cluster.add_controller(written, Where(name))
     for key, address_key in _OLD_CONTROLLER_KEYS.items():
         for written in filter(None, conf.get(key).split(",")):
             cluster.add_controller(f"{written}({conf.get(address_key)})", cluster.where(conf.settings[key]))
     sets: dict[str, list[str]] = {}
-    for record in (record for record in conf.others if "nodeset" in record):
+    for record in conf.others:
+        if "nodeset" not in record:
+            continue
         name, where = record["nodeset"].value, cluster.where(record["nodeset"])
         by_feature = cluster.features.get(record["feature"].value, []) if "feature" in record else []
         sets[name] = [*cluster.nodes_in(record, sets, future.__contains__), *inventory.counted(by_feature, where)]

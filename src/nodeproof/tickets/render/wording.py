@@ -62,9 +62,10 @@ def _matters(result: dict[str, Any]) -> bool:
 def findings(results: list[dict[str, Any]], with_passes: bool = False) -> list[str]:
     """One line for each distinct answer, the worst first."""
     alike: dict[tuple[str, ...], list[str]] = {}
-    for result in (each for each in results if each["status"] in _WORST_FIRST and (with_passes or _matters(each))):
-        said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
-        alike.setdefault(said, []).append(result["host"])
+    for result in results:
+        if result["status"] in _WORST_FIRST and (with_passes or _matters(result)):
+            said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
+            alike.setdefault(said, []).append(result["host"])
     lines = []
     for said in sorted(alike, key=lambda said: _WORST_FIRST.index(said[0])):
         status, check, expected, actual, message, fix = said

@@ -53,9 +53,10 @@ class Directory:
     def learn(self, names: Collection[str]) -> None:
         """Look further while any of these is unknown: in the saved facts, then on the nodes."""
         cluster = self._cluster
-        for host in cluster.site.everyone if not all(map(self.find, names)) else ():
-            if facts := cluster.history.earlier(host, interfaces.ADDRESSES):
-                self._add_facts(host, facts)
+        if not all(map(self.find, names)):
+            for host in cluster.site.everyone:
+                if facts := cluster.history.earlier(host, interfaces.ADDRESSES):
+                    self._add_facts(host, facts)
         if not all(map(self.find, names)):
             cluster.say("Asking the nodes for their own names and addresses")
             for host, facts in cluster.survey(also=[interfaces.ADDRESSES], skip=("*",)).facts.items():

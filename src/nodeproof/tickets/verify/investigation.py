@@ -214,8 +214,9 @@ class Investigation:
         kinds = {key for host in hosts for key in self.roles[host].specs}
         kinds |= {kind for question in asked.values() for kind in question.kinds}
         controllers = self._controllers if kinds & _READ_THE_CONTROLLER else []
-        for question in (each for each in asked.values() if each.kinds & _READ_THE_CONTROLLER):
-            question.beside = [host for host in controllers if host not in question.hosts]
+        for question in asked.values():
+            if question.kinds & _READ_THE_CONTROLLER:
+                question.beside = [host for host in controllers if host not in question.hosts]
         inquiries = questions.inquiries_of(asked, self.cluster.site.kinds)
         wanted = {*hosts, *controllers, *(host for each in inquiries for host in each.hosts | each.beside)}
         self.cluster.say(f"Checking {fold(wanted)}")
@@ -228,8 +229,9 @@ class Investigation:
             answers[inquiry.name] = [replace(each, check=each.check.removeprefix(inquiry.prefix)) for each in own]
             involved = inquiry.hosts | inquiry.beside
             answers[inquiry.name] += (e for e in run.results if e.check in ("connection", KEY) and e.host in involved)
-            for cause in (cause for cause in self.ticket.causes if cause.cause == inquiry.name):
-                cause.assumed = list(questions.assumptions(asked[inquiry.name], inquiry, self.roles))
+            for cause in self.ticket.causes:
+                if cause.cause == inquiry.name:
+                    cause.assumed = list(questions.assumptions(asked[inquiry.name], inquiry, self.roles))
         return answers
 
     def _test(self, test: str, hosts: list[str], cause: Cause) -> list[Result]:
@@ -256,9 +258,12 @@ class Investigation:
         is_settled = bool(verdicts.confirms(fitting, place))
         # Nodes that the job may never have used are not worth holding just to vouch for them.
         hosts = [host for host in hosts if host in place.named] if _lies_elsewhere(cause) else hosts
-        for test in cause.known.live if hosts and self.brief.live and not is_settled else ():
-            cause.findings += (results := self._test(test, hosts, cause))
-            fitting += (each for each in results if each.check == f"live.{test}" and test in cause.known.confirmed_by)
+        if hosts and self.brief.live and not is_settled:
+            for test in cause.known.live:
+                cause.findings += (results := self._test(test, hosts, cause))
+                fitting += (
+                    each for each in results if each.check == f"live.{test}" and test in cause.known.confirmed_by
+                )
         if _lies_elsewhere(cause) and not verdicts.confirms(fitting, place):
             verdicts.vouch(cause, place)
         else:
@@ -296,8 +301,9 @@ class Investigation:
         run = ticket_run(ticket, cluster.site)
         self.directory.learn({*(self.job.nodes if self.job else ()), *(n for c in ticket.causes for n in c.hosts)})
         shown, tried = self._job_state(), self._try_environment()
-        for result in (each for each in tried if each.status is Status.FAIL):
-            shown.setdefault(environment.cause_shown(result) or "application", []).append(result)
+        for result in tried:
+            if result.status is Status.FAIL:
+                shown.setdefault(environment.cause_shown(result) or "application", []).append(result)
         for name in shown:
             cause = self._cause(name)
             cause.hosts = cause.hosts or [each.host for each in shown[name] if each.host != SITE]

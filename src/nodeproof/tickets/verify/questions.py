@@ -118,7 +118,9 @@ def _asks_less(declared: Any, needed: Any) -> bool:
 
 
 def assumptions(question: Question, inquiry: Inquiry, roles: Mapping[str, Role]) -> Iterator[str]:
-    for key in (key for key in inquiry.needs if key in question.kinds):
+    for key in inquiry.needs:
+        if key not in question.kinds:
+            continue
         specs = {host: roles[host].specs.get(key) for host in question.hosts}
         if hosts := [host for host, spec in specs.items() if spec is None or _asks_less(spec, inquiry.needs[key])]:
             written = yaml.safe_dump(question.needs[key], default_flow_style=True, width=1000).strip().replace("'", "")
