@@ -45,7 +45,8 @@ def test_live_tests_tickets_and_the_nightly_run(site, admin, tmp_path):
     log.write_text("cn01:7:9 [0] NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory\n")
     read, settled = site.ticket(log, offline=True), site.ticket([log], live=False)
     assert [run.details["causes"][0]["cause"] for run in (read, settled)] == ["memlock-limit"] * 2
-    assert (bool(read.results), bool(settled.results)) == (False, True)
+    assert not bool(read.results)
+    assert bool(settled.results)
     assert "ibv_reg_mr" in site.report(read)
     admin.write("nodeproof.yml", "nightly: {reports: {html: night.html}}")
     night = site.nightly()

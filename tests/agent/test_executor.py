@@ -116,7 +116,8 @@ def test_only_regular_files_are_written(agent, root, tmp_path):
 def test_validate_sees_the_new_content_before_it_is_in_place(agent, root, file):
     check = ["sh", "-c", f'grep -qx old {file} && grep -qx good "$0" || {{ echo bad syntax >&2; exit 2; }}', "%s"]
     first, second = apply(agent, root, write(file, "bad", "old", validate=check), shell("true"))
-    assert (first.endswith("exited with 2: bad syntax"), second) == (True, "skipped")
+    assert first.endswith("exited with 2: bad syntax")
+    assert second == "skipped"
     assert apply(agent, root, write(file.parent / "x/y/new", "bad", validate=check))[0].startswith("failed")
     assert (file.read_text(), os.listdir(file.parent)) == ("old", ["a.conf"])
     assert apply(agent, root, write(file, "good", "old", validate=check)) == ["done"]

@@ -138,7 +138,8 @@ def test_a_saved_plan_does_not_cover_a_role_that_was_edited_since(lab, admin, tm
 def test_what_is_no_plan_is_refused(lab, admin, text):
     admin.declare(MOTD, "cn01").write("plan", text)
     refused = admin.apply("--plan", admin.site / "plan")
-    assert (refused.status, "is not a whole plan" in refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert "is not a whole plan" in refused.stderr
 
 
 def test_a_node_that_moves_while_the_prompt_waits_is_not_overwritten(lab, admin):
@@ -158,7 +159,8 @@ def test_two_applies_do_not_interleave(lab, admin):
         first = stack.enter_context(in_background(admin, "apply --yes"))
         eventually(lambda: content(lab, "cn01", "/tmp/ran"))
         refused = admin.apply()
-        assert (refused.status, "another apply is changing" in refused.json["refusals"][0]) == (2, True)
+        assert refused.status == 2
+        assert "another apply is changing" in refused.json["refusals"][0]
         lab.run("cn01", "touch /tmp/go")
         assert first.wait() == 0
         assert "has changed this node since it was read" in late.communicate("y\n")[0]
@@ -177,5 +179,7 @@ def test_who_when_and_the_commit_are_recorded_at_both_ends(lab, admin, monkeypat
     assert saved["started"].replace("-", "").replace(":", "").startswith(run[:15].replace("-", "T"))
     assert "+new" in saved["changes"][0]["diff"]
     entry = json.loads(content(lab, "cn01", f"/var/lib/nodeproof/journal/{run}/0001.json"))
-    assert (entry["who"], entry["commit"], "+new" in entry["change"]["diff"]) == (saved["who"], commit, True)
+    assert entry["who"] == saved["who"]
+    assert entry["commit"] == commit
+    assert "+new" in entry["change"]["diff"]
     assert admin.declare("files: {/etc/motd: {content: x}}", "cn01").apply().json["commit"] == f"{commit}-dirty"

@@ -189,7 +189,8 @@ def test_a_verification_that_cannot_run_stops_the_rollout(lab, admin):
     lab.run("cn02", "touch /tmp/finish")
     eventually(lambda: slurm_node(lab, "cn02") == "idle none")
     finished = admin.apply("-l", "cn01")
-    assert (finished.status, "Verifying cn01 with cn02" in finished.stderr) == (0, True)
+    assert finished.status == 0
+    assert "Verifying cn01 with cn02" in finished.stderr
     assert not lab.run("head", "sinfo -h -R").stdout
 
 
@@ -268,9 +269,11 @@ def test_where_drained_instances_are_terminated_no_node_is_drained_unless_that_i
     try:
         for role, play in ((DISRUPTIVE, {}), (MOTD, {"verify": ["collective"]})):
             refused = admin.declare(role, "compute", **play).apply("-l", "cn01")
-            assert (refused.status, "--allow instance-loss" in refused.json["refusals"][0]) == (2, True)
+            assert refused.status == 2
+            assert "--allow instance-loss" in refused.json["refusals"][0]
         admin.declare(DISRUPTIVE + "critical: [commands.a]", "cn01")
-        assert ("ParallelCluster" in admin.check("--drain").result("drain").message, all_idle(lab)) == (True, True)
+        assert "ParallelCluster" in admin.check("--drain").result("drain").message
+        assert all_idle(lab) is True
         assert admin.apply("--allow", "instance-loss").status == 0
         assert admin.run("rollback --yes").status == 2
     finally:

@@ -24,7 +24,8 @@ def shutting(then):
 def test_a_certain_lock_out_is_refused_and_if_allowed_heals_itself(lab, admin):
     before = snapshot(lab, "cn01"), rules(lab)
     refused = admin.declare(NO_SSH, "cn01").apply()
-    assert (refused.status, "--allow lock-out" in refused.json["refusals"][0]) == (2, True)
+    assert refused.status == 2
+    assert "--allow lock-out" in refused.json["refusals"][0]
     assert content(lab, "cn01", "/var/lib/nodeproof/lock") is None
 
     applied = admin.apply("--allow", "lock-out", "--confirm-timeout", "3")
@@ -57,7 +58,8 @@ def test_the_timer_fires_although_the_journals_disk_is_full(lab, admin):
 def test_a_file_that_sshd_or_sudo_cannot_parse_is_never_put_in_place(lab, admin, path):
     before = snapshot(lab, "cn01")
     applied = admin.declare(f'files: {{{path}: {{content: "PermitRootLogin maybe\\n"}}}}', "cn01").apply()
-    assert (applied.status, "its validator exited with 1" in applied.changes[0].error) == (1, True)
+    assert applied.status == 1
+    assert "its validator exited with 1" in applied.changes[0].error
     assert snapshot(lab, "cn01") == before
     admin.declare(f'files: {{{path}: {{content: "# Nothing.\\n"}}}}', "cn01").fix()
 

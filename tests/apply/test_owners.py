@@ -60,5 +60,6 @@ def test_a_read_only_site_changes_nothing_whatever_its_roles_say(lab, site):
     assert len(admin.plan().changes) == 1
     for command in ("apply --yes", "rollback --yes"):
         refused = admin.run(command)
-        assert (refused.status, "read-only" in refused.json["refusals"][0]) == (2, True)
+        assert refused.status == 2
+        assert "read-only" in refused.json["refusals"][0]
     assert (content(lab, "cn01", "/etc/of-a"), content(lab, "cn01", "/etc/of-b")) == ("x", None)

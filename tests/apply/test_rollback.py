@@ -56,7 +56,8 @@ def test_a_later_edit_is_kept_unless_forced_and_even_then_journalled(lab, admin)
     forced = rollback(admin, "--force")
     assert (forced.status, content(lab, "cn01", "/etc/motd")) == (0, before)
     journal = content(lab, "cn01", f"{JOURNAL}/{forced.json['run']}/*")
-    assert ("mine" in journal, '"value": "8"' in journal) == (True, True)
+    assert "mine" in journal
+    assert '"value": "8"' in journal
 
 
 def test_applies_go_back_newest_first_and_last_never_walks_further(lab, admin):

@@ -182,4 +182,6 @@ def test_a_file_marked_secret_is_never_read(lab, witness):
 def test_a_secret_that_cannot_be_used_is_bad_input(tmp_path, secret, complaint):
     role = {"secrets": {"token": secret}, "files": {"/nowhere": {"mode": "{{ token | upper }}"}}}
     refused = Admin(tmp_path).declare(json.dumps(role)).check()
-    assert (refused.status, complaint in refused.stderr, "s3same" in refused.stderr.lower()) == (2, True, False)
+    assert refused.status == 2
+    assert complaint in refused.stderr
+    assert "s3same" not in refused.stderr.lower()

@@ -85,5 +85,6 @@ def test_a_rollback_needs_every_node_that_has_a_copy(lab, admin):
     admin.declare(ROLE).apply()
     for limit in ("cn02", "head", "head,cn01"):
         refused = admin.run("rollback --yes", "-l", limit)
-        assert (refused.status, "would split" in refused.json["refusals"][0]) == (2, True)
+        assert refused.status == 2
+        assert "would split" in refused.json["refusals"][0]
     assert (admin.run("rollback --yes").status, copies(lab), in_force(lab)) == (0, before, False)

@@ -35,7 +35,8 @@ def test_a_change_lasts_until_reboot_and_the_next_boot_is_unknown(admin):
 def test_a_role_can_declare_a_node_with_a_disk_stateless(admin, tmp_path):
     role = SYSCTL + "commands: {a: {check: 'test -e /run/a', fix: 'touch /run/a', disruption: reboot}}\n"
     applied = admin.declare(role + "image: {stateless: true}", "head", reboot=True).text("apply --yes")
-    assert ("(until reboot)" in applied.stdout, "$ reboot" in applied.stdout) == (True, False)
+    assert "(until reboot)" in applied.stdout
+    assert "$ reboot" not in applied.stdout
     assert admin.check().result("sysctl").status == "unknown"
     admin.plan("--export", tmp_path / "overlay")
     assert "tcp_retries2 = 9" in tree(tmp_path / "overlay")["/etc/sysctl.d/zz-nodeproof.conf"]

@@ -57,7 +57,9 @@ def test_a_change_whose_test_never_ran_is_tested_before_any_other_node_is_change
     assert (stopped.status, batches(stopped), notes(stopped)[-1]) == (1, [], ("cn01", "stopped"))
     lab.run("cn01", "nft -f /etc/nftables.conf")
     finished = admin.apply()
-    assert (finished.status, "Verifying cn01" in finished.stderr, batches(finished)) == (0, True, ["cn02"])
+    assert finished.status == 0
+    assert "Verifying cn01" in finished.stderr
+    assert batches(finished) == ["cn02"]
     assert "Verifying" not in admin.apply().stderr
 
 
@@ -67,7 +69,8 @@ def test_a_damaged_journal_entry_costs_only_its_own_change(lab, admin, damage):
     run = admin.declare("files: {/etc/issue: {content: new}, /etc/motd: {content: new}}", "cn01").apply().json["run"]
     lab.run("cn01", f"rm /etc/older; cd /var/lib/nodeproof/journal; tee {older}/0001.json {run}/0001.json", damage)
     undone = admin.run("rollback --yes")
-    assert (undone.status, f"{run}/0001.json" in undone.result("rollback.journal").message) == (3, True)
+    assert undone.status == 3
+    assert f"{run}/0001.json" in undone.result("rollback.journal").message
     assert (content(lab, "cn01", "/etc/issue"), content(lab, "cn01", "/etc/motd")) == ("new", "old")
 
 

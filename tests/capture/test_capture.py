@@ -48,7 +48,9 @@ def test_the_controller_gives_slurms_policy_into_a_new_site(healthy, tmp_path):
     admin, file = Admin(tmp_path, healthy.inventory), tmp_path / "roles/head.yml"
     example = file.read_text()
     refused = admin.text("capture", "head", "-o", file)
-    assert (refused.status, "--force" in refused.stderr, file.read_text()) == (2, True, example)
+    assert refused.status == 2
+    assert "--force" in refused.stderr
+    assert file.read_text() == example
 
     file.write_text("")  # as the shell's > leaves it, while the playbook names it
     assert admin.text("capture", "head", "-o", file, "--force").status == 0
@@ -111,7 +113,9 @@ def test_a_stateless_node_with_a_fault_that_no_setting_names_loses_that_kind(lab
     lab.run("cn01", "echo 'alice - nofile 100' > /etc/security/limits.d/60-alice.conf")
     captured = nodeproof("capture", "cn01", "-i", lab.inventory)
     role = yaml.safe_load(captured.stdout)
-    assert (role["image"], "gpu" in role, len(role["sysctl"])) == ({"managed_elsewhere": True}, False, 2)
+    assert role["image"] == {"managed_elsewhere": True}
+    assert "gpu" not in role
+    assert len(role["sysctl"]) == 2
     for said in ("# gpu:\n  # gpu.libcuda fails", "  # count: 2\n", "# limits.nofile warns"):
         assert said in captured.stdout
     assert checked(lab, tmp_path, captured.stdout, "cn01").status == 0
@@ -120,13 +124,16 @@ def test_a_stateless_node_with_a_fault_that_no_setting_names_loses_that_kind(lab
 def test_without_root_it_says_what_it_could_not_judge_and_the_rest_passes(lab, tmp_path):
     captured = nodeproof("capture", "cn01", "-i", lab.inventory, "-u", "alice")
     role = yaml.safe_load(captured.stdout)
-    assert (role["gpu"]["count"], "firewall" in role) == (2, False)
+    assert role["gpu"]["count"] == 2
+    assert "firewall" not in role
     assert "run with -b" in " ".join(captured.stdout.replace("#", "").split())
     assert checked(lab, tmp_path, captured.stdout, "cn01", "-u", "alice").status == 0
 
     lab.run("cn01", "kill $(cat /run/sshd.pid); while ss -Hltn | grep -q :22; do sleep 0.1; done")
     dead = nodeproof("capture", "cn01", "-i", lab.inventory, "-o", tmp_path / "dead.yml")
-    assert (dead.status, "cannot be captured" in dead.stderr, (tmp_path / "dead.yml").exists()) == (3, True, False)
+    assert dead.status == 3
+    assert "cannot be captured" in dead.stderr
+    assert (tmp_path / "dead.yml").exists() is False
 
 
 @pytest.mark.parametrize(
@@ -141,4 +148,5 @@ def test_without_root_it_says_what_it_could_not_judge_and_the_rest_passes(lab, t
 def test_bad_usage_is_refused_before_any_login(tmp_path, arguments, cause):
     (tmp_path / "hosts").write_text("[good]\nhere ansible_connection=local\n")
     outcome = nodeproof("capture", *arguments, "--site", tmp_path, "-i", tmp_path / "hosts")
-    assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
+    assert outcome.status == 2, outcome.stderr
+    assert cause in outcome.stderr, outcome.stderr

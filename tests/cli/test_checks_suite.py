@@ -63,10 +63,12 @@ def test_the_job_passes_and_then_fails_with_its_stage(start_lab, tmp_path):
     copy_example(tmp_path)
     command = [sys.executable, "-m", "pytest", "checks/test_job.py", f"--inventory={lab.inventory}"]
     healthy = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (healthy.returncode, "1 passed" in healthy.stdout) == (0, True), healthy.stdout
+    assert healthy.returncode == 0, healthy.stdout
+    assert "1 passed" in healthy.stdout, healthy.stdout
     lab.run("cn01", "chown root /home/alice")
     broken = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (broken.returncode, "found: fails at stage home" in broken.stdout) == (1, True)
+    assert broken.returncode == 1
+    assert "found: fails at stage home" in broken.stdout
 
 
 @pytest.mark.parametrize(

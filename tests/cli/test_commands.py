@@ -64,7 +64,8 @@ def test_o_writes_the_report_to_a_file(local, tmp_path):
 )
 def test_bad_usage_exits_2_and_touches_nothing(local, tmp_path, arguments, cause):
     outcome = local.text(arguments)
-    assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
+    assert outcome.status == 2, outcome.stderr
+    assert cause in outcome.stderr, outcome.stderr
     assert (tmp_path / "target").read_text() == "old\n"
 
 

@@ -51,4 +51,5 @@ def test_pytest_gets_every_argument_and_gives_its_status(tmp_path):
     (tmp_path / "test_a.py").write_text("def test_good(): pass\ndef test_bad(): assert 0\n")
     command = [sys.executable, "-m", "nodeproof", "pytest", "-q", "test_a.py", "-k", "bad", "-p", "no:cacheprovider"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, "1 failed, 1 deselected" in done.stdout) == (1, True), done.stdout + done.stderr
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "1 failed, 1 deselected" in done.stdout, done.stdout + done.stderr

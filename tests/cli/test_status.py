@@ -63,7 +63,8 @@ def test_a_command_ends_its_work_though_nobody_reads_its_remarks(here):
     command = [sys.executable, "-m", "nodeproof", "check", "-vv", *here.options]
     with open(writing) as nobody:
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=nobody, text=True)
-    assert (done.returncode, "1 pass" in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert "1 pass" in done.stdout
 
 
 def test_a_pipe_hears_of_long_work_every_ten_seconds(capsys):

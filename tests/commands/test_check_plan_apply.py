@@ -26,9 +26,11 @@ def test_apply_goes_ahead_on_a_yes(lab, admin):
 def test_without_root_reads_advise_sudo_and_apply_refuses(lab, admin):
     admin.declare("files: {/etc/shadow: {mode: 640}, /tmp/mine: {content: x}}", "cn01")
     result = admin.check("-u", "alice").result("files./etc/shadow")
-    assert (result.status, "-b" in result.fix) == ("unknown", True)
+    assert result.status == "unknown"
+    assert "-b" in result.fix
     refused = admin.apply("-u", "alice")
-    assert (refused.status, "needs root" in refused.json["refusals"][0]) == (2, True)
+    assert refused.status == 2
+    assert "needs root" in refused.json["refusals"][0]
     assert lab.run("cn01", "ls /tmp/mine", check=False).returncode
 
 
@@ -74,7 +76,8 @@ def test_only_and_skip_narrow_a_run(lab, admin):
     assert motd(lab) != "hello"
     assert [result.check for result in admin.fix("--only", "files./etc/*").results] == ["files./etc/motd"]
     mistyped = admin.apply("--skip", "file")
-    assert (mistyped.status, "did you mean 'files'" in mistyped.stderr) == (2, True)
+    assert mistyped.status == 2
+    assert "did you mean 'files'" in mistyped.stderr
 
 
 def test_edits_to_one_file_are_one_change(admin):

@@ -43,7 +43,8 @@ def test_up_status_exec_and_down(lab_image, tmp_path):
             (("reboot", *place, "cn01"), "lab up --vm"),
         ):
             refused = nodeproof("lab", *arguments)
-            assert (refused.status, complaint in refused.stderr) == (2, True)
+            assert refused.status == 2
+            assert complaint in refused.stderr
     finally:
         assert nodeproof("lab", "down", *place).status == 0
     assert not place[1].exists()
@@ -64,7 +65,8 @@ def test_a_mistyped_fault(tmp_path):
 
 def test_a_release_that_the_lab_lacks(tmp_path):
     refused = nodeproof("lab", "up", "--release", "jammy", "--dir", tmp_path / "lab")
-    assert (refused.status, "trixie (13), bookworm (12) and sid" in refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert "trixie (13), bookworm (12) and sid" in refused.stderr
     assert not (tmp_path / "lab").exists()
 
 

@@ -76,7 +76,8 @@ def test_a_silent_fall_back_to_sockets_fails_that_node_alone(nodes, port_down, s
 )
 def test_sockets_that_are_meant_pass(nodes, port_down, role, more):
     outcome = nodes.declare(role, "compute").collective(*SMALL, "--scope", "all", *more)
-    assert (outcome.status, "Socket" in outcome.json["collectives"][0]["networks"]) == (0, True)
+    assert outcome.status == 0
+    assert "Socket" in outcome.json["collectives"][0]["networks"]
 
 
 def test_rdma_passes_only_if_the_log_shows_it(nodes):
@@ -147,4 +148,5 @@ def test_a_threshold_that_cannot_be_run_is_refused(tmp_path, fields, complaint):
     good = {"scope": "pairs", "collective": "all-reduce", "size": "1G", "algorithm": "ring", "min_bus_gbs": "20"}
     text = ", ".join(f"{key}: {value}" for key, value in (good | fields).items() if value)
     outcome = Admin(tmp_path).declare(f"bandwidth: [{{{text}}}]").text("lint")
-    assert (outcome.status, complaint in outcome.stderr) == (2, True), outcome.stderr
+    assert outcome.status == 2, outcome.stderr
+    assert complaint in outcome.stderr, outcome.stderr

@@ -78,6 +78,9 @@ def test_it_finds_a_library_that_the_loader_does_not(suite, set_up, path):
 @pytest.mark.parametrize(("set_up", "why"), [("export STAND_IN_GPUS=0", "no GPU: "), (_LIBRARY_AWAY, "no NCCL: ")])
 def test_what_is_missing_fails_it_only_when_a_gpu_is_required(suite, recipe, set_up, why):
     required = suite(set_up, _ONE_TEST)
-    assert (required.returncode, why in required.stdout) == (1, True)
+    assert required.returncode == 1
+    assert why in required.stdout
     optional = suite(set_up, _ONE_TEST, recipe.replace("NODEPROOF_REQUIRE_GPU=1", ""))
-    assert (optional.returncode, why in optional.stdout, "1 skipped" in optional.stdout) == (0, True, True)
+    assert optional.returncode == 0
+    assert why in optional.stdout
+    assert "1 skipped" in optional.stdout

@@ -119,7 +119,8 @@ def test_a_job_gets_the_limits_of_its_users_login(lab, admin):
 def test_a_user_that_the_node_does_not_know(lab, admin):
     lab.run("cn01", "sed -i /^alice:/d /etc/passwd")
     tested = admin.run("live job -l cn01")
-    assert (tested.status, "the node does not know alice" in tested.result("live.job").message) == (1, True)
+    assert tested.status == 1
+    assert "the node does not know alice" in tested.result("live.job").message
 
 
 @pytest.mark.slow
@@ -167,7 +168,8 @@ def test_whose_job_it_is(lab, admin):
     admin.write("roles/tested.yml", "slurm: {}")
     for options, said in [((), "root's"), (("--as-user", "root"), "root's"), (("--as-user", "bob"), "no such user")]:
         refused = admin.run("live job -l cn01", *options)
-        assert (refused.status, said in refused.result("live.job").message) == (3, True)
+        assert refused.status == 3
+        assert said in refused.result("live.job").message
     assert endings(admin.run("live job -l cn01 -u alice")) == {"cn01": ("pass", "ran as alice with 2 GPUs")}
 
 
@@ -204,7 +206,8 @@ def test_verify_runs_the_job_on_a_drained_node_inside_a_reservation(lab, admin):
 
 def test_a_change_that_breaks_jobs_goes_no_further_than_the_canary(lab, admin):
     applied = verified_change(admin, "chown root /home/alice", "chown alice /home/alice").apply()
-    assert (applied.status, ("cn01", "rolled back") in notes(applied)) == (1, True)
+    assert applied.status == 1
+    assert ("cn01", "rolled back") in notes(applied)
     assert (
         lab.run("cn02", "stat -c %U /home/alice").stdout
         == lab.run("cn01", "stat -c %U /home/alice").stdout

@@ -72,7 +72,9 @@ def test_a_missing_program_or_a_users_is_unknown_and_root_does_not_run_it(site):
     assert (missing.status, missing.result(CHECK).message) == (3, "there is no program /opt/nccl-tests/broadcast_perf")
     site.lab.run("cn01", "chown alice /opt/nccl-tests/all_reduce_perf")
     refused = site.collective(*OPTIONS, "-l", "cn01")
-    assert (refused.status, "belongs to a user" in refused.result(CHECK).message, calls(site)) == (3, True, [])
+    assert refused.status == 3
+    assert "belongs to a user" in refused.result(CHECK).message
+    assert calls(site) == []
     assert site.collective(*OPTIONS, "-l", "cn01", "--as-user", "alice").status == 0
 
 
@@ -86,4 +88,5 @@ def test_a_missing_program_or_a_users_is_unknown_and_root_does_not_run_it(site):
 )
 def test_options_that_cannot_work_are_refused(nodes, more, complaint):
     outcome = nodes.collective(*OPTIONS, *more)
-    assert (outcome.status, complaint in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert complaint in outcome.stderr

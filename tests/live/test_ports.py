@@ -238,10 +238,12 @@ def test_one_firewalled_node_of_sixteen_is_named_with_its_rule_in_three_rounds(s
     message = outcome.result(CHECK, "cn07").message
     assert message.startswith("ports 40000-65000 dropped by rule `tcp dport 40000-65000 drop`")
     # The rule also drops replies to cn07, which is not to be laid at its partner's ports.
-    assert (message.count(" dropped"), "replies are blocked" in message) == (1, True)
+    assert message.count(" dropped") == 1
+    assert "replies are blocked" in message
 
 
 @pytest.mark.parametrize(("option", "value"), [("--port", "70000"), ("--port", "web"), ("--patience", "nan")])
 def test_a_bad_option_is_named(tmp_path, option, value):
     outcome = Admin(tmp_path).declare("{}").text("live ports", option, value)
-    assert (outcome.status, option in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert option in outcome.stderr

@@ -89,7 +89,8 @@ def test_without_slurm_ssh_is_used_unless_slurm_was_asked_for(lab, tmp_path):
     admin = Admin(tmp_path, lab.inventory).declare("slurm: {sharing: shared}")
     assert admin.run("live collective", *TCP).json["launcher"] == "ssh"
     refused = admin.run("live collective", *TCP, "--launcher", "slurm")
-    assert (refused.status, "Slurm does not answer" in refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert "Slurm does not answer" in refused.stderr
 
 
 @pytest.mark.slow
@@ -102,7 +103,8 @@ def test_where_srun_cannot_get_through_ssh_is_used_unless_slurm_was_asked_for(st
     assert (tested.status, tested.json["launcher"]) == (0, "ssh")
     lab.run("head", "scontrol update nodename=cn[01-02] state=resume", check=False)
     insisted = admin.run("live collective", *options, "--launcher", "slurm")
-    assert (insisted.status, "srun cannot start a step" in insisted.results[0].message) == (3, True)
+    assert insisted.status == 3
+    assert "srun cannot start a step" in insisted.results[0].message
 
 
 def test_a_partition_with_none_of_the_nodes_is_no_success(admin):

@@ -106,4 +106,5 @@ def test_a_dropping_firewall_ends_at_the_deadline_with_rank_and_port(plain, node
 
 def test_it_has_no_floating_point_types(plain):
     outcome = plain.collective("--dtype", "float16")
-    assert (outcome.status, "only int8, int32 and int64" in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert "only int8, int32 and int64" in outcome.stderr

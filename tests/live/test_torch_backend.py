@@ -10,7 +10,8 @@ MARKING = "#!/bin/sh\ntouch /tmp/it-ran\n"
 def test_it_is_never_run_as_root_or_as_the_ssh_account(nodes, who):
     nodes.lab.run("cn01", "install /dev/stdin /opt/python", MARKING)
     outcome = nodes.declare("{}", "cn01").collective("--backend", "torch", "--python", "/opt/python", *who)
-    assert (outcome.status, "--as-user" in outcome.result(CHECK).fix) == (3, True)
+    assert outcome.status == 3
+    assert "--as-user" in outcome.result(CHECK).fix
     assert nodes.lab.run("cn01", "test -e /tmp/it-ran", check=False).returncode == 1
 
 

@@ -134,13 +134,15 @@ def test_the_only_idle_node_does_not_pass_a_collective_with_itself(slurm_lab, ad
     admin.declare("slurm: {sharing: shared}", "compute", verify=["collective"])
     slurm_lab.run("head", "scontrol update nodename=cn01,cn02 state=drain reason=mine")
     night = admin.run("nightly")
-    assert (night.result("live", "cn03").status, "1 rank on 1 node (tcp)" in night.stderr) == ("skip", True)
+    assert night.result("live", "cn03").status == "skip"
+    assert "1 rank on 1 node (tcp)" in night.stderr
     assert "no other node" in night.result("live", "cn03").message
 
 
 def test_the_night_asks_slurm_where_it_is_told_to(admin):
     refused = admin.declare("slurm: {sharing: shared}", "compute").text("nightly", "--submit-from", "cn09")
-    assert (refused.status, "no play has a host called 'cn09'" in refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert "no play has a host called 'cn09'" in refused.stderr
 
 
 COUNTING_WORKERS = """

@@ -125,7 +125,8 @@ def test_resting_nodes_are_left_alone_and_live_tests_take_turns(start_lab, tmp_p
 def test_bad_settings_are_named(local, settings, cause):
     local.write("nodeproof.yml", settings)
     outcome = local.text("nightly")
-    assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
+    assert outcome.status == 2, outcome.stderr
+    assert cause in outcome.stderr, outcome.stderr
 
 
 def as_installed_here(command, site):
@@ -139,7 +140,8 @@ def as_installed_here(command, site):
 def test_the_cron_line_is_silent_unless_nodeproof_cannot_run(local):
     line = (CHECKOUT / "contrib/nodeproof.cron").read_text().splitlines()[-1]
     *_, user, command = line.split(None, 6)
-    assert (user, "%" in command) == ("root", False)
+    assert user == "root"
+    assert "%" not in command
     local.write("flag", "bad")
     assert as_installed_here(command, local.site).stdout == ""
     assert local.run("report").json["command"] == "nightly"

@@ -21,7 +21,8 @@ def test_an_expired_waiver_fails_again(local):
     local.write("flag", "bad")
     waive(local, date.today() - timedelta(1))
     checked = local.check()
-    assert (checked.status, "its waiver expired on" in checked.result("files").message) == (1, True)
+    assert checked.status == 1
+    assert "its waiver expired on" in checked.result("files").message
 
 
 @pytest.mark.parametrize(("check", "hosts"), [("files.*", "here"), ("flies.*", "here"), ("files.*", "retired")])
@@ -62,4 +63,6 @@ def test_spellings_of_a_date(local, written):
 def test_a_doubtful_date_is_refused(local, written, cause):
     waive(local, written)
     outcome = local.text("check")
-    assert (outcome.status, "waivers.yml:4" in outcome.stderr, cause in outcome.stderr) == (2, True, True)
+    assert outcome.status == 2
+    assert "waivers.yml:4" in outcome.stderr
+    assert cause in outcome.stderr

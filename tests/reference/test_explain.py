@@ -103,4 +103,5 @@ def test_a_check_tells_its_keys_its_remedy_and_its_tickets():
 )
 def test_a_near_name_is_suggested(typed, meant):
     outcome = nodeproof("explain", typed)
-    assert (outcome.status, f"'{meant}'" in outcome.stderr.partition("did you mean")[2]) == (2, True), outcome.stderr
+    assert outcome.status == 2, outcome.stderr
+    assert f"'{meant}'" in outcome.stderr.partition("did you mean")[2], outcome.stderr

@@ -174,7 +174,8 @@ def test_each_command_takes_each_form(local, form):
     failing = 2 if form == "nagios" else 1
     for command, status in {"lint": 0, "check": failing, "plan": failing, "apply --yes": 0, "report": 0}.items():
         outcome = local.text(command, "--format", form)
-        assert (outcome.status, bool(outcome.stdout)) == (status, True), outcome.stderr
+        assert outcome.status == status, outcome.stderr
+        assert bool(outcome.stdout), outcome.stderr
 
 
 def test_check_and_report_compare_with_the_history(local, tmp_path):
@@ -193,7 +194,8 @@ def test_bad_input_is_unknown_to_nagios(local):
 
 def test_a_listing_refuses_the_forms_of_a_run(local):
     outcome = local.text("history --format html")
-    assert (outcome.status, "known: json, text" in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert "known: json, text" in outcome.stderr
 
 
 def test_the_command_line_loads_no_renderer():

@@ -60,4 +60,5 @@ def test_a_denied_read_does_not_pass_as_no_match(lab, admin):
     admin.declare("commands: {it: '! grep -q root /etc/shadow'}", "cn01")
     assert admin.check().result("commands.it").status == "fail"
     result = admin.check("-u", "alice").result("commands.it")
-    assert (result.status, "-b" in result.fix) == ("unknown", True)
+    assert result.status == "unknown"
+    assert "-b" in result.fix

@@ -107,7 +107,8 @@ def test_a_hard_link_in_a_users_directory_is_not_handed_over(on_node, wanting):
 def test_hard_links_share_a_mode_and_new_content_parts_them(on_node, wanting):
     on_node("printf old >one; ln one two")
     planned = wanting("/srv/f/one: {mode: 600}, /srv/f/two: {mode: 640}").plan()
-    assert (planned.changes, "one file" in planned.result("files./srv/f/one").message) == ([], True)
+    assert planned.changes == []
+    assert "one file" in planned.result("files./srv/f/one").message
     wanting("/srv/f/one: {content: new}").fix()
     assert on_node("cat one two") == "newold"
 

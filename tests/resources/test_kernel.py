@@ -87,7 +87,8 @@ def test_an_argument_that_the_next_update_would_lose_is_saved_without_a_reboot(l
     assert {change.disruption for change in applied.changes} == {"live"}
     lab.run("cn01", "echo GRUB_CMDLINE_LINUX_DEFAULT= >/etc/default/grub.d/zzz.cfg")
     plan = admin.plan()
-    assert ("a later file overrides" in plan.result("kernel.").message, plan.changes) == (True, [])
+    assert "a later file overrides" in plan.result("kernel.").message
+    assert plan.changes == []
 
 
 def test_the_next_boots_kernel_is_judged_too(lab, admin):

@@ -206,7 +206,8 @@ def test_dotfiles_run_only_as_their_named_owner(lab, admin):
     assert admin.check("-u", "alice").wrong == []
     lab.run("cn01", "echo 'ulimit -Sn 512' > /etc/profile.d/site.sh")
     (result,) = admin.check("-u", "alice").wrong
-    assert (result.status, "/etc/profile.d/site.sh:1" in result.message) == ("unknown", True)
+    assert result.status == "unknown"
+    assert "/etc/profile.d/site.sh:1" in result.message
 
 
 def test_lint_sees_a_role_that_contradicts_itself(tmp_path):
@@ -235,7 +236,8 @@ def test_a_slurmd_that_should_run_and_is_not_found_does_not_pass(cluster, boss):
     for also in ("true", f"rm {SLURM_CONF}"):  # as on a configless node, which only the controller's file names
         cluster.run("cn01", also)
         result = boss.check().result("limits.memlock", "cn01")
-        assert (result.status, "slurm.conf lists this node" in result.message) == ("unknown", True)
+        assert result.status == "unknown"
+        assert "slurm.conf lists this node" in result.message
 
 
 @pytest.mark.slow

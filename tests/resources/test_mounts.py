@@ -105,7 +105,8 @@ def test_an_fstab_line_that_will_not_bring_it_back_fails(lab, admin):
     assert plan.changes == []
     for name, (_, said) in lines.items():
         result = plan.result(f"mounts./mnt/{name}")
-        assert (result.status, said in result.message) == ("fail" if said else "pass", True), result
+        assert result.status == ("fail" if said else "pass"), result
+        assert said in result.message, result
 
     lab.run("cn01", "mkdir /run/units; /lib/systemd/system-generators/systemd-fstab-generator /run/units", check=False)
     assert "Options=noexec" in lab.run("cn01", "cat /run/units/mnt-two.mount").stdout
@@ -148,7 +149,8 @@ def test_room_is_judged_on_a_directory_too(lab, admin):
 
 def test_a_directory_has_no_type(tmp_path):
     outcome = Admin(tmp_path).declare("mounts: {/a: {mount_point: false, type: nfs}}").text("lint")
-    assert (outcome.status, "no source, type or options" in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert "no source, type or options" in outcome.stderr
 
 
 def test_a_hung_mount_costs_only_its_own_check(lab, admin):

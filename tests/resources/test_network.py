@@ -174,13 +174,15 @@ def test_dev_shm_grows_now_and_at_boot_and_keeps_its_content(lab, admin):
     lab.run("cn01", "cat > /etc/fstab", stdin="# mine\ntmpfs\t/dev/shm tmpfs size=8m,noexec 0 0\n")
     assert lab.run("cn01", fill, check=False).returncode
     found = admin.declare("network: {min_shm_mb: 64}", "cn01").check().result("network.min_shm_mb")
-    assert (found.actual, "/etc/fstab:2" in found.message) == ("8 MiB", True)
+    assert found.actual == "8 MiB"
+    assert "/etc/fstab:2" in found.message
     admin.fix()
     assert lab.run("cn01", f"{fill} && cat /dev/shm/old").stdout == "kept\n"
     assert "noexec" in lab.run("cn01", "grep /dev/shm /proc/mounts").stdout
     assert lab.run("cn01", "cat /etc/fstab").stdout == "# mine\ntmpfs\t/dev/shm tmpfs noexec,size=64m 0 0\n"
     too_much = admin.declare("network: {min_shm_mb: 1000000000}", "cn01").plan()
-    assert ("only" in too_much.result("network.min_shm_mb").message, too_much.changes) == (True, [])
+    assert "only" in too_much.result("network.min_shm_mb").message
+    assert too_much.changes == []
 
 
 def test_dev_shm_goes_by_its_first_line_and_must_be_writable(lab, admin):
@@ -227,4 +229,5 @@ def test_clocks_are_compared_with_the_median(readings, statuses):
 )
 def test_bad_roles(tmp_path, role, cause):
     outcome = Admin(tmp_path).declare(f"network: {role}").text("lint")
-    assert (outcome.status, cause in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert cause in outcome.stderr

@@ -171,7 +171,8 @@ def test_a_disk_is_compared_with_its_line(line, options, said):
     table = f"2 1 8:1 / /data rw - ext4 /dev/a {options}"
     texts = {"/proc/self/mountinfo": table, "/etc/fstab": line, "/dev/a": "", "/dev/b": ""}
     verdict = judged("mounts./data", {"/data": "mounted"}, texts)
-    assert (verdict.status, said in verdict.message) == (Status.FAIL if said else Status.PASS, True)
+    assert verdict.status == (Status.FAIL if said else Status.PASS)
+    assert said in verdict.message
 
 
 @pytest.mark.parametrize(("default", "status"), [("yes", Status.WARN), ("no", Status.PASS)])

@@ -148,7 +148,8 @@ def test_moving_a_held_package_leaves_a_raw_lock_in_force(lab, admin):
     assert admin.declare("packages: {tool: '1.10'}", "cn01").apply().status == 0
     assert repository.run(f"cat {locks}").stdout == "lib-1.*\ntool-0:1.10-1.*\n"
     planned = admin.declare("packages: {lib: {hold: true}}", "cn01").plan()
-    assert (planned.changes, "narrow the line lib-1.*" in planned.result("packages.lib").fix) == ([], True)
+    assert planned.changes == []
+    assert "narrow the line lib-1.*" in planned.result("packages.lib").fix
 
 
 def test_dnf5_locks_that_admit_other_versions_are_no_hold_and_are_kept(repository, wanting):

@@ -51,7 +51,8 @@ def test_a_node_with_no_gpu_starts_no_program():
 
 def test_a_mistyped_subject_is_refused(tmp_path):
     outcome = Admin(tmp_path).declare("uniform: {ignore: kernal}").check()
-    assert (outcome.status, "kernel" in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert "kernel" in outcome.stderr
 
 
 @pytest.fixture

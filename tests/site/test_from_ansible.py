@@ -102,7 +102,8 @@ def test_the_commands_show_the_warning_and_the_example(tmp_path):
     assert "all.yml is encrypted with ansible-vault" in linted.stderr
     assert "all.yml" not in listed.stdout and "here" in listed.stdout
     viewed = admin.text("inventory --host here")
-    assert (viewed.status, "all.yml" in viewed.stdout) == (0, False)
+    assert viewed.status == 0
+    assert "all.yml" not in viewed.stdout
     assert "\n  sysctl: {vm.swappiness: 10}\n" in admin.declare(TASKS).text("lint").stderr
 
 

@@ -156,7 +156,9 @@ def test_secrets_are_neither_fetched_nor_shown(bench, form):
 def test_what_looks_like_a_password_is_hidden_also_at_second_hand(bench, line):
     bench.write(SITE | {"group_vars/all.yml": f"{line}\ncopy: 'x {{{{ {line.partition(':')[0]} }}}}'"})
     outcome = nodeproof("inventory", "--host", "cn01")
-    assert (outcome.status, "hunter2" in outcome.stdout, outcome.stdout.count("(secret)")) == (0, False, 2)
+    assert outcome.status == 0
+    assert "hunter2" not in outcome.stdout
+    assert outcome.stdout.count("(secret)") == 2
 
 
 def test_what_only_sounds_like_a_password_is_shown(bench):

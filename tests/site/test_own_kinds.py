@@ -96,4 +96,5 @@ def test_a_typo_in_a_kind_is_named_with_its_line(local, right, mistyped, line):
 def test_a_broken_kind_is_bad_input(local, source, cause):
     local.write("kinds/marker.py", source)
     outcome = local.text("check")
-    assert (outcome.status, cause in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert cause in outcome.stderr

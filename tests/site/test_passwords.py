@@ -37,7 +37,8 @@ def test_no_complaint_about_an_inventory_shows_one(tmp_path, file, text):
     admin.write(f"inventory/{file}", text)
     (tmp_path / "inventory" / file).chmod(0o755)
     refused = admin.text("lint")
-    assert (refused.status, file in refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert file in refused.stderr
     shown = [refused, admin.text("inventory --list"), admin.text("inventory --host cn01")]
     assert "hunter2" not in "".join(each.stdout + each.stderr for each in shown)
 
@@ -45,7 +46,9 @@ def test_no_complaint_about_an_inventory_shows_one(tmp_path, file, text):
 @pytest.mark.parametrize("more", [("-i", f"cn01 {NAME}=hunter2,"), ("-i", "cn01,", "-e", f"{NAME}:hunter2")])
 def test_nor_does_one_about_the_command_line(tmp_path, more):
     refused = nodeproof("inventory", "--host", "cn01", "--site", tmp_path, *more)
-    assert (refused.status, NAME in refused.stderr, "hunter2" in refused.stderr) == (2, True, False)
+    assert refused.status == 2
+    assert NAME in refused.stderr
+    assert "hunter2" not in refused.stderr
 
 
 def test_the_variable_that_a_password_lacks_is_still_named(bench):
@@ -82,7 +85,9 @@ def test_a_listing_hides_them_and_nothing_else(tmp_path):
 )
 def test_a_diff_hides_what_looks_like_one(line):
     hidden = hidden_in_diff(f"+{line}\n+port = 1\n")
-    assert ("hunter2" in hidden, hidden.endswith("\n+port = 1\n"), hidden_in_diff(hidden)) == (False, True, hidden)
+    assert "hunter2" not in hidden
+    assert hidden.endswith("\n+port = 1\n")
+    assert hidden_in_diff(hidden) == hidden
 
 
 @pytest.mark.parametrize(
@@ -109,4 +114,5 @@ def test_a_password_stays_hidden_when_it_is_quoted_for_a_shell(tmp_path):
         vars: {db_password: "Hunter2'x y$z"}
         commands: {a: {check: 'false', fix: "echo {{ db_password | quote }}"}}"""
     planned = Admin(tmp_path).declare(role).text("plan").stdout
-    assert ("$ sh -ec" in planned, "Hunter2" in planned) == (True, False)
+    assert "$ sh -ec" in planned
+    assert "Hunter2" not in planned

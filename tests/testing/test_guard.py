@@ -40,7 +40,8 @@ def python(environment, directory, *arguments):
 def test_without_a_conftest_it_is_an_error(installed, site, command):
     site.write("checks/test_own.py", TEST)
     done = python(installed, site.site.parent, *command.split(), "site/checks")
-    assert (done.returncode, "1 error in" in done.stdout) == (1, True), done.stdout
+    assert done.returncode == 1, done.stdout
+    assert "1 error in" in done.stdout, done.stdout
     assert f"{REFUSAL}. Put `{CONFTEST.strip()}` in {site.site}/checks/conftest.py" in done.stdout
 
 
@@ -65,7 +66,8 @@ def test_the_nightly_run_takes_no_pass_from_this_machine(site):
     site.write("checks/test_gpus/conftest.py", CONFTEST)
     site.write("checks/test_own.py", TEST)
     result = site.run("nightly").result("checks.test_own.test_root")
-    assert (result.status, REFUSAL in result.message) == ("unknown", True)
+    assert result.status == "unknown"
+    assert REFUSAL in result.message
 
 
 def test_an_ansible_project_is_left_alone_unless_the_guard_is_named(installed, tmp_path):
@@ -75,5 +77,6 @@ def test_an_ansible_project_is_left_alone_unless_the_guard_is_named(installed, t
     project.write("tests/test_web.py", TEST)
     project.write("tests/conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--site')\n")
     done = python(installed, tmp_path, "pytest", "tests", "--site=web")
-    assert (done.returncode, "1 passed in" in done.stdout) == (0, True), done.stdout
+    assert done.returncode == 0, done.stdout
+    assert "1 passed in" in done.stdout, done.stdout
     assert REFUSAL in python(installed, tmp_path, "pytest", "-p", "nodeproof.testing.guard").stdout

@@ -55,7 +55,8 @@ def test_a_jobs_output_is_read_only_as_its_owner(lab, admin):
     job, _ = finished(lab, "true", "-J 'x UserId=root(0)'")
     lab.run("cn01", f"umask 077; echo 'KeyError: private' > /tmp/roots; ln -sf /tmp/roots /tmp/slurm-{job}.out")
     found = admin.declare("{}").run("ticket", "--job", job)
-    assert (verdicts(found), "private" in found.stdout) == ([], False)
+    assert verdicts(found) == []
+    assert "private" not in found.stdout
     assert f"/tmp/slurm-{job}.out cannot be read as alice" in found.json["notes"][0]
     assert "Permission denied" in found.json["notes"][0]
     assert "Slurm knows no job 9999" in admin.run("ticket", "--job", "9999").stderr

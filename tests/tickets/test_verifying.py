@@ -153,7 +153,8 @@ def test_a_fault_on_a_node_that_the_job_may_not_have_used_neither_confirms_nor_c
     results = [Result(host, "limits.memlock", status) for host, status in statuses.items()]
     cause = Cause("memlock-limit", knowledge.causes["memlock-limit"], [], findings=results)
     settle(cause, Place(guessed=list(statuses)), results)
-    assert (cause.verdict, "does not say that the job ran there" in cause.reason) == ("suspected", True)
+    assert cause.verdict == "suspected"
+    assert "does not say that the job ran there" in cause.reason
 
 
 def test_a_host_outside_the_inventory_is_never_contacted_and_keeps_a_cause_open(admin, ticket, tmp_path):
@@ -237,7 +238,8 @@ def test_a_saved_ticket_changes_nothing_and_outlives_its_hosts(lab, admin, ticke
     applied = admin.apply()
     assert (applied.changes, applied.result("ticket.rdma.memlock-limit.limits.memlock").manual) == ([], True)
     again = ticket(MEMLOCK.format("cn01"), "--save", "rdma")
-    assert (again.status, "rdma.yml exists" in again.stderr) == (2, True)
+    assert again.status == 2
+    assert "rdma.yml exists" in again.stderr
 
     retired = Admin(admin.site).declare("{}")
     assert (retired.check().status, retired.check().result("ticket.rdma").status) == (0, "warn")
@@ -270,7 +272,8 @@ def test_bad_usage(tmp_path, arguments, said):
     if "--offline" not in said:
         Admin(tmp_path).declare("{}")
     refused = nodeproof("ticket", "--site", tmp_path, *arguments)
-    assert (refused.status, said in refused.stderr) == (2, True), refused.stderr
+    assert refused.status == 2, refused.stderr
+    assert said in refused.stderr, refused.stderr
 
 
 def test_a_block_in_the_switch_between_two_of_the_jobs_nodes_is_not_cleared(start_lab, tmp_path):

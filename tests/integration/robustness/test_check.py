@@ -126,7 +126,8 @@ def test_the_healthy_nodes_are_judged_in_full(request, among, transport):
     assert {check.partition(".")[0] for check in found} >= {"sysctl", "files", "mounts", "gpu", "commands"}
     assert set(found.values()) <= {"pass", "skip"}
     assert not_as_on_a_healthy_node(run, "drifted", transport) == {"sysctl.net.ipv4.ip_local_port_range": "fail"}
-    assert (run.status, "Traceback" in run.stderr) == (1, False)
+    assert run.status == 1
+    assert "Traceback" not in run.stderr
 
 
 @pytest.mark.parametrize("fault", ["banners", "tcsh", "german", *bad.TMP])

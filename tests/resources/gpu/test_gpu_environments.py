@@ -96,7 +96,8 @@ def test_an_unsuitable_build_is_named_and_passes_once_replaced(gpus, admin, inst
 def test_other_builds(admin, install, build, status, said):
     install(**build)
     result = admin.check(*AS_ALICE).result(CHECK)
-    assert (result.status, said in result.message) == (status, True)
+    assert result.status == status
+    assert said in result.message
 
 
 def test_a_missing_interpreter_fails(admin):
@@ -107,7 +108,8 @@ def test_a_good_build_on_a_node_where_cuda_does_not_start(gpus, admin, install):
     install()
     gpus.run("echo STAND_IN_INIT_RESULT=802 >>/lab/stand-in.conf")
     result = admin.check(*AS_ALICE).result(CHECK)
-    assert (result.status, "Error 802" in result.message) == ("fail", True)
+    assert result.status == "fail"
+    assert "Error 802" in result.message
 
 
 def test_a_build_in_the_users_home_shadows_the_systems_as_in_a_job(gpus, declare, install):
@@ -138,7 +140,9 @@ def test_it_never_runs_as_root_or_the_ssh_account(gpus, admin, install, options)
     install()
     gpus.write("/etc/sudoers.d/alice", "alice ALL=(ALL) NOPASSWD: ALL\n", "440")
     result = admin.check(*options).result(CHECK)
-    assert (result.status, "--as-user" in result.fix, ran_as(gpus)) == ("unknown", True, [])
+    assert result.status == "unknown"
+    assert "--as-user" in result.fix
+    assert ran_as(gpus) == []
 
 
 def judged_alone(admin, interpreter):

@@ -145,7 +145,8 @@ def test_gpus_hidden_by_device_confinement_are_not_missing(gpus, declare, hidden
     outcome = declare(EVERYTHING).check()
     assert (outcome.status, wrong(outcome), outcome.result("gpu.count").actual) == (0, {}, "2")
     unseen = outcome.result("gpu.ecc")
-    assert (unseen.status, "confinement" in unseen.message) == ("skip", True)
+    assert unseen.status == "skip"
+    assert "confinement" in unseen.message
 
 
 def test_confinement_excuses_only_the_gpus_that_it_hides(gpus, declare):
@@ -199,7 +200,8 @@ def test_application_xids_pass(gpus, declare):
         "NVRM: Xid (PCI:0000:1a:00): 45, pid=4, name=python, Ch 00000008",
     )
     result = declare().check().result("gpu.xid")
-    assert (result.status, "Xid 31" in result.message) == ("pass", True)
+    assert result.status == "pass"
+    assert "Xid 31" in result.message
 
 
 def test_a_hardware_xid_fails_within_its_window(gpus, declare):
@@ -221,7 +223,8 @@ def test_a_kernel_log_that_is_cleared_or_denied_is_no_pass(gpus, declare):
     assert wrong(declare().check()) == {"gpu.xid": "warn"}
     gpus.write("/usr/local/bin/dmesg", "#!/bin/sh\necho 'dmesg: Operation not permitted' >&2; exit 1\n", "755")
     result = declare().check("-u", "alice").result("gpu.xid")
-    assert (result.status, "-b" in result.fix) == ("unknown", True)
+    assert result.status == "unknown"
+    assert "-b" in result.fix
 
 
 def test_a_real_a100_report_is_judged_end_to_end(gpus, declare):

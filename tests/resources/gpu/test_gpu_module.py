@@ -195,7 +195,8 @@ def test_a_refused_signature_is_named(gpus, declare):
     gpus.run(f"{UNLOAD}; {ENFORCE}")
     gpus.install_kernel(RUNNING, DRIVER)
     result = driver(declare)
-    assert ("which is not signed" in result.message, "mokutil --import" in result.fix) == (True, True)
+    assert "which is not signed" in result.message
+    assert "mokutil --import" in result.fix
     gpus.run(f"rm -r /lib/modules/{RUNNING}")
     gpus.install_kernel(RUNNING, signed=True)
     assert "the log gives no reason" in driver(declare).message

@@ -56,7 +56,9 @@ def test_an_upgrade_that_awaits_its_reboot(gpus, declare):
     gpus.switch(failure={"status": 18, "message": "Failed to initialize NVML: Driver/library version mismatch"})
     outcome = declare().check()
     result = outcome.result("gpu.driver.installed")
-    assert (result.status, result.actual, "reboot" in result.fix) == ("fail", "560.35.03", True)
+    assert result.status == "fail"
+    assert result.actual == "560.35.03"
+    assert "reboot" in result.fix
     assert outcome.result("gpu.bus").status == "unknown"
 
 

@@ -43,7 +43,8 @@ def test_no_default_memory_is_named_and_fixed_under_a_running_job(lab, admin):
     job, before = running_job(lab, "--mem 100"), conf(lab)
     found = admin.declare("slurm: {sharing: shared}", "head").plan()
     assert "takes all of a node's memory" in found.result("slurm.sharing", "head").message
-    assert ("4800 would divide" in found.result("slurm.sharing").fix, found.changes) == (True, [])
+    assert "4800 would divide" in found.result("slurm.sharing").fix
+    assert found.changes == []
     applied = admin.declare(SHARED).fix()
     assert "scontrol show config" in applied.changes[-1].diff + applied.changes[-2].diff
     assert job_state(lab, job).startswith("RUNNING")
@@ -124,9 +125,11 @@ def test_a_run_that_would_split_slurm_conf_touches_nothing(start_lab, tmp_path):
     admin, before = Admin(tmp_path / "site", lab.inventory).declare(SHARED), conf(lab)
     for limit, said in [("head,cn01", "leaves out cn02"), ("cn01,cn02", "needs the controller")]:
         refused = admin.text("apply --yes", "-l", limit, "--allow", "missing-nodes")
-        assert (refused.status, said in refused.stdout + refused.stderr) == (2, True)
+        assert refused.status == 2
+        assert said in refused.stdout + refused.stderr
     refused = admin.declare(SHARED, "head,cn01").text("apply --yes")
-    assert (refused.status, "cn02 cannot be given" in refused.stdout + refused.stderr) == (2, True)
+    assert refused.status == 2
+    assert "cn02 cannot be given" in refused.stdout + refused.stderr
     assert [conf(lab, node) for node in ("head", "cn01", "cn02")] == [before] * 3
     assert lab.run("head", "test -e /var/lib/nodeproof", check=False).returncode
 
@@ -136,7 +139,9 @@ def test_select_type_changes_only_when_allowed(lab, admin):
     assert not jobs_share(lab)
     before = conf(lab)
     refused = admin.declare(SHARED).text("apply --yes")
-    assert (refused.status, "--allow job-loss" in refused.stdout + refused.stderr, conf(lab)) == (2, True, before)
+    assert refused.status == 2
+    assert "--allow job-loss" in refused.stdout + refused.stderr
+    assert conf(lab) == before
     admin.fix("--allow", "job-loss")
     await_idle(lab)
     assert jobs_share(lab)

@@ -77,7 +77,9 @@ def test_memory_that_the_node_lacks_is_found_before_slurm_finds_it(lab, admin):
     lab.run("cn01", "service slurmd restart")
     eventually(lambda: lab.run("head", "sinfo -h -o %t", check=False).stdout == "inval\n")
     state = admin.check().result("slurm.state")
-    assert (state.status, state.actual, "Low RealMemory" in state.message) == ("fail", "invalid", True)
+    assert state.status == "fail"
+    assert state.actual == "invalid"
+    assert "Low RealMemory" in state.message
 
 
 @pytest.mark.parametrize(

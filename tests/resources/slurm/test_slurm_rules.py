@@ -86,7 +86,8 @@ def test_who_writes_a_file_on_a_network_file_system(copies, writers):
 @pytest.mark.parametrize("ports", ["60001", "100-2000", "[5000-5100, 6000-6100]"])
 def test_a_range_that_srun_cannot_use(tmp_path, ports):
     outcome = Admin(tmp_path).declare(f"slurm: {{srun_port_range: {ports}}}").text("lint")
-    assert (outcome.status, "one range of at least 6 ports" in outcome.stderr) == (2, True)
+    assert outcome.status == 2
+    assert "one range of at least 6 ports" in outcome.stderr
 
 
 @pytest.mark.parametrize(("version", "megabytes"), [((24, 11, 5), "0"), ((25, 5, 0), "4096")])
