@@ -9,6 +9,7 @@ from functools import cached_property
 from nodeproof.apply.ahead import changes_ahead
 from nodeproof.apply.batch_tests import BatchTests
 from nodeproof.apply.node_executor import NodeExecutor
+from nodeproof.apply.outcome import EarlierDrain, NodeOutcome, returns_to_service
 from nodeproof.apply.rollout_drains import RolloutDrains
 from nodeproof.apply.stages import make_stages, stopped
 from nodeproof.apply.take_back import TakeBack
@@ -46,6 +47,18 @@ class _Batch:
         if len(self.failed) > tolerated:
             what = "the canary" if self.is_canary else f"{len(self.failed)} of {nodes} in a batch"
             raise _Stop(self.failed[0], f"{what} failed ({fold(self.failed)}), so no further node was changed")
+
+
+@dataclass
+class _Step:
+    """What has come of changing some nodes together."""
+
+    outcomes: dict[str, NodeOutcome]
+    failed: Collection[str]
+    unfixed: Collection[str] = ()
+    """Unharmed, but a check fails just as it did before its change."""
+    not_run: str = ""
+    """Why the live tests could not run."""
 
 
 @dataclass
@@ -306,34 +319,55 @@ class Rollout:
             self.say(f"Changing {fold(changing)}")
         drained = [host for host in hosts if self._disrupts(host) or host in self._left_drained]
         self.drains.keep_out_until({host: self._checks_changed(host) for host in drained})
-        failing_before = {} if self.verifier else self.critical_failures(drained)
-        if self.verifier:
-            self.verifier.widen(drained)
-        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
-        suspect = self.drains.suspect.keys()
-        # What has not been judged does not go back to work.
-        not_run, kept_out, unfixed = "", {*failed, *suspect}, []
-        if self.verifier:
-            changed = [host for host in hosts if host not in failed and host not in moved]
-            failed |= self.verifier.broken(changed, strictly=suspect)
-            unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, self._own[host])]
-            not_run = self._tests.run([host for host in changed if host not in failed], policy, failed)
-            kept_out = failed.keys() - self._take_back(failed, policy)
-            kept_out |= self._tests.still_failing(
-                [host for host in drained if host in failed.keys() - kept_out], policy
-            )
-            kept_out |= suspect & moved
-            kept_out |= {host for host in drained if self.drains.unproved(host, self.verifier.passing(host))}
-            kept_out |= set(changed) - set(failed) if not_run else set()
-        else:
-            kept_out |= self._broken_by_undoing([host for host in drained if host not in kept_out], failing_before)
-        self._note_reboots_due([host for host in hosts if host not in failed])
-        self.drains.resume([host for host in drained if host not in kept_out])
-        self._leave_drained([host for host in drained if host in kept_out])
-        if not_run:
+        step = self._apply_to(hosts, drained, policy) if self.verifier else self._undo_on(hosts, drained, policy)
+        self._note_reboots_due([host for host in hosts if host not in step.failed])
+        returning = [host for host in drained if returns_to_service(step.outcomes[host], self._earlier_drain(host))]
+        self.drains.resume(returning)
+        self._leave_drained([host for host in drained if host not in returning])
+        if step.not_run:
             fix = "apply again when it can, which tests them first; or take it out of `verify`"
-            raise _Stop(hosts[0], not_run, Status.UNKNOWN, fix)
-        return list(dict.fromkeys([*failed, *unfixed]))
+            raise _Stop(hosts[0], step.not_run, Status.UNKNOWN, fix)
+        return list(dict.fromkeys([*step.failed, *step.unfixed]))
+
+    def _earlier_drain(self, host: str) -> EarlierDrain:
+        if host not in self.drains.suspect:
+            return EarlierDrain.NONE
+        if self.verifier and not self.drains.unproved(host, self.verifier.passing(host)):
+            return EarlierDrain.CHECKS_PASS
+        return EarlierDrain.UNPROVED
+
+    def _apply_to(self, hosts: list[str], drained: list[str], policy: RolloutPolicy) -> _Step:
+        assert self.verifier
+        self.verifier.widen(drained)
+        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
+        changed = [host for host in hosts if host not in failed and host not in moved]
+        failed |= self.verifier.broken(changed, strictly=self.drains.suspect.keys())
+        unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, self._own[host])]
+        not_run = self._tests.run([host for host in changed if host not in failed], policy, failed)
+        recovered = self._take_back(failed, policy)
+        recovered -= self._tests.still_failing([host for host in drained if host in recovered], policy)
+        outcomes = {}
+        for host in hosts:
+            if host in failed:
+                outcomes[host] = NodeOutcome.ROLLED_BACK if host in recovered else NodeOutcome.FAILED
+            elif host in moved:
+                outcomes[host] = NodeOutcome.LEFT_ALONE
+            else:
+                outcomes[host] = NodeOutcome.UNTESTED if not_run else NodeOutcome.VERIFIED
+        return _Step(outcomes, failed, unfixed, not_run)
+
+    def _undo_on(self, hosts: list[str], drained: list[str], policy: RolloutPolicy) -> _Step:
+        failing_before = self.critical_failures(drained)
+        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
+        may_return = [host for host in drained if host not in failed and host not in self.drains.suspect]
+        broken = self._broken_by_undoing(may_return, failing_before)
+        outcomes = {}
+        for host in hosts:
+            if host in failed or host in broken:
+                outcomes[host] = NodeOutcome.FAILED
+            else:
+                outcomes[host] = NodeOutcome.LEFT_ALONE if host in moved else NodeOutcome.UNDONE
+        return _Step(outcomes, failed)
 
     def _broken_by_undoing(self, hosts: list[str], failing_before: Mapping[str, set[str]]) -> set[str]:
         """The checks whose changes a rollback takes back are meant to fail again. Other critical ones are not."""
