@@ -96,3 +96,28 @@ def test_a_check_only_that_protects_nothing_is_shown_with_the_plan(local, tmp_pa
     local.declare(f"{{files: {{{tmp_path}/target: {{content: new}}}}, check_only: [files.{tmp_path}/traget]}}")
     for outcome in (local.plan(), local.check()):
         assert f"did you mean 'files.{tmp_path}/target'" in outcome.result("check_only").message
+
+
+def test_a_brief_plan_has_no_diffs_and_cannot_be_saved(tmp_path):
+    admin = Admin(tmp_path / "site").declare(f"files: {{{tmp_path}/new: {{content: wanted}}}}")
+    assert "+wanted" in admin.text("plan").stdout
+    brief = admin.text("plan --brief")
+    assert brief.status == 1
+    assert f"{tmp_path}/new" in brief.stdout
+    assert "+wanted" not in brief.stdout
+    assert admin.text("plan --brief -o", tmp_path / "plan").status == 2
+
+
+def test_history_shows_what_else_changed_once_for_checks_that_failed_together(tmp_path):
+    one, two, other = (tmp_path / name for name in ("one", "two", "other"))
+    admin = Admin(tmp_path / "site").declare(f"files: {{{one}: {{}}, {two}: {{}}, {other}: {{}}}}")
+    one.touch()
+    two.touch()
+    admin.check()
+    one.rename(other)
+    two.unlink()
+    admin.check()
+    text = admin.text("history -l here").stdout
+    assert text.count(": fail since") == 2
+    assert text.count("Also changed") == 1
+    assert text.count(f"here files.{other}\n") == 1

@@ -13,6 +13,30 @@ def test_equal_findings_fold_into_a_range_with_failures_first():
     assert lines[-1] == "65 checks on 64 nodes: 63 fail, 1 warn, 1 pass  (run id)"
 
 
+def shown(results, **options):
+    return TextReport(**options).render(Run("id", "check", 0, results=results)).splitlines()
+
+
+def test_a_clean_run_is_one_line_that_counts_its_skips():
+    results = [Result("a", "gpu.count", Status.PASS), Result("a", "gpu.fabric", Status.SKIP, message="no fabric")]
+    assert shown(results) == ["2 checks on 1 node: 1 skip, 1 pass  (run id)"]
+    assert "SKIP a gpu.fabric" in shown(results, everything=True)
+    assert "SKIP a gpu.fabric" in shown(results[1:])
+
+
+@pytest.mark.parametrize("check", ["connection", "live", "live.job"])
+def test_a_node_that_was_not_read_or_not_tested_is_named(check):
+    assert f"SKIP b {check}" in shown([Result("a", "gpu.count", Status.PASS), Result("b", check, Status.SKIP)])
+
+
+def test_checks_that_are_unknown_for_one_reason_are_one_finding():
+    reasons = {"gpu.count": "nvidia-smi hangs", "gpu.ecc": "nvidia-smi hangs", "gpu.xids": "dmesg is denied"}
+    results = [Result(host, check, Status.UNKNOWN, check, "", why) for host in "ab" for check, why in reasons.items()]
+    results.append(Result("a", "gpu.mig", Status.UNKNOWN, "off", "", "nvidia-smi hangs"))
+    headings = [line for line in shown(results) if line.startswith("UNKNOWN")]
+    assert headings == ["UNKNOWN a,b gpu.count, gpu.ecc", "UNKNOWN a,b gpu.xids", "UNKNOWN a gpu.mig"]
+
+
 def test_a_nodes_text_cannot_drive_the_terminal():
     nasty = "\x1b[2J\r\x9b\u202e\udcff"
     run = Run("id", "plan", 0, results=[Result("a", "x", Status.FAIL, nasty, nasty, nasty, nasty)], refusals=[nasty])

@@ -15,6 +15,7 @@ from nodeproof.errors import InputError
 
 if TYPE_CHECKING:
     from nodeproof.history.store import History
+    from nodeproof.history.timeline import Streak
     from nodeproof.results import Change
 
 
@@ -79,18 +80,28 @@ def report(
     output.finish(store.load(run), history=store, comparison_in_json=True)
 
 
+def _lines_of(together: "list[Streak]") -> Iterator[str]:
+    """Of one node's checks that changed in the same run. What else changed then is shown once."""
+    for streak in together:
+        start = "since" if streak.run_before else "since at least"
+        yield f"{streak.host} {streak.check}: {streak.status} {start} {_when(streak.since)} (run {streak.since_run})"
+        if not streak.in_newest_run:
+            yield f"  Last judged in run {streak.last_run}."
+    checks = {streak.check for streak in together}
+    changes = next((streak.also_changed for streak in together if streak.also_changed), [])
+    if others := [change for change in changes if change.check not in checks]:
+        yield f"  Also changed since run {together[0].run_before}:"
+        yield from _folded(others, "    ")
+
+
 def _show_streaks(output: Listing, store: "History", hosts: list[str], globs: tuple[str, ...]) -> None:
     from nodeproof.history.timeline import streaks
 
     found = list(streaks(store, hosts, globs))
-    lines = []
-    for each in found:
-        start = "since" if each.run_before else "since at least"
-        lines.append(f"{each.host} {each.check}: {each.status} {start} {_when(each.since)} (run {each.since_run})")
-        if not each.in_newest_run:
-            lines.append(f"  Last judged in run {each.last_run}.")
-        if each.also_changed:
-            lines += [f"  Also changed since run {each.run_before}:", *_folded(each.also_changed, "    ")]
+    begun_together = defaultdict(list)
+    for streak in found:
+        begun_together[streak.host, streak.run_before, streak.since_run].append(streak)
+    lines = [line for together in begun_together.values() for line in _lines_of(together)]
     listed = [each._asdict() | {"also_changed": _listed(each.also_changed)} for each in found]
     _show(output, lines or ["No such check is on record." if globs else "Nothing is failing."], streaks=listed)
 

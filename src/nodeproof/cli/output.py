@@ -34,7 +34,7 @@ class Output:
         str, typer.Option(metavar="FORM", help=f"One of {', '.join(formats)}.", autocompletion=one_of(formats))
     ] = "text"
     output: OutputFile = None
-    all: Annotated[bool, typer.Option("--all", help="In text, show passing checks too.")] = False
+    all: Annotated[bool, typer.Option("--all", help="In text, show passing and skipped checks too.")] = False
 
     def __post_init__(self) -> None:
         if self.format not in self.formats:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nodeproof.results import Run
     from nodeproof.site.loader import Site
 
+Brief = Annotated[bool, typer.Option("--brief", help="List the changes without their diffs.")]
 Prune = Annotated[bool, typer.Option("--prune", help="Remove what applies added and the roles no longer ask for.")]
 
 
@@ -74,19 +75,22 @@ def plan(
     allow: Allow = None,
     prune: Prune = False,
     export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the files as a tree, for an image.")] = None,
+    brief: Brief = False,
 ) -> None:
     """Show what apply would change. With -o, save it for `apply --plan`."""
+    if brief and output.output:
+        raise InputError("a saved plan is what its reader approves, so --brief does not go with -o")
     with (
         options.connect(True, allow=words(allow), prune=prune, **narrowing.globs) as cluster,
         _saying_what_is_only_checked(cluster.site),
     ):
-        output.finish(cluster.plan(export))
+        output.finish(cluster.plan(export), with_diffs=not brief)
 
 
 @dataclass
 class Changing:
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False
-    brief: Annotated[bool, typer.Option("--brief", help="List the changes without their diffs.")] = False
+    brief: Brief = False
     confirm_timeout: Annotated[
         float, typer.Option(min=1, max=3600, metavar="SECONDS", help="A node undoes its changes if no login comes.")
     ] = 60

@@ -10,7 +10,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
 from nodeproof.reports import failed_apply
 from nodeproof.reports.caveats import caveats_in_a_line
-from nodeproof.results import SITE, Change, Result, Run, Status
+from nodeproof.results import SITE, Change, Result, Run, Status, kind_of
 
 if TYPE_CHECKING:
     from nodeproof.history.comparison import Comparison
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _ORDER = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.SKIP, Status.PASS)
 _RED, _GREEN, _YELLOW, _MAGENTA, _BOLD, _DIM = "31", "32", "33", "35", "1", "2"
 _COLOURS = {Status.FAIL: _RED, Status.UNKNOWN: _MAGENTA, Status.WARN: _YELLOW, Status.PASS: _GREEN}
+_DISRUPTIONS = {"restart": "drains the node", "reboot": "needs a reboot"}
 _DIFF_COLOURS = {"-": _RED, "+": _GREEN, "@": _DIM}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -27,23 +28,43 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def _is_worth_listing(result: Result) -> bool:
+    """A skipped check is only counted, but a node that was not read or not tested is named."""
+    if result.status is Status.SKIP:
+        return kind_of(result.check) in ("connection", "live")
+    return result.status is not Status.PASS
+
+
+def _folded(results: Sequence[Result]) -> list[tuple[Result, str]]:
+    """Each distinct finding, with its hosts as a range. Checks that are unknown for one reason become one finding."""
+    hosts: dict[Result, list[str]] = defaultdict(list)
+    for result in results:
+        hosts[replace(result, host="")].append(result.host)
+    by_cause: dict[tuple[Result, str], list[Result]] = defaultdict(list)
+    for result, names in hosts.items():
+        has_a_reason = result.status is Status.UNKNOWN and result.message
+        cause = replace(result, check="", expected="") if has_a_reason else result
+        by_cause[cause, fold(names)].append(result)
+    findings = []
+    for (cause, folded_hosts), alike in by_cause.items():
+        checks = ", ".join(result.check for result in alike)
+        findings.append((alike[0] if len(alike) == 1 else replace(cause, check=checks), folded_hosts))
+    return findings
+
+
 @dataclass(frozen=True)
 class TextReport:
     colour: bool = False
     everything: bool = False
-    """Show the checks that pass, too."""
+    """Show the checks that pass or are skipped, too."""
 
     def _paint(self, text: str, code: str | None) -> str:
         return f"\x1b[{code}m{printable(text)}\x1b[0m" if self.colour and code else printable(text)
 
-    def _findings(self, results: Sequence[Result], with_passes: bool) -> Iterator[str]:
-        hosts: dict[Result, list[str]] = defaultdict(list)
-        for result in results:
-            if with_passes or result.status is not Status.PASS:
-                hosts[replace(result, host="")].append(result.host)
-        for result in sorted(hosts, key=lambda result: _ORDER.index(result.status)):
+    def _findings(self, results: Sequence[Result]) -> Iterator[str]:
+        for result, hosts in sorted(_folded(results), key=lambda finding: _ORDER.index(finding[0].status)):
             status = self._paint(result.status.upper(), _COLOURS.get(result.status, _DIM))
-            yield f"{status} {self._paint(fold(hosts[result]), _BOLD)} {printable(result.check)}"
+            yield f"{status} {self._paint(hosts, _BOLD)} {printable(result.check)}"
             details = {
                 "expected": "" if result.status is Status.PASS else result.expected,
                 "found": result.actual,
@@ -67,7 +88,7 @@ class TextReport:
                 "CHANGE" if first.state == "planned" else first.state.upper(), _RED if wrong else _YELLOW
             )
             hosts = self._paint(fold(change.host for change in (first, *others)), _BOLD)
-            needs = " (live)" if first.disruption == "live" else f" (needs a {first.disruption})"
+            needs = f" ({_DISRUPTIONS.get(first.disruption, first.disruption)})"
             needs += " (until reboot)" if first.until_reboot else ""
             yield f"{label} {hosts} {printable(', '.join([first.check, *first.other_checks]))}{needs}"
             # The kernel prints tabs between a value's numbers, and a journal keeps them so.
@@ -122,11 +143,14 @@ class TextReport:
         planned = [change for change in run.changes if change.state == "planned"]
         fixed = {(change.host, check) for change in planned for check in (change.check, *change.other_checks)}
         left = [result for result in run.results if result.manual or (result.host, result.check) not in fixed]
+        only_skips = all(result.status is Status.SKIP for result in run.results)
+        if not (self.everything or run.is_live_test or only_skips):
+            left = list(filter(_is_worth_listing, left))
         lines = [
             *self._failure(run),
             *self._changes(run.changes, with_diffs),
             *self._effects(planned),
-            *self._findings(left, self.everything or run.is_live_test),
+            *self._findings(left),
             *(f"{self._paint('REFUSED', _RED)} {printable(refusal)}\n" for refusal in run.refusals),
             *self._summary(run),
         ]
