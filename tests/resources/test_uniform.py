@@ -2,6 +2,7 @@ import pytest
 
 from nodeproof.check.judge import judge_kind
 from nodeproof.facts import Facts
+from nodeproof.resources import BUILT_IN
 from nodeproof.resources.kind import Fleet, Node, Role
 from nodeproof.resources.uniform import Uniform, UniformSpec
 from support.admin import Admin
@@ -13,7 +14,11 @@ ROLE = "sysctl: {net.ipv4.ip_local_port_range: 2048 65000}\n"
 
 def fleet_with(*kernels, roles=lambda number: ("compute",)):
     names = tuple(f"cn{number}" for number in range(len(kernels)))
-    fleet = Fleet({name: Role(roles(number), {"uniform": UniformSpec()}) for number, name in enumerate(names)}, names)
+    fleet = Fleet(
+        {name: Role(roles(number), {"uniform": UniformSpec()}) for number, name in enumerate(names)},
+        names,
+        kinds=BUILT_IN,
+    )
     for name, kernel in zip(names, kernels, strict=True):
         fleet.nodes[name] = Node(name, fleet.roles[name], Facts({"kernel": kernel}), fleet)
     return fleet
