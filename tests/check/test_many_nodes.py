@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -97,5 +97,5 @@ def test_the_json_report_is_what_the_standard_encoder_would_write(saved, count):
     results = history_of(saved[0].directory, None).load().results[:count]
     results = [replace(result, actual=f'\n "results": []\udcff{result.actual}') for result in results]
     text = reports.render("json", Run("id", "check", 0, '\n "results": []', results, details={"x": {"results": []}}))
-    assert json.loads(text)["results"] == list(map(asdict, results))
+    assert json.loads(text)["results"] == [result.as_json() for result in results]
     assert text == json.dumps(json.loads(text), indent=1) + "\n"
