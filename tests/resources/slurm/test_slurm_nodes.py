@@ -97,7 +97,9 @@ def test_a_gres_type_that_slurm_would_refuse_is_found_first(lab, admin, written)
     assert "gres/gpu" in admin.check().result("slurm.state").message
 
 
-def test_another_key_is_named_before_and_after_munged_takes_it_up_and_is_never_stored(lab, admin):
+def test_another_key_is_named_before_and_after_munged_takes_it_up_and_is_never_stored(start_lab, tmp_path):
+    lab = start_lab(slurm=True)  # its own, since the refused job stays COMPLETING for a minute
+    admin = Admin(tmp_path, lab.inventory).declare("slurm: {}")
     lab.run("cn01", NEW_KEY)
     early = admin.check()
     assert wrong(early) == {("cn01", "slurm.auth"): "fail"}
