@@ -168,6 +168,7 @@ def is_only_parsed(command):
 
 
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if manual.commands(page)])
+@pytest.mark.slow
 def test_a_reader_can_follow_the_page(page, reader):
     events = dict(EVENTS[page])
     for step in manual.steps(page):

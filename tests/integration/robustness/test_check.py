@@ -9,7 +9,11 @@ import pytest
 from support import misbehaving as bad
 from support.misbehaving import statuses, why_lost
 
-pytestmark = pytest.mark.parametrize("transport", ["fabric", "ssh"])
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("faulty-cluster"),  # its tests share two runs
+    pytest.mark.parametrize("transport", ["fabric", "ssh"]),
+]
 
 ROLE = """
     sysctl: {net.ipv4.ip_local_port_range: 2048 65000}
