@@ -84,6 +84,14 @@ def test_a_typo_in_a_kind_is_named_with_its_line(local, right, mistyped, line):
     assert "Traceback (most recent call last)" in checked.stderr
 
 
+@pytest.mark.parametrize("collect", ["", "    def collect(self, spec, node):\n        pass\n\n"])
+def test_a_kind_that_needs_no_probes_is_judged_without_a_working_collect(local, collect):
+    head, _, rest = KIND.partition("    def collect")
+    judge = rest[rest.index("    def judge") :].replace("node.facts.value(spec)", "'2'")
+    local.write("kinds/marker.py", head + collect + judge)
+    assert local.check().result("marker.size").status == "fail"
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

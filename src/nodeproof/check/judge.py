@@ -29,16 +29,21 @@ class Judged(NamedTuple):
     secret: bool = False
 
 
+def _with_the_cause(finding: Finding, key: str, node: Node) -> Finding:
+    """A fact may be missing only because the kind's `collect` has raised."""
+    if finding.verdict.status is Status.UNKNOWN and (bug := kind_errors.error_in_collecting(key, node)):
+        return replace(finding, verdict=kind_errors.crashed(bug, key, node))
+    return finding
+
+
 def _findings(key: str, node: Node) -> Iterator[Finding]:
-    if bug := kind_errors.error_in_collecting(key, node):
-        yield kind_errors.crashed(bug, key, node)
-        return
     try:
-        yield from node.fleet.kinds[key].judge(node.role.specs[key], node)
+        for finding in node.fleet.kinds[key].judge(node.role.specs[key], node):
+            yield _with_the_cause(finding, key, node)
     except (NoEvidence, FormatError) as error:
-        yield Finding(key, "", no_evidence(error))
+        yield _with_the_cause(Finding(key, "", no_evidence(error)), key, node)
     except Exception as error:  # one node's strange answer must not cost the others their results
-        yield kind_errors.crashed(error, key, node)
+        yield Finding(key, "", kind_errors.crashed(error, key, node))
 
 
 def _other_tools_file(remedy: Remedy, node: Node) -> str | None:

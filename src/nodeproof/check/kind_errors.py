@@ -10,7 +10,7 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources import BUILT_IN
 from nodeproof.resources.kind import Node
-from nodeproof.resources.verdict import Finding, Verdict
+from nodeproof.resources.verdict import Verdict
 from nodeproof.results import Status
 
 _log = logging.getLogger(__name__)
@@ -26,8 +26,8 @@ def _place(error: Exception, key: str, node: Node) -> str:
     return place
 
 
-def crashed(error: Exception, key: str, node: Node) -> Finding:
-    """The one finding that stands for a kind whose `collect` or `judge` has raised."""
+def crashed(error: Exception, key: str, node: Node) -> Verdict:
+    """`unknown`, with what a kind's `collect` or `judge` has raised."""
     # Without the error's own text: a secret that spans lines would not be hidden.
     for line in ["Traceback (most recent call last):", *"".join(traceback.format_tb(error.__traceback__)).splitlines()]:
         _log.info("%s: %s", node.name, line)
@@ -36,7 +36,7 @@ def crashed(error: Exception, key: str, node: Node) -> Finding:
         message, fix = f"nodeproof cannot make sense of this node's answers ({what})", "report this as a bug"
     else:
         message, fix = f"{_place(error, key, node)} raised {what}", "correct the kind; -v shows the traceback"
-    return Finding(key, "", Verdict(Status.UNKNOWN, message=message, fix=fix))
+    return Verdict(Status.UNKNOWN, message=message, fix=fix)
 
 
 def error_in_collecting(key: str, node: Node) -> Exception | None:
