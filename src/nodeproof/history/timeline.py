@@ -56,7 +56,7 @@ def streaks(history: History, hosts: Sequence[str], globs: Sequence[str]) -> Ite
         )
         compared: dict[tuple[str, str], list[Change]] = {}
         for check in known:
-            if globs and (not matches_any(check, globs)):
+            if globs and not matches_any(check, globs):
                 continue
             streak = _streak(host, check, visits if judged else [visit._replace(command="check") for visit in visits])
             if streak.status in (Status.PASS, Status.SKIP):
