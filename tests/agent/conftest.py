@@ -57,14 +57,3 @@ def node_agent(start_agent, shared_lab):
     """Starts an agent on cn01, for what needs root, other users or a kernel's own settings."""
     config = str(shared_lab.ssh_config)
     return lambda user="root": start_agent(Endpoint("cn01", ssh_options=("-l", user), ssh_config=config))
-
-
-@pytest.fixture
-def eventually():
-    def wait(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline, "it never happened"
-            time.sleep(0.02)
-
-    return wait

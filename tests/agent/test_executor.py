@@ -10,6 +10,7 @@ import pytest
 
 from nodeproof.agent.text import to_bytes, to_text
 from nodeproof.transport.endpoint import AgentError
+from support.proofs import eventually
 
 PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
 
@@ -185,7 +186,7 @@ def test_commands(agent, root, file):
     assert apply(agent, root, shell("sleep 600", timeout=1)) == ["failed: sh -c sleep 600: no answer in 1 s"]
 
 
-def test_a_daemon_that_a_command_starts_lives_on(agent, root, tmp_path, eventually):
+def test_a_daemon_that_a_command_starts_lives_on(agent, root, tmp_path):
     daemon = f"cd {tmp_path}; (for n in $(seq 1200); do [ -e go ] && break; sleep 0.05; done; touch alive) &"
     assert apply(agent, root, shell(daemon)) == ["done"]
     agent.session.close()
@@ -193,7 +194,7 @@ def test_a_daemon_that_a_command_starts_lives_on(agent, root, tmp_path, eventual
     eventually((tmp_path / "alive").exists)
 
 
-def test_one_apply_at_a_time_and_a_lost_controller_never_halves_a_change(local_agent, root, tmp_path, eventually):
+def test_one_apply_at_a_time_and_a_lost_controller_never_halves_a_change(local_agent, root, tmp_path):
     first, second = local_agent(), local_agent()
     slow = shell(f"cd {tmp_path}; touch begun; until [ -e go ]; do sleep 0.05; done; touch finished")
 

@@ -10,6 +10,7 @@ import pytest
 from nodeproof.agent import probes as probes_module
 from nodeproof.agent.text import to_bytes, to_text
 from nodeproof.transport.endpoint import TransportError
+from support.proofs import eventually
 
 BINARY = bytes(range(256)) + "é\r\n\U0001f600".encode() + b"\xed\xa0\x80\xed\xb0\x80"
 
@@ -52,7 +53,7 @@ def test_what_is_denied(node_agent, shared_lab):
     assert alice.run("id", user="root")["error"] == "denied"
 
 
-def test_what_times_out_spares_the_other_answers(agent, tmp_path, eventually):
+def test_what_times_out_spares_the_other_answers(agent, tmp_path):
     hang = ["run", ["sh", "-c", f"sleep 600 & echo $! > {tmp_path}/pid; wait"], "", [], None, None]
     late, prompt = agent.call("probes", "answer_all", probes=[hang, ["one", "stat", "/"]], timeout=3)
     assert (late["error"], prompt["target"]) == ("timeout", "/")
@@ -111,13 +112,13 @@ def test_hundreds_of_commands_at_once(agent):
     assert [answer.get("stdout", answer) for answer in answers] == [f"{number}\n" for number in range(450)]
 
 
-def test_a_probe_leaves_no_child_behind(agent, eventually):
+def test_a_probe_leaves_no_child_behind(agent):
     pid = int(agent.run("sh", "-c", "sleep 100 & echo $!")["stdout"])
     eventually(lambda: not is_alive(pid))
 
 
 @pytest.mark.parametrize("name", ["TERM", "HUP"])
-def test_a_signal_ends_the_agent_and_its_commands(agent, tmp_path, eventually, name):
+def test_a_signal_ends_the_agent_and_its_commands(agent, tmp_path, name):
     with pytest.raises(TransportError):
         agent.run("sh", "-c", f"echo $$ $PPID > {tmp_path}/pids; kill -{name} $PPID; exec sleep 100")
     eventually(lambda: not any(map(is_alive, (tmp_path / "pids").read_text().split())))

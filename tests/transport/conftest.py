@@ -1,20 +1,12 @@
 import itertools
 import subprocess
-import time
 
 import pytest
 
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import Endpoint, TransportError
 from support import needs
-
-
-def _eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return outcome
+from support.proofs import eventually
 
 
 class Client:
@@ -74,10 +66,15 @@ class Client:
         return name
 
     def reconfigure_sshd(self, node, lines):
-        starts = "grep -c 'Server listening on 0.0.0.0' /var/log/sshd.log"
-        before = _eventually(lambda: int(self.lab.run(node, starts, check=False).stdout))
-        self.lab.run(node, "cat >> /etc/ssh/sshd_config && sshd -t && kill -HUP $(cat /run/sshd.pid)", lines + "\n")
-        _eventually(lambda: int(self.lab.run(node, starts).stdout) > before)
+        reconfigure_sshd(self.lab, node, lines)
+
+
+def reconfigure_sshd(lab, node, lines):
+    """Returns once sshd has started again. It listens first, and writes its pid file after that."""
+    starts = "test -s /run/sshd.pid && grep -c 'Server listening on 0.0.0.0' /var/log/sshd.log"
+    before = int(lab.run(node, starts).stdout)
+    lab.run(node, "cat >> /etc/ssh/sshd_config && sshd -t && kill -HUP $(cat /run/sshd.pid)", lines + "\n")
+    eventually(lambda: int(lab.run(node, starts, check=False).stdout or 0) > before)
 
 
 @pytest.fixture(autouse=True)
@@ -85,18 +82,12 @@ def no_ssh_agent(monkeypatch):
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
 
 
-@pytest.fixture
-def eventually():
-    return _eventually
-
-
 @pytest.fixture(scope="module")
 def shared_lab(start_module_lab):
     lab = start_module_lab()
     if needs.RELEASE != "bookworm":  # OpenSSH 9.8 and later shut out an address that fails as often as these tests do
         for node in ("head", "cn01"):
-            lab.run(node, "echo PerSourcePenalties no >>/etc/ssh/sshd_config; kill -HUP $(cat /run/sshd.pid)")
-            _eventually(lambda node=node: lab.run(node, "cat /var/log/sshd.log").stdout.count("on 0.0.0.0") == 2)
+            reconfigure_sshd(lab, node, "PerSourcePenalties no")
     return lab
 
 

@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 from nodeproof.transport.endpoint import TransportError
+from support.proofs import eventually
 
 NODES = ["cn01", "cn02", "cn03"]
 # The names resolve inside the lab alone.
@@ -100,7 +101,7 @@ def test_a_loop_is_named(client):
 
 
 @pytest.mark.parametrize("name", ["t", "100% " + "long" * 30])
-def test_closing_ends_the_bastion_connection(client, connector, eventually, monkeypatch, name):
+def test_closing_ends_the_bastion_connection(client, connector, monkeypatch, name):
     (directory := client.directory / name).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(directory))
     client.configure(BEHIND + "  ProxyJump alice@head")

@@ -12,6 +12,7 @@ import pytest
 
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import TransportError
+from support.proofs import eventually
 
 CONTROLLER = """
 import signal, sys
@@ -123,7 +124,7 @@ def test_an_agent_that_dies(client, connector, options):
             session.call("probes", "answer_all", connector.deadline(), probes=probes, timeout=30)
 
 
-def test_nothing_is_left_on_the_node(own_client, connector, options, eventually):
+def test_nothing_is_left_on_the_node(own_client, connector, options):
     client = own_client()
     client.add_user("admin", sudoers="ALL=(ALL) NOPASSWD: ALL")
 
@@ -150,7 +151,7 @@ def test_nothing_is_left_on_the_node(own_client, connector, options, eventually)
     assert files() == before
 
 
-def test_ctrl_c_does_not_wait_for_a_mute_node(client, eventually):
+def test_ctrl_c_does_not_wait_for_a_mute_node(client):
     with mute_server() as (port, taken), controller(client, "-p", str(port)) as process:
         eventually(lambda: taken)
         process.send_signal(signal.SIGINT)

@@ -6,6 +6,7 @@ import pytest
 
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
+from support.proofs import eventually
 
 HERE = Endpoint("here", local=True)
 
@@ -53,7 +54,7 @@ def test_an_idle_session_that_has_died_is_replaced(connector):
         assert second.call("probes", "answer_all", connector.deadline(), probes=[], timeout=1) == []
 
 
-def test_a_login_that_ends_after_close_is_dropped(connector, tmp_path, eventually):
+def test_a_login_that_ends_after_close_is_dropped(connector, tmp_path):
     (python := tmp_path / "python").write_text(
         f'#!/bin/sh\ncd {tmp_path}; touch begun; until [ -e go ]; do sleep 0.05; done; exec python3 "$@"\n'
     )

@@ -6,10 +6,11 @@ import pytest
 
 from nodeproof.agent.text import to_bytes, to_text
 from nodeproof.transport.endpoint import TransportError
+from support.proofs import eventually
 
 
 @pytest.fixture
-def ssh_agent(tmp_path_factory, monkeypatch, eventually):
+def ssh_agent(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("a") / "s"
     with subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.PIPE) as process:
         process.stdout.readline()

@@ -27,6 +27,7 @@ def lab(start_module_lab):
 @pytest.fixture(params=["", bad.SYSTEM_SSH], ids=["fabric", "ssh"])
 def admin(lab, tmp_path, request):
     lab.run("cn01", "pgrep -f '^sshd.*listener' || /usr/sbin/sshd -E /var/log/sshd.log")
+    eventually(lambda: lab.run("cn01", "ss -Hltn sport = :22").stdout)
     lab.run("cn02", "rm -f /lab/asked /lab/hold")
     behind = f"Host {' '.join(GATEWAYS)}\n  HostName %h\n  Port 22\n"
     (config := tmp_path / "ssh_config").write_text(behind + lab.ssh_config.read_text())

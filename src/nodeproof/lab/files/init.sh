@@ -11,6 +11,8 @@ fi
 useradd --create-home --uid 1000 --shell /bin/bash --password '*' alice
 mkdir -p /run/sshd
 /usr/sbin/sshd -E /var/log/sshd.log 3>&-
+# sshd goes into the background first, and only then listens and writes this.
+timeout 60 sh -c 'until [ -s /run/sshd.pid ]; do sleep 0.02; done'
 
 if [ -e /etc/slurm/slurm.conf ]; then
     install -d -o slurm -g slurm /run/slurm
