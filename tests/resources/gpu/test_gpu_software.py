@@ -2,8 +2,6 @@ import os
 
 import pytest
 
-from support import needs
-
 OPEN_LIBCUDA = "python3 -c 'import ctypes; ctypes.CDLL(\"libcuda.so\")'"
 DAEMON = "nvidia-persistenced.service"
 MANAGER = "nvidia-fabricmanager.service"
@@ -124,11 +122,9 @@ def test_a_daemon_started_without_persistence_mode_does_not_count(gpus, declare)
 
 @pytest.fixture
 def switches(gpus):
-    """The NVSwitches of a real A100 node's bus."""
-    listing = needs.shared("samples/fabric-manager/lspci-nn-a100-nvswitch.txt").read_text()
-    for line in listing.splitlines():
-        if "[0680]: NVIDIA" in line:
-            gpus.add_pci_device(line.split()[0], "68000", "nvidia-nvswitch")
+    """Six NVSwitches, each in a PCI domain of its own, as a virtual machine may have them."""
+    for domain in range(0xA0, 0xA6):
+        gpus.add_pci_device(f"{domain:04x}:00:00.0", "68000", "nvidia-nvswitch")
     gpus.change(0, 1, nvlinks=[UP] * 12)
 
 
@@ -152,11 +148,12 @@ def test_nvswitches_need_a_fabric_manager_of_the_drivers_version(gpus, declare, 
 
 def test_a_stopped_fabric_manager_is_named_and_its_links_are_not_blamed(gpus, declare, switches):
     gpus.install_fabric_manager("550.90.07")
-    gpus.write("/var/log/fabricmanager.log", needs.shared("samples/fabric-manager/fabricmanager.log").read_text())
+    log = "[Mar 04 2031 08:00:02] [ERROR] [tid 91] switch 2 lost port 7\n[Mar 04 2031 08:00:03] [INFO] [tid 90] idle\n"
+    gpus.write("/var/log/fabricmanager.log", log)
     gpus.change(0, 1, nvlinks=[DOWN] * 12)
     outcome = declare().plan()
     assert wrong(outcome) == {"gpu.fabric_manager": "fail", "gpu.nvlink": "unknown"}
-    assert "non-fatal error 12028" in outcome.result("gpu.fabric_manager").message
+    assert "switch 2 lost port 7" in outcome.result("gpu.fabric_manager").message
     planned = "".join(change.diff for change in outcome.changes)
     assert planned.index(f"systemctl enable {MANAGER}") < planned.index(f"systemctl start {MANAGER}")
 
