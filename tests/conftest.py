@@ -1,7 +1,11 @@
+import functools
+import gc
 import itertools
 import signal
+import threading
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
 from hunt import tally
@@ -17,6 +21,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the first command that a test runs would; collection gains by it too
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _commands_built_once():
+    """Typer builds every command anew for each command line, which can take longer than running it."""
+    build = typer.main.get_command
+    built = functools.cache(lambda app, thread: build(app))  # a command holds its arguments while it starts
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", lambda app: built(app, threading.get_ident()))
+        yield
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
