@@ -11,8 +11,10 @@ demo:
 	@scripts/setup.sh demo
 	@$(BIN)/nodeproof lab demo
 
+# It ends by listing the tests that took seconds: mark those `lengthy`.
 quick: lint
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not lab and not vm and not slow and not long"
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --durations 10 --durations-min 3 \
+		-m "not lab and not lengthy and not vm and not slow and not long"
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not vm and not slow and not long"

@@ -194,6 +194,7 @@ def test_a_daemon_that_a_command_starts_lives_on(agent, root, tmp_path):
     eventually((tmp_path / "alive").exists)
 
 
+@pytest.mark.lengthy
 def test_one_apply_at_a_time_and_a_lost_controller_never_halves_a_change(local_agent, root, tmp_path):
     first, second = local_agent(), local_agent()
     slow = shell(f"cd {tmp_path}; touch begun; until [ -e go ]; do sleep 0.05; done; touch finished")

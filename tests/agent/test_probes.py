@@ -53,6 +53,7 @@ def test_what_is_denied(node_agent, shared_lab):
     assert alice.run("id", user="root")["error"] == "denied"
 
 
+@pytest.mark.lengthy
 def test_what_times_out_spares_the_other_answers(agent, tmp_path):
     hang = ["run", ["sh", "-c", f"sleep 600 & echo $! > {tmp_path}/pid; wait"], "", [], None, None]
     late, prompt = agent.call("probes", "answer_all", probes=[hang, ["one", "stat", "/"]], timeout=3)
@@ -106,6 +107,7 @@ def test_the_sites_directories_come_first(local_agent, tmp_path):
     assert local_agent(path=(str(directory),)).run("uname")["stdout"] == "ours\n"
 
 
+@pytest.mark.lengthy
 def test_hundreds_of_commands_at_once(agent):
     probes = [["run", ["sh", "-c", f"sleep 0.5; echo {number}"], "", [], None, None] for number in range(450)]
     answers = agent.call("probes", "answer_all", probes=probes, timeout=100)
@@ -137,6 +139,7 @@ def test_processes_by_name(node_agent, shared_lab):
     assert root.ask("processes", "slurmd") == {"pids": []}
 
 
+@pytest.mark.lengthy
 def test_stuck_reads_are_left_behind(monkeypatch):
     released = threading.Event()
     monkeypatch.setitem(probes_module._VIEWS, "read", lambda path: released.wait(60))

@@ -71,6 +71,7 @@ def test_the_job_passes_and_then_fails_with_its_stage(start_lab, tmp_path):
     assert "found: fails at stage home" in broken.stdout
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

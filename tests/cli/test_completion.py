@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.admin import Admin
 
 BASH = """
@@ -19,6 +21,7 @@ done
 """
 
 
+@pytest.mark.lengthy
 def test_commands_options_hosts_formats_and_checks_complete(tmp_path):
     admin = Admin(tmp_path / "site", "unused")
     admin.write("inventory/hosts", "[compute]\ncn[01-02].example\n")

@@ -75,6 +75,7 @@ def test_a_node_that_failed_a_live_test_is_not_compliant_until_it_has_passed(loc
         assert doubts == ([] if earlier is Status.PASS else ["live.ports"])
 
 
+@pytest.mark.lengthy
 def test_the_sites_own_tests_become_results(local, webhook):
     settle(local, notify={"webhook": {"url_env": "HOOK"}})
     shutil.copytree(CHECKOUT / "checks", local.site / "checks", ignore=shutil.ignore_patterns("test_site.py"))
@@ -137,6 +138,7 @@ def as_installed_here(command, site):
     return subprocess.run(["sh", "-c", command], env=bare, cwd="/", capture_output=True, text=True)
 
 
+@pytest.mark.lengthy
 def test_the_cron_line_is_silent_unless_nodeproof_cannot_run(local):
     line = (CHECKOUT / "contrib/nodeproof.cron").read_text().splitlines()[-1]
     *_, user, command = line.split(None, 6)

@@ -10,6 +10,8 @@ from nodeproof.reports.as_text import printable
 from nodeproof.results import Result, Run, Status
 from support import needs
 
+pytestmark = pytest.mark.lengthy
+
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_MS = 120_000
 WORST_CONTRAST = """() => {

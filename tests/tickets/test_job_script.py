@@ -103,6 +103,7 @@ SLIPS = st.one_of(
 )
 
 
+@pytest.mark.lengthy
 @settings(max_examples=500)
 @given(st.integers(0, len(SOUND)), st.integers(0, 8), SLIPS)
 def test_a_script_with_any_slip_is_read_or_refused_by_name(place, cut, slip):

@@ -30,6 +30,7 @@ def local_admin(tmp_path, hosts):
     )
 
 
+@pytest.mark.lengthy
 def test_many_nodes_that_talk_without_end(tmp_path):
     (python := tmp_path / "python").write_text(bad.false_agent("without_end(b'x', marker())", sys.executable))
     python.chmod(0o755)
@@ -41,6 +42,7 @@ def test_many_nodes_that_talk_without_end(tmp_path):
     assert int(run.stderr.split()[-1]) < 1000  # MiB, where each node's own cap alone would allow 3,000
 
 
+@pytest.mark.lengthy
 def test_forks_are_kept_within_the_descriptors_that_there_are(tmp_path):
     admin = local_admin(tmp_path, {f"n{number}": {} for number in range(48)})
     admin.declare("commands: {slow: {check: [sleep, 2], timeout: 600}}")
@@ -57,6 +59,7 @@ def test_one_nodes_answers_add_up(monkeypatch):
         limits.keep(owner, 2 << 20)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("nodes_per_worker", [NODES_PER_WORKER, 1], ids=["kept", "pooled"])
 def test_large_answers_share_one_allowance_which_ends_with_the_run(tmp_path, monkeypatch, nodes_per_worker):
     monkeypatch.setattr("nodeproof.check.collect.NODES_PER_WORKER", nodes_per_worker)

@@ -29,6 +29,7 @@ def printing(value):
     return {"status": 0, "stdout": json.dumps(value), "stderr": ""}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("piece", "times", "files"), [(b"0,", 5 << 20, 1), (b"\xff", 12 << 20, 2)])
 def test_files_too_large_for_one_answer_cost_only_the_largest(tmp_path, piece, times, files):
     paths = [tmp_path / str(number) for number in range(files + 1)]

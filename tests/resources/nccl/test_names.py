@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from nodeproof.resources.nccl.names import NUMBER_SETTINGS, meant_by
 from support import needs
 
@@ -10,6 +12,7 @@ def test_a_mistyped_name_warns_in_lint_and_after_apply(node):
     assert admin.apply().result("nccl.conf.NCCL_SOCKET_IFNAM").status == "warn"
 
 
+@pytest.mark.lengthy
 def test_no_name_in_the_real_library_is_taken_for_a_typo():
     libraries = list(needs.tool(".").glob("**/libnccl.so.2"))
     assert libraries
