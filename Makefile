@@ -1,11 +1,12 @@
 PYTHON ?= python3
 export PYTHON
 BIN = .venv/bin
+PRINT_VERSION = import sysconfig; print(sysconfig.get_python_version())
 OF_SLURM_AND_FIREWALLS = tests/resources/firewall tests/resources/slurm/test_slurm.py \
 	tests/resources/slurm/test_slurm_nodes.py tests/resources/slurm/test_slurm_reconfigure.py \
 	tests/apply/test_slurm_conf.py tests/live/test_job.py
 
-.PHONY: demo quick test test-vm test-long lint test-gpu bench bench-peers
+.PHONY: demo quick test test-vm test-long lint test-gpu gpu-packages bench bench-peers
 
 demo:
 	@scripts/setup.sh demo
@@ -36,9 +37,13 @@ lint:
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
-# Installs nothing: it needs only Python, pytest, the NVIDIA driver and a libnccl.
+# It installs nothing, so that it runs on a machine with no network. `make gpu-packages` fetches what Python may lack.
 test-gpu:
-	NODEPROOF_REQUIRE_GPU=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest --confcutdir tests/gpu -s tests/gpu
+	PYTHONPATH=$$PYTHONPATH:.tools/gpu-packages/$$($(PYTHON) -c '$(PRINT_VERSION)') NODEPROOF_REQUIRE_GPU=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest --confcutdir tests/gpu -s tests/gpu
+
+# For another machine, name its Python, as in `make gpu-packages VERSION=3.12`.
+gpu-packages:
+	@scripts/setup.sh gpu $(or $(VERSION),$$($(PYTHON) -c '$(PRINT_VERSION)'))
 
 # Options go in BENCH, as in `make bench BENCH="--tools nodeproof,clush --parts check"`.
 bench:

@@ -88,6 +88,17 @@ wheelhouse() {
         mv "$target.partial" "$target"; } || echo "Could not fetch them." >&2
 }
 
+# What `make test-gpu` needs beside pytest, for that version of Python.
+gpu_packages() {
+    local target=.tools/gpu-packages/$2
+    [ ! -d "$target" ] || return 0
+    echo "Fetching the packages of the GPU tests for Python $2"
+    rm -rf "$target.partial"
+    "$1" -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --only-binary=:all: \
+        --no-compile --python-version "$2" --target "$target.partial" pydantic pyyaml clustershell &&
+        mv "$target.partial" "$target"
+}
+
 installers() {
     wheel uv 0.13.15
     wheel pipx 1.21.8 with-dependencies
@@ -102,6 +113,10 @@ installers() {
 
 "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     { echo "nodeproof needs Python 3.11 or later; name one with PYTHON=..." >&2; exit 1; }
+if [ "$purpose" = gpu ]; then
+    gpu_packages "$python" "$2"
+    exit
+fi
 "$python" -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
 debian_packages mmdebstrap debian-archive-keyring iproute2 openssh-client util-linux
 if [ "$purpose" = demo ]; then
@@ -116,6 +131,7 @@ environment '.[dev]'
 mkdir -p .tools
 old_python
 promtool
+gpu_packages .venv/bin/python 3.13 || echo "Could not fetch them." >&2 # the lab nodes' Python
 wheel nvidia-nccl-cu12 2.18.1
 wheel nvidia-nccl-cu12 2.32.3
 wheel nvidia-cuda-runtime-cu12 12.9.79

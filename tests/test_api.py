@@ -71,7 +71,7 @@ def test_the_manuals_example_runs(admin, lab, monkeypatch, capsys):
         ({"extra_vars": {"a": object()}}, Site.hosts, "extra_vars takes"),
         ({}, lambda site: site.check(only="sysctls"), "did you mean 'sysctl'"),
         ({}, lambda site: site.live("port"), "did you mean 'ports'"),
-        ({}, lambda site: site.live("ports", backend="tcp"), "only the collective"),
+        ({}, lambda site: site.live("ports", backend="tcp"), "the ports test takes no backend"),
         ({}, Site.ticket, "give the job's logs"),
         ({}, Site.saved, "no runs yet"),
     ],

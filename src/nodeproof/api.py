@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from nodeproof import reports
-from nodeproof.commands import live_tests
 from nodeproof.commands.cluster import Cluster, Options, lint
 from nodeproof.errors import InputError, did_you_mean
 from nodeproof.history import differences
 from nodeproof.history.comparison import comparison_of
 from nodeproof.history.store import History, history_of
 from nodeproof.live.launch import Launch
+from nodeproof.live.registry import LIVE_TESTS
 from nodeproof.nightly.night import run_night
 from nodeproof.nightly.site_tests import pytest_arguments
 from nodeproof.results import Change, Result, Run, Status
 from nodeproof.site import loader
 from nodeproof.site.endpoints import Login
-from nodeproof.site.playbook import LIVE_TESTS
 from nodeproof.tickets.knowledge import load_knowledge
 from nodeproof.tickets.render import as_markdown, as_text
 from nodeproof.tickets.ticket import read_ticket, ticket_run
@@ -133,12 +132,12 @@ class Site:
         for name, value, known in (("test", test, LIVE_TESTS), ("launcher", launcher or "ssh", ("ssh", "slurm"))):
             if value not in known:
                 raise InputError(f"the {name} cannot be '{value}'{did_you_mean(value, known)}")
-        if backend and test != "collective":
-            raise InputError("only the collective has a backend")
-        if test == "job" and (all_pairs or launcher == "ssh"):
-            raise InputError("a job runs on one node, through Slurm, so it takes neither all_pairs nor ssh")
-        given = {"all_pairs": all_pairs, "backend": backend}
-        settings = live_tests.default_settings(test, **{name: value for name, value in given.items() if value})
+        chosen, given = LIVE_TESTS[test], {"all_pairs": all_pairs, "backend": backend}
+        settings = chosen.with_settings(**given)
+        if unknown := [name for name, value in given.items() if value and not hasattr(settings, name)]:
+            raise InputError(f"the {test} test takes no {unknown[0]}")
+        if chosen.submits_jobs and launcher == "ssh":
+            raise InputError(f"the {test} test runs through Slurm, so its launcher cannot be ssh")
         with self._cluster() as cluster:
             return cluster.live(test, settings, Launch(launcher))
 

@@ -1,55 +1,108 @@
-"""Requests for facts. Each is a plain tuple: it is sent to the agent, and is the key of its own answer."""
+"""Requests for facts. Each is sent to the agent as a list, and is the key of its own answer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal, NamedTuple
 
-Probe = tuple[Any, ...]
+View = Literal["read", "digest", "attributes", "stat", "value"]
+_Environment = tuple[tuple[str, str], ...]
+
+
+class OfPath(NamedTuple):
+    operation: Literal["one"]
+    view: View
+    path: str
+
+
+class OfGlob(NamedTuple):
+    operation: Literal["glob"]
+    view: View
+    path: str
+
+
+class Processes(NamedTuple):
+    operation: Literal["processes"]
+    name: str
+
+
+class Parameters(NamedTuple):
+    operation: Literal["parameters"]
+    path: str
+    left_out: str
+
+
+class Run(NamedTuple):
+    operation: Literal["run"]
+    argv: tuple[str, ...]
+    stdin: str
+    env: _Environment
+    user: str | None
+    timeout: float | None
+
+
+class Script(NamedTuple):
+    operation: Literal["script"]
+    module: str
+    arguments: tuple[str, ...]
+    env: _Environment
+    user: str | None
+    python: tuple[str, ...] | None
+
+
+Probe = OfPath | OfGlob | Processes | Parameters | Run | Script
+BY_OPERATION: dict[str, type[Probe]] = {
+    "one": OfPath,
+    "glob": OfGlob,
+    "processes": Processes,
+    "parameters": Parameters,
+    "run": Run,
+    "script": Script,
+}
 
 
 def read(path: str) -> Probe:
     """A file's text, mode and owner."""
-    return ("one", "read", path)
+    return OfPath("one", "read", path)
 
 
 def digest(path: str) -> Probe:
     """As `read`, with a hash in place of the text."""
-    return ("one", "digest", path)
+    return OfPath("one", "digest", path)
 
 
 def attributes(path: str) -> Probe:
     """A regular file's mode and owner, however large it is."""
-    return ("one", "attributes", path)
+    return OfPath("one", "attributes", path)
 
 
 def stat(path: str) -> Probe:
     """Mode and owner alone; works on directories and devices too."""
-    return ("one", "stat", path)
+    return OfPath("one", "stat", path)
 
 
 def value(path: str) -> Probe:
     """The text alone, for /proc and /sys."""
-    return ("one", "value", path)
+    return OfPath("one", "value", path)
 
 
 def read_all(pattern: str) -> Probe:
-    return ("glob", "read", pattern)
+    return OfGlob("glob", "read", pattern)
 
 
 def stat_all(pattern: str) -> Probe:
-    return ("glob", "stat", pattern)
+    return OfGlob("glob", "stat", pattern)
 
 
 def values(pattern: str) -> Probe:
-    return ("glob", "value", pattern)
+    return OfGlob("glob", "value", pattern)
 
 
 def processes(name: str) -> Probe:
-    return ("processes", name)
+    return Processes("processes", name)
 
 
 def parameters(left_out: str) -> Probe:
     """The kernel's, as `key = value` lines. What the expression finds in a key and a space is not read."""
-    return ("parameters", "/proc/sys", left_out)
+    return Parameters("parameters", "/proc/sys", left_out)
 
 
 def run(
@@ -60,7 +113,7 @@ def run(
     timeout: float | None = None,
 ) -> Probe:
     """A command that changes nothing. No shell reads `argv`."""
-    return ("run", tuple(map(str, argv)), stdin, tuple(sorted((env or {}).items())), user, timeout)
+    return Run("run", tuple(map(str, argv)), stdin, tuple(sorted((env or {}).items())), user, timeout)
 
 
 def script(
@@ -74,4 +127,4 @@ def script(
 
     `python` is the command of another interpreter than the agent's. It starts as it would for a job, user site and all.
     """
-    return ("script", module, arguments, tuple(sorted((env or {}).items())), user, python)
+    return Script("script", module, arguments, tuple(sorted((env or {}).items())), user, python)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from enum import Enum
+from enum import Enum, StrEnum, auto
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 from nodeproof.facts import Facts
+from nodeproof.formats import hostlist
+from nodeproof.transport.actions import Action, NoAction
+from nodeproof.transport.answers import Disruption
 
 SITE = "(site)"
 """The host of a result that is about no node."""
@@ -15,11 +18,14 @@ PLAN_FOOTER = "# For `nodeproof apply --plan`: "
 """Starts the last line of a plan that is saved as text."""
 JUDGING = ("check", "nightly", "plan", "apply")
 """The commands that judge nodes by their roles."""
-OUT_OF_SERVICE = ("slurm.state", "slurm.drain")
+CONNECTION = "connection"
+"""The check of a node that could not be reached."""
+DRAINED = "slurm.drain"
+OUT_OF_SERVICE = ("slurm.state", DRAINED)
 """A node on which one of these checks fails, warns or is waived takes no jobs, so it is never compliant."""
 
 
-class Status(str, Enum):  # noqa: UP042 - `make test-gpu` imports this on whatever Python a GPU machine has
+class Status(StrEnum):
     PASS = "pass"
     WARN = "warn"
     FAIL = "fail"
@@ -27,8 +33,21 @@ class Status(str, Enum):  # noqa: UP042 - `make test-gpu` imports this on whatev
     SKIP = "skip"
     WAIVED = "waived"
 
-    def __str__(self) -> str:
-        return self.value
+
+class Reason(Enum):
+    """Why a check fails, where something acts on that."""
+
+    NODE_LOST = auto()
+    CAUSE_NAMED = auto()
+    """A live test has found the cause itself, so no other check is offered as one."""
+    CPU_ONLY_BUILD = auto()
+    DRIVER_TOO_OLD = auto()
+    DRIVER_MISSING = auto()
+    NO_KERNELS_FOR_GPU = auto()
+
+
+ChangeState = Literal["planned", "done", "already", "moved", "failed", "skipped", "undone", "unknown"]
+"""`moved`: the node has changed since the plan. `unknown`: the connection was lost."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +63,20 @@ class Result:
     """A failure or warning that apply will not fix."""
     later: bool = field(default=False, kw_only=True, compare=False)
     """It holds now, and fails only after a reload, restart or boot. Only `judge` gives this; it is not saved."""
+    reason: Reason | None = field(default=None, kw_only=True, compare=False)
+    """Not saved either."""
 
     def as_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("host", *RESULT_FIELDS)}
 
 
-RESULT_FIELDS = tuple(each.name for each in fields(Result) if each.name not in ("host", "later"))
+RESULT_FIELDS = tuple(member.name for member in fields(Result) if member.name != "host" and not member.kw_only)
 without_host: Callable[[Result], tuple[Any, ...]] = attrgetter(*RESULT_FIELDS)
 """What many nodes' results have in common. `Result(host, *without_host(result))` is the result again."""
 
 
 def unreachable(host: str, why: str, fix: str) -> Result:
-    return Result(host, "connection", Status.UNKNOWN, message=why, fix=fix)
+    return Result(host, CONNECTION, Status.UNKNOWN, message=why, fix=fix)
 
 
 def kind_of(check: str) -> str:
@@ -67,18 +88,17 @@ class Change:
     host: str
     check: str
     diff: str
-    action: dict[str, Any] = field(default_factory=dict, repr=False)
+    action: Action = field(default_factory=lambda: NoAction(type="none"), repr=False)
     """What the node's executor is given. Unlike the diff, it is not stored on the controller."""
     effect: str = ""
     """What the change means for users and their jobs."""
-    disruption: str = "live"
+    disruption: Disruption = "live"
     stage: int = 0
     other_checks: list[str] = field(default_factory=list)
     """Further checks that the same change serves."""
     until_reboot: bool = False
     """The node is stateless."""
-    state: str = "planned"
-    """planned, done, already, moved (since the plan), failed, skipped, undone, or unknown (the connection was lost)."""
+    state: ChangeState = "planned"
     error: str = ""
 
     @property
@@ -88,7 +108,7 @@ class Change:
     @property
     def may_be_half_made(self) -> bool:
         """A command that failed, and that has no undo. A saved run no longer knows."""
-        return self.state == "failed" and self.action.get("type") == "command" and not self.action.get("undo")
+        return self.state == "failed" and self.action["type"] == "command" and not self.action["undo"]
 
     @property
     def made(self) -> bool:
@@ -98,13 +118,11 @@ class Change:
 def _tests_something(result: Result) -> bool:
     """A remark on the site's own files does not, and a waiver reaches no node."""
     is_remark = result.host == SITE and result.status is Status.WARN
-    return not (result.status is Status.SKIP or result.check == "connection" or is_remark)
+    return not (result.status is Status.SKIP or result.check == CONNECTION or is_remark)
 
 
 @lru_cache(maxsize=16)
 def _hosts_in(folded: str) -> frozenset[str]:
-    from nodeproof.formats import hostlist  # it needs ClusterShell, which `make test-gpu` does without
-
     return frozenset(hostlist.expand(folded) if folded else ())
 
 

@@ -29,17 +29,6 @@ def test_every_module_loads(python, source):
 
 
 @every_module
-def test_every_module_loads_compiled(source):
-    program = f"{bundle.loader(bundle.closure(source.stem), True)}print(package.{source.stem}.__name__)"
-    done = subprocess.run([sys.executable, "-I", "-S", "-"], input=program, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == (f"nodeproof_agent.{source.stem}\n", "")
-
-
-def test_only_the_controllers_own_python_is_sent_bytecode(agent, python):
-    assert agent.session._takes_bytecode == (python == sys.executable)
-
-
-@every_module
 def test_only_the_standard_library_and_bundled_modules_are_imported(source):
     for node in ast.walk(ast.parse(source.read_text())):
         if isinstance(node, ast.ImportFrom) and node.level:

@@ -1,4 +1,4 @@
-"""For a machine with a real GPU. It may have only pytest, so import nothing that needs another package."""
+"""For a machine with a real GPU. It may have only pytest and what `make gpu-packages` fetches."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""`make test-gpu` on a lab node that has pytest, the stand-in libraries and no other package."""
+"""`make test-gpu` on a lab node that has only pytest, what `make gpu-packages` fetches, and the stand-in libraries."""
 
 import importlib.metadata
 import io
@@ -29,6 +29,7 @@ def recipe(module_lab):
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for name in ("src", "tests/gpu", "tests/conftest.py", "pyproject.toml"):
             tar.add(needs.CHECKOUT / name, f"checkout/{name}", filter=_as_roots)
+        tar.add(needs.tool("gpu-packages"), "checkout/.tools/gpu-packages", filter=_as_roots)
         for package in map(importlib.metadata.distribution, _PYTEST):
             for name in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
                 tar.add(package.locate_file(name), f"pytest/{name}", filter=_as_roots)

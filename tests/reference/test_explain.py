@@ -5,7 +5,7 @@ import re
 import pytest
 
 from nodeproof.commands.example_site import copy_example
-from nodeproof.reference import explain, role_keys
+from nodeproof.reference import checks, explain, role_keys
 from nodeproof.resources import BUILT_IN
 from nodeproof.tickets.knowledge import load_knowledge
 from support.admin import Admin, nodeproof
@@ -52,12 +52,12 @@ def test_every_id_of_a_lab_run_and_of_the_live_tests_is_explained(start_lab, tmp
             assert explained.name.endswith(name.rpartition(".")[2])
 
 
-def test_the_pages_cover_every_subject_and_name_only_real_keys(causes):
-    keys, checks = role_keys.all_keys(), explain.checks()
+def test_the_descriptions_cover_every_subject_and_name_only_real_keys(causes):
+    keys = role_keys.all_keys()
     for name in (f"{kind.key}.{subject}" for kind in BUILT_IN.values() for subject in kind.subjects):
         assert any(each.what.startswith("check") for each in explain.explain(name, causes)), name
-    for pattern, check in checks.items():
-        assert check.said("Why it matters"), pattern
+    for check in checks.all_checks(BUILT_IN):
+        assert check.judges or check.passes or check.fails, check.id
         for path in explain.keys_of(check, keys):
             assert path in keys or re.fullmatch(r"(\w+)\.(NAME|PATH|KEY)", path)[1] in BUILT_IN, path
     for names in explain.topics(causes).values():

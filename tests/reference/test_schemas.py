@@ -8,7 +8,7 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from nodeproof.reference import role_keys
+from nodeproof.reference import pages, role_keys
 from support.admin import Admin, nodeproof
 from support.needs import CHECKOUT
 
@@ -139,14 +139,14 @@ def test_a_sites_own_kind_is_described(tmp_path):
     assert "governor.name: The governor of every CPU." in explained
 
 
-def test_the_role_reference_is_current():
-    written = (CHECKOUT / "docs/roles.md").read_text()
-    assert written == role_keys.reference(), "run .venv/bin/python scripts/role_reference.py"
+def test_the_made_pages_are_current():
+    stale = [path.name for path, text in pages.made(CHECKOUT / "docs").items() if path.read_text() != text]
+    assert stale == [], "run .venv/bin/python scripts/reference.py"
 
 
 def test_every_key_says_what_it_means():
     plays = validator("playbook").schema["items"]["properties"]
-    assert [path for path, key in role_keys.all_keys().items() if not key.meaning] == []
+    assert [path for path, key in role_keys.all_keys().items() if not key.get("description")] == []
     assert [name for name, schema in plays.items() if "description" not in schema] == []
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from nodeproof.transport import limits
-from nodeproof.transport.endpoint import NODE_DOWN, TransportError
+from nodeproof.transport.endpoint import NODE_DOWN, NodeDown, TransportError
 from nodeproof.transport.ssh import bastions
 
 CHATTER = "(while echo tick; do sleep 0.001; done) </dev/null &"
@@ -54,7 +54,7 @@ def test_a_bastion_that_fails_quickly_is_soon_tried_again(monkeypatch, takes, pa
     def connect(*_):
         attempts.append(now[0])
         now[0] += takes
-        raise TransportError("down", NODE_DOWN)
+        raise NodeDown("down")
 
     monkeypatch.setattr(bastions, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(bastions.Gateways, "_connect", connect)

@@ -7,15 +7,18 @@ from typing import Any, Dict, List, Optional
 from . import atomic, ledger, lock, processes, timer, undo, unfinished
 from .journal import Journal
 from .probes import read_bytes
-from .steps import CommandStep, FileStep, Moved, RebootStep, Step, ValueStep, digest_of, reason
+from .steps import CommandStep, Failure, FileStep, Moved, RebootStep, Step, ValueStep, brief_reason, digest_of, reason
 from .text import to_bytes
 
 Change = Dict[str, Any]
 _STEPS = {"file": FileStep, "value": ValueStep, "command": CommandStep, "reboot": RebootStep}
+_NOT_RECORDED = "the change was made, but the journal cannot say so"
 
 
-class _NotJournalled(ValueError):
-    pass
+class _NotJournalled(Failure):
+    def __init__(self, error: OSError) -> None:
+        brief = "the journal cannot be written"
+        super().__init__("not made, because {}: {}".format(brief, reason(error)), brief)
 
 
 class _Overtaken(ValueError):
@@ -59,7 +62,7 @@ class _Execution:
             origin = {"run": entry["run"], "step": entry["step"]}
             ledger.update(self._root, [dict(item, **origin) for item in change.get("adds", ())])
         except OSError as error:
-            raise _NotJournalled("not made, because the journal cannot be written: " + reason(error)) from None
+            raise _NotJournalled(error) from None
         try:
             step.make()
         except Exception:
@@ -71,7 +74,7 @@ class _Execution:
         try:
             self._keep_the_ledger(step, entry)
         except OSError as error:
-            raise ValueError("the change was made, but the journal cannot say so: " + reason(error)) from None
+            raise Failure("{}: {}".format(_NOT_RECORDED, reason(error)), _NOT_RECORDED) from None
         return "done"
 
     def make_after_commands(self, change: Change) -> Dict[str, str]:
@@ -136,7 +139,7 @@ def _note_the_start(root: str, record: unfinished.Record) -> None:
     try:
         unfinished.begin(root, record)
     except OSError as error:
-        raise _NotJournalled("not made, because the journal cannot be written: " + reason(error)) from None
+        raise _NotJournalled(error) from None
 
 
 def apply(
@@ -184,4 +187,5 @@ def apply(
         except Exception as error:
             untouched = isinstance(error, Moved) and all(outcome["state"] != "done" for outcome in outcomes)
             outcomes[index] = {"state": "moved" if untouched else "failed", "error": reason(error)}
+            outcomes[index]["brief"] = brief_reason(error)
     return outcomes

@@ -6,6 +6,7 @@ import errno
 import fnmatch
 import functools
 import grp
+import hashlib
 import json
 import os
 import pwd
@@ -89,15 +90,6 @@ def _read(path: bytes) -> Answer:
     return dict(_describe(path), text=to_text(read_bytes(path)))
 
 
-@functools.lru_cache(maxsize=None)
-def _sha256() -> Any:
-    """Python's own, where it has one: hashlib loads OpenSSL, which takes longer than hashing a few files."""
-    for module in ("_sha2", "_sha256"):
-        with contextlib.suppress(ImportError):
-            return __import__(module).sha256
-    return __import__("hashlib").sha256
-
-
 def _with_inode(path: bytes) -> Answer:
     """Only of a hard link: it differs between nodes, whose answers are otherwise equal and kept once."""
     info = os.stat(path)
@@ -107,7 +99,7 @@ def _with_inode(path: bytes) -> Answer:
 
 
 def _digest(path: bytes) -> Answer:
-    return dict(_with_inode(path), sha256=_sha256()(read_bytes(path)).hexdigest())
+    return dict(_with_inode(path), sha256=hashlib.sha256(read_bytes(path)).hexdigest())
 
 
 def _attributes(path: bytes) -> Answer:

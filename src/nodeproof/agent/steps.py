@@ -24,6 +24,24 @@ class Moved(ValueError):
         super().__init__("{} has changed since the plan was made; plan again".format(path))
 
 
+class Failure(ValueError):
+    """`brief` has none of a command's words or output, so it can be shown beside a secret."""
+
+    def __init__(self, message: str, brief: str) -> None:
+        super().__init__(message)
+        self.brief = brief
+
+
+def brief_reason(error: Exception) -> str:
+    if isinstance(error, Failure):
+        return error.brief
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    if isinstance(error, OSError):
+        return os.strerror(error.errno) if error.errno else ""
+    return ""
+
+
 def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
@@ -35,12 +53,13 @@ def run_command(
     try:
         result = processes.run(argv, timeout, stdin, env, may_detach=True)  # a command may start a daemon
     except FileNotFoundError:
-        raise ValueError("{} is not installed".format(argv[0])) from None
+        raise Failure("{} is not installed".format(argv[0]), "its program is not installed") from None
     except OSError as error:
-        raise ValueError("{}: {}".format(called, reason(error))) from None
+        raise Failure("{}: {}".format(called, reason(error)), brief_reason(error)) from None
     if result["status"]:
-        said = (result["stderr"].strip() or result["stdout"].strip())[-1000:]
-        raise ValueError("{} exited with {}: {}".format(called, result["status"], said))
+        output = (result["stderr"].strip() or result["stdout"].strip())[-1000:]
+        ending = "exited with {}".format(result["status"])
+        raise Failure("{} {}: {}".format(called, ending, output), ending)
     return str(result["stdout"])
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Mapping, Optional, Tuple
 
 from . import atomic, in_place, ledger, unfinished
 from .journal import Entry, Journal
@@ -142,7 +142,7 @@ def _set_value(path: str, value: str) -> None:
     ValueStep({"path": path, "before": _value(path), "value": value}).make()
 
 
-def can_be_undone(change: Dict[str, Any]) -> bool:
+def can_be_undone(change: Mapping[str, Any]) -> bool:
     return change["type"] in ("file", "value") or bool(change.get("undo") or change.get("touches"))
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.rollout_drains import RolloutDrains
+from nodeproof.apply.states import RolloutNode
 from nodeproof.apply.verification import VerificationOutcome, Verifier, between_nodes
 from nodeproof.formats.hostlist import fold
-from nodeproof.results import Change, Result
+from nodeproof.resources.traits import has_gpus
+from nodeproof.results import Result
 from nodeproof.site.loader import Site
 from nodeproof.site.playbook import RolloutPolicy
 from nodeproof.transport.connector import Connector
@@ -17,8 +19,7 @@ from nodeproof.transport.connector import Connector
 class BatchTests:
     site: Site
     reached: Collection[str]
-    changes: Mapping[str, list[Change]]
-    """By host."""
+    nodes: Mapping[str, RolloutNode]
     executor: NodeExecutor
     connector: Connector
     drains: RolloutDrains
@@ -32,12 +33,11 @@ class BatchTests:
         """An idle node of the same sort, one with nothing wrong if there is any."""
         everyone, verifier = self.site.everyone, self.verifier
         states = self.drains.view(everyone)
-        has_gpus = "gpu" in everyone[host].role.specs
-        alike = (name for name, target in everyone.items() if ("gpu" in target.role.specs) == has_gpus)
+        alike = (name for name, target in everyone.items() if has_gpus(target.role) == has_gpus(everyone[host].role))
         idle = [name for name in alike if name != host and (name not in states or states[name].is_idle)]
 
         def drawbacks(name: str) -> tuple[bool, ...]:
-            progress = {change.state for change in self.changes[name]}
+            progress = {change.state for change in self.nodes[name].changes}
             unhealthy = "planned" in progress or ("done" not in progress and name in verifier.failing_before)
             return (
                 name not in self.site.targets,

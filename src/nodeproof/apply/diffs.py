@@ -1,15 +1,13 @@
 """A change as a person reviews it."""
 
 import difflib
-import re
 import shlex
 from collections.abc import Sequence
 
 from nodeproof.facts import File
+from nodeproof.formats.excerpt import NOT_TEXT
 from nodeproof.formats.lines import split_lines
-from nodeproof.resources.remedy import SetValue
-
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+from nodeproof.resources.remedy import Command, SetValue
 
 
 def of_file(path: str, old: File | None, new: File | None) -> str:
@@ -19,7 +17,7 @@ def of_file(path: str, old: File | None, new: File | None) -> str:
         if after and before != after and (old or after not in ("0644", "root")):
             lines.append(f"{name} {before} -> {after}\n" if old else f"{name} {after}\n")
     before, after = (file.text if file else "" for file in (old, new))
-    if before != after and _NOT_TEXT.search(before + after):
+    if before != after and NOT_TEXT.search(before + after):
         return "".join([*lines, "binary content differs\n"])
     for line in list(difflib.unified_diff(split_lines(before), split_lines(after), n=2))[2:]:
         lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
@@ -30,8 +28,20 @@ def of_value(step: SetValue) -> str:
     return f"--- {step.path}\n+++ {step.path}\n-{' '.join(step.before.split())}\n+{' '.join(step.value.split())}\n"
 
 
-def of_command(argv: Sequence[str], stdin: str) -> str:
-    return f"$ {shlex.join(argv)}\n" + "".join(f"> {line}\n" for line in stdin.splitlines()) if argv else ""
+def _of_argv(purpose: str, argv: Sequence[str], stdin: str) -> str:
+    heading = f"# {purpose}\n" if purpose else ""
+    return f"{heading}$ {shlex.join(argv)}\n" + "".join(f"> {line}\n" for line in stdin.splitlines())
+
+
+def of_command(command: Command) -> str:
+    return _of_argv(command.purpose, command.argv, command.stdin)
+
+
+def of_undo(command: Command) -> str:
+    if not command.undo:
+        return ""
+    done = command.purpose or " ".join([shlex.join(command.argv), *command.stdin.splitlines()[:1]])
+    return _of_argv(f"take back: {done}" if command.undo[0] == "sh" else "", command.undo, command.undo_stdin)
 
 
 def hidden(what: str) -> str:

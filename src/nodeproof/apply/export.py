@@ -31,8 +31,12 @@ def _applied(node: Node) -> set[str]:
     return {item["path"] for item in node_state.added(node.facts) if item["type"] == "file"}
 
 
+def _readable(node: Node) -> list[str]:
+    return sorted(_applied(node) - node_state.secret_paths(node.facts))
+
+
 def probes(node: Node) -> list[Probe]:
-    return [probe.read(path) for path in sorted(_applied(node) - node_state.secret_paths(node.facts))]
+    return list(map(probe.read, _readable(node)))
 
 
 def require_empty(directory: Path) -> None:
@@ -49,27 +53,30 @@ def _files(node: Node, changes: Sequence[Change], left_out: dict[str, set[str]])
     files = {}
     for path in _applied(node) & node_state.secret_paths(node.facts):
         left_out[f"{path} is secret"].add(node.name)
-    for asked in probes(node):
+    for path in _readable(node):
         try:
-            if file := node.facts.file(asked[2]):
+            if file := node.facts.file(path):
                 files[file.path] = _Exported(file.text, file.mode, f"{file.owner}:{file.group}")
         except NoEvidence as error:
             left_out[str(error)].add(node.name)
     for change in changes:
         action = change.action
-        if action["type"] == "file" and action["content"] is not None and not action.get("secret"):
-            files[action["path"]] = _Exported(action["content"], *action["becomes"])
-        elif action["type"] == "file" and (action.get("secret") or action["remove"]):
-            files.pop(action["path"], None)
-            left_out[f"remove {action['path']}" if action["remove"] else f"{action['path']} is secret"].add(node.name)
-        elif action["type"] == "file":
-            mode, owner = action["becomes"]
-            if action["path"] in files:
-                files[action["path"]] = files[action["path"]]._replace(mode=mode, owner=owner)
-            else:
-                left_out[f"give {action['path']} the owner {owner} and mode {mode:04o}"].add(node.name)
-        elif action.get("touches") or action.get("phase") == Phase.PACKAGES:
-            left_out[f"{change.check} takes a command"].add(node.name)
+        if action["type"] != "file":
+            if action.get("touches") or action.get("phase") == Phase.PACKAGES:
+                left_out[f"{change.check} takes a command"].add(node.name)
+            continue
+        path = action["path"]
+        if action["becomes"] is None or action.get("secret"):
+            files.pop(path, None)
+            left_out[f"remove {path}" if action["remove"] else f"{path} is secret"].add(node.name)
+            continue
+        mode, owner = action["becomes"]
+        if action["content"] is not None:
+            files[path] = _Exported(action["content"], mode, owner)
+        elif path in files:
+            files[path] = files[path]._replace(mode=mode, owner=owner)
+        else:
+            left_out[f"give {path} the owner {owner} and mode {mode:04o}"].add(node.name)
     return files
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nodeproof.check.node_state import ROOT
 from nodeproof.transport.connector import Connector
-from nodeproof.transport.endpoint import NODE_DOWN, AgentError, Endpoint, TransportError
+from nodeproof.transport.endpoint import AgentError, Endpoint, NodeDown, TransportError
 from nodeproof.transport.session import Session
 
 ATTEMPT_SECONDS = 15
@@ -48,7 +48,7 @@ def log_in(endpoint: Endpoint, connector: Connector, run: str | None, confirm_ti
                 return Login(session, answer == "confirmed", refused)
         except (TransportError, AgentError) as error:
             refused = refused or str(error)
-            if getattr(error, "fix", "") != NODE_DOWN:
+            if not isinstance(error, NodeDown):
                 times_turned_away += 1
                 pause = _pause_after_refusal(times_turned_away, timer_ends - time.monotonic())
         if session:  # only a login made after the changes counts

@@ -1,26 +1,27 @@
 """Changing one node through its executor: the lock, the timer that guards SSH, reboots, and undoing."""
 
 import contextlib
-import errno
 import logging
-import os
-import re
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from nodeproof import probe
 from nodeproof.agent.undo import can_be_undone
 from nodeproof.apply import new_login, prune
 from nodeproof.check.node_state import ROOT
+from nodeproof.facts.readings import BOOT_ID
 from nodeproof.formats.secrecy import HIDDEN
 from nodeproof.results import Change, Owner, Run
+from nodeproof.transport.actions import UndoAction
+from nodeproof.transport.answers import JournalEntry, Outcome
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 
 NodeTrouble = (TransportError, AgentError)
-_BOOT_ID = ["one", "value", "/proc/sys/kernel/random/boot_id"]
+_BOOT_ID = probe.value(BOOT_ID)
 _log = logging.getLogger(__name__)
 
 
@@ -28,17 +29,16 @@ def _deed(change: Change) -> str:
     action = change.action
     if action["type"] == "command":
         return f"run: {HIDDEN if action.get('secret') else shlex.join(action['argv'])}"
-    verb = {"file": "change", "value": "set"}.get(action["type"], action["type"])
-    return f"{verb} {action.get('path', change.check)}"
+    if action["type"] == "file":
+        return f"change {action['path']}"
+    return f"set {action['path']}" if action["type"] == "value" else f"{action['type']} {change.check}"
 
 
-def _discreet(error: str) -> str:
-    """An error quotes its command, and a validator the file that it refuses. Only the agent's own words are safe."""
-    safe = re.search(
-        r"exited with -?\d+|no answer in \d+ s|is not installed|the journal cannot (be written|say so)", error
-    )
-    safe = safe or re.fullmatch("|".join(map(re.escape, map(os.strerror, errno.errorcode))), error)
-    return f"{safe[0] if safe else 'it failed'} (the rest may show a secret)"
+def _note_outcome(change: Change, outcome: Outcome) -> None:
+    change.state, change.error = outcome["state"], outcome["error"]
+    # An error quotes its command, and a validator the file that it refuses.
+    if change.state == "failed" and change.action.get("secret"):
+        change.error = f"{outcome.get('brief') or 'it failed'} (the rest may show a secret)"
 
 
 class NodeExecutor:
@@ -87,19 +87,19 @@ class NodeExecutor:
         longer = sum(action.get("timeout", 60 * bool(action.get("validate"))) for action in actions)
         header = {"run": self._run.id, "who": self._run.who, "commit": self._run.commit, "site": self.owner.site}
         for change in changes:
-            change.state = "unknown"  # which is what an interrupted run has to record
+            change.state, change.error = "unknown", ""  # which is what an interrupted run has to record
             if not options.get("rehearsal"):
                 _log.info("%s: %s", host, _deed(change))
         try:
             outcomes = self.call(host, "executor", "apply", longer, changes=actions, root=ROOT, **header, **options)
-            states = [(str(outcome["state"]), str(outcome["error"])) for outcome in outcomes]
         except AgentError as error:
-            states = [("failed", str(error)), *[("skipped", "")] * (len(changes) - 1)]
-        except (TransportError, KeyError, TypeError) as error:
-            states = [("unknown", str(error)), *[("unknown", "")] * (len(changes) - 1)]
-        for change, (state, said) in zip(changes, states, strict=False):
-            secret = change.action.get("secret") and state == "failed"
-            change.state, change.error = state, _discreet(said) if secret else said
+            outcomes = [Outcome(state="failed", error=str(error))]
+            outcomes += [Outcome(state="skipped", error="")] * (len(changes) - 1)
+        except TransportError as error:
+            changes[0].error = str(error)
+            return
+        for change, outcome in zip(changes, outcomes, strict=True):
+            _note_outcome(change, outcome)
 
     def rehearse(self, host: str, changes: Sequence[Change]) -> bool:
         """Whether the node is still as the plan saw it."""
@@ -238,12 +238,13 @@ class NodeExecutor:
         return None
 
 
-def undoing(host: str, run: str, entry: Mapping[str, Any], force: bool) -> Change:
+def undoing(host: str, run: str, entry: JournalEntry, force: bool) -> Change:
     """The change that takes back one entry of a node's journal."""
-    action = {"type": "undo", "run": run, "step": entry["step"], "force": force, "timeout": entry.get("timeout", 0)}
-    check, stage = str(entry.get("check", "")), int(entry.get("stage", 0))
-    action |= {"stage": stage, "cuts_access": bool(entry.get("cuts_access")), "secret": bool(entry.get("secret"))}
-    action["loses_jobs"] = bool(entry.get("loses_jobs"))
+    check, stage = entry.get("check", ""), entry.get("stage", 0)
+    action = UndoAction(type="undo", run=run, step=entry["step"], force=force, undoes=entry["type"], stage=stage)
+    action["timeout"] = entry.get("timeout", 0)
+    action["cuts_access"], action["secret"] = entry.get("cuts_access", False), entry.get("secret", False)
+    action["loses_jobs"] = entry.get("loses_jobs", False)
     if check.startswith(prune.PREFIX):  # as it is, it would read as pruning
         check = f"rollback.{check}"
-    return Change(host, check, str(entry.get("undo_diff", "")), action, "", entry.get("disruption", "live"), stage)
+    return Change(host, check, entry.get("undo_diff", ""), action, "", entry.get("disruption", "live"), stage)

@@ -16,9 +16,9 @@ from nodeproof.resources.kind import Node
 from nodeproof.resources.locations import location
 from nodeproof.resources.remedy import Command, Edit, Phase, Reboot, Remedy, SetValue, Step
 from nodeproof.results import Change
+from nodeproof.transport.actions import Action, CommandAction, FileAction, RebootAction, ValueAction
 
-_COMMAND_FIELDS = ("argv", "stdin", "env", "timeout", "snapshot", "undo", "undo_stdin", "touches")
-_Described = tuple[dict[str, Any], str, str]
+_Described = tuple[Action, str, str]
 """An action, its diff, and the diff of undoing it."""
 
 
@@ -29,8 +29,19 @@ class Wanted(NamedTuple):
     secret: bool
 
 
-def _command(command: Command) -> dict[str, Any]:
-    return {"type": "command", "phase": command.phase} | {name: getattr(command, name) for name in _COMMAND_FIELDS}
+def _command(command: Command) -> CommandAction:
+    return CommandAction(
+        type="command",
+        phase=command.phase,
+        argv=command.argv,
+        stdin=command.stdin,
+        env=command.env,
+        timeout=command.timeout,
+        snapshot=command.snapshot,
+        undo=command.undo,
+        undo_stdin=command.undo_stdin,
+        touches=command.touches,
+    )
 
 
 def _current(edit: Edit, facts: Facts, secret: bool = False) -> File | None:
@@ -88,34 +99,38 @@ class NodePlan:
         if not (described := self._described(key, group, secret)):
             return None
         action, diff, undo_diff = described
-        if hidden := secret or action.get("path") in self._secret_paths:
-            diff = undo_diff = diffs.hidden(action.get("path") or action.get("argv", ["reboot"])[0])
+        path = action["path"] if action["type"] == "file" or action["type"] == "value" else ""
+        if hidden := secret or path in self._secret_paths:
+            diff = undo_diff = diffs.hidden(action["argv"][0] if action["type"] == "command" else path or "reboot")
         first, *others = dict.fromkeys(each.check for each in group)
         remedy = sum((replace(each.remedy, steps=()) for each in group), Remedy())
         stage = int(max(each.step.stage for each in group))
-        on_the_way_in = ssh_paths.passes_through(action.get("path", ""))
-        marks = {"disruption": remedy.disruption, "cuts_access": remedy.cuts_access or on_the_way_in, "secret": secret}
+        cuts_access = remedy.cuts_access or ssh_paths.passes_through(path)
+        marks = {"disruption": remedy.disruption, "cuts_access": cuts_access, "secret": secret}
         action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
-        action |= marks | {"check": first, "stage": stage, "diff": diff, "undo_diff": undo_diff, "secret": hidden}
+        action["check"], action["stage"], action["diff"], action["undo_diff"] = first, stage, diff, undo_diff
+        action["disruption"], action["cuts_access"], action["secret"] = remedy.disruption, cuts_access, hidden
         if any(guard.name == "job-loss" for guard in remedy.guards):
             action["loses_jobs"] = True
         return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)
 
     def _described(self, key: object, group: list[Wanted], secret: bool) -> _Described | None:
         """`adds` is what the node's ledger will say that each check added."""
-        action: dict[str, Any]
+        action: Action
         if isinstance(key, SetValue):
-            action = {"type": "value", "path": key.path, "before": key.before, "value": key.value}
-            action |= {"phase": Phase.RUNNING, "adds": [action | {"check": group[0].check}]}
+            action = ValueAction(type="value", path=key.path, before=key.before, value=key.value)
+            action["adds"] = [{**action, "check": group[0].check}]
+            action["phase"] = Phase.RUNNING
             diff, undo_diff = diffs.of_value(key), diffs.of_value(SetValue(key.path, key.value, key.before))
         elif isinstance(key, Command):
             shares = [(each.check, share) for each in group for whole, share in each.remedy.shares if whole == key]
             shares += [(group[0].check, key)] if key.adds and key.undo else []
-            action = _command(key) | {"adds": [_command(share) | {"check": check} for check, share in shares]}
-            diff, undo_diff = diffs.of_command(key.argv, key.stdin), diffs.of_command(key.undo, key.undo_stdin)
+            action = _command(key)
+            action["adds"] = [{**_command(share), "check": check} for check, share in shares]
+            diff, undo_diff = diffs.of_command(key), diffs.of_undo(key)
             undo_diff += "".join(f"--- {path} is put back\n" for path in key.touches)
         elif isinstance(key, Reboot):
-            action, diff, undo_diff = {"type": "reboot", "phase": Phase.REBOOT}, "$ reboot\n", ""
+            action, diff, undo_diff = RebootAction(type="reboot", phase=Phase.REBOOT), "$ reboot\n", ""
         else:
             return self._file(str(key), group, secret)
         return action, diff, undo_diff
@@ -144,7 +159,7 @@ class NodePlan:
             for name in (target, *(edit.path for edit in edits if not old)):
                 self._written[name] = new and replace(new, target=target)
                 self._writers[name] = [each.check for each in group]
-        action = {
+        action: FileAction = {
             "type": "file",
             "phase": Phase.FILES,
             "path": path,
@@ -155,9 +170,10 @@ class NodePlan:
             "validate": next((edit.validate for edit in edits if edit.validate), ssh_paths.validator_of(path)),
             "becomes": (new.mode, f"{new.owner}:{new.group}") if new else None,
             "adds": adds,
+            "mode": next((edit.mode for edit in reversed(edits) if edit.mode is not None), None),
+            "owner": next((edit.owner for edit in reversed(edits) if edit.owner is not None), None),
+            "group": next((edit.group for edit in reversed(edits) if edit.group is not None), None),
         }
-        for name in ("mode", "owner", "group"):
-            action[name] = next((value for edit in edits[::-1] if (value := getattr(edit, name)) is not None), None)
         if secret and not old and action["mode"] is None and action["whole"]:
             action["mode"] = 0o600
         return action, diffs.of_file(path, old, new), diffs.of_file(path, new, old)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -26,10 +26,10 @@ def change_hash(change: Change) -> str:
     """A change of mode or owner stays the same change when the file grows."""
     action = change.action
     keeps_content = action["type"] == "file" and action["content"] is None and not action["remove"]
-    return _hash_of(change, action | {"before": None} if keeps_content else action)
+    return _hash_of(change, {**action, "before": None} if keeps_content else action)
 
 
-def _hash_of(change: Change, action: dict[str, Any]) -> str:
+def _hash_of(change: Change, action: Mapping[str, object]) -> str:
     data = json.dumps([action.get(name) for name in (*_HASHED, "validate", "undo", "disruption")]).encode()
     # Slow for a secret, so that the plan is no help in guessing it.
     return _hash(data, change.check, 50_000 if change.action.get("secret") else 1)

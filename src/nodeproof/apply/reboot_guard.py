@@ -3,19 +3,23 @@
 The plan cannot know: its own changes may install a kernel, and so may the node while its jobs drain.
 """
 
-from typing import Any
-
 from nodeproof.agent.processes import PYTHON
 from nodeproof.agent.undo import can_be_undone
 from nodeproof.resources.kind import Node
 from nodeproof.resources.next_boot import modules_to_keep
 from nodeproof.results import Change
 from nodeproof.transport import bundle
+from nodeproof.transport.actions import CommandAction
 
 
 def _guard(reboot: Change, names: list[str], has_undo: bool) -> Change:
     diff = f"# stop if the kernel that boots next would lose the module {' or '.join(names)}\n"
-    action: dict[str, Any] = reboot.action | {
+    action: CommandAction = {
+        "check": reboot.check,
+        "stage": reboot.stage,
+        "phase": reboot.action["phase"],
+        "disruption": reboot.disruption,
+        "cuts_access": reboot.action["cuts_access"],
         "type": "command",
         "argv": (PYTHON, "-I", "-B", "-", *names),
         "stdin": bundle.program("reboot_guard"),

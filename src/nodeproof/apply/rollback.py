@@ -149,7 +149,7 @@ def read_back(run: Run, hosts: Sequence[str], executor: NodeExecutor, connector:
             return said(Status.WARN, actual=f"{differing} changed since an earlier rollback", manual=True)
         if host in damaged:
             return said(Status.UNKNOWN, message="all is undone that its journal still has")
-        commands = sum(change.diff.startswith("$ ") for change in own[host])
+        commands = sum(change.action.get("undoes") == "command" for change in own[host])
         message = f"undo commands that succeeded: {commands}; `check` judges their effect" if commands else ""
         return said(Status.PASS, actual=f"files and kernel values read back: {len(same)}", message=message)
 

@@ -2,16 +2,23 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nodeproof.apply.ahead import changes_ahead
 from nodeproof.apply.batch_tests import BatchTests
 from nodeproof.apply.node_executor import NodeExecutor
-from nodeproof.apply.outcome import EarlierDrain, NodeOutcome, returns_to_service
 from nodeproof.apply.rollout_drains import RolloutDrains
 from nodeproof.apply.stages import make_stages, stopped
+from nodeproof.apply.states import (
+    EarlierDrain,
+    NodeOutcome,
+    NodeState,
+    RolloutNode,
+    after_its_change,
+    before_its_change,
+)
 from nodeproof.apply.take_back import TakeBack
 from nodeproof.apply.verification import Verifier
 from nodeproof.check import node_state
@@ -77,42 +84,42 @@ class Rollout:
 
     def __post_init__(self) -> None:
         self.notes: list[Result] = []
-        self._own: dict[str, list[Change]] = defaultdict(list)
+        self._nodes: dict[str, RolloutNode] = defaultdict(RolloutNode)
         self._staged: list[Change] = []
         for change in self.run.changes:
             if change.state == "planned":
-                (self._staged if change.stage else self._own[change.host]).append(change)
-        self._left_drained: set[str] = set()
-        self._untested: dict[str, str] = {}
-        """The earlier run whose change has not had its live tests, by host."""
-        self._broken: dict[str, list[str]] = {}
-        """The critical checks that a rollback has made fail, by host."""
-        self._waiting: dict[str, float] = {}
-        """Since when each drained node has waited for its jobs."""
+                (self._staged if change.stage else self._nodes[change.host].changes).append(change)
+
+    def _in_state(self, state: NodeState, hosts: Iterable[str] | None = None) -> list[str]:
+        return [host for host in (self._nodes if hosts is None else hosts) if self._nodes[host].state is state]
 
     @cached_property
     def _tests(self) -> BatchTests:
         assert self.verifier
         tools = (self.executor, self.connector, self.drains, self.verifier, self.say)
-        return BatchTests(self.site, self.run.facts_before, self._own, *tools, self.notes)
+        return BatchTests(self.site, self.run.facts_before, self._nodes, *tools, self.notes)
 
     def _note(self, host: str, status: Status, actual: str, why: str, fix: str = "") -> None:
         self.notes.append(Result(host, "rollout", status, "", actual, why, fix))
 
-    def go(self, reachable: Sequence[str]) -> bool:
-        """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
-        left = self.drains.left_drained(self.drains.view(reachable))
-        self._left_drained = {host for host in left if self.verifier or host in self._own}
-        for host in sorted(left - self._left_drained):
-            self._note(
-                host, Status.WARN, "left drained", "an apply has drained it", "apply again, or resume it by hand"
-            )
+    def _involved(self, reachable: Sequence[str]) -> list[str]:
+        """The nodes with changes, and those that an earlier apply left drained or untested."""
+        for host in sorted(self.drains.left_drained(self.drains.view(reachable))):
+            if self.verifier or host in self._nodes:
+                self._nodes[host].found_drained = True
+            else:
+                fix = "apply again, or resume it by hand"
+                self._note(host, Status.WARN, "left drained", "an apply has drained it", fix)
         for host in reachable:
             run = node_state.untested_run(self.run.facts_before[host], self.site.owner)
             if run and self.verifier and self.site.everyone[host].policy.verify:
-                self._untested[host] = run
-        involved = {*self._own, *self._left_drained, *self._untested, *(change.host for change in self._staged)}
-        hosts = [host for host in reachable if host in involved]
+                self._nodes[host].untested_run = run
+        involved = {*self._nodes, *(change.host for change in self._staged)}
+        return [host for host in reachable if host in involved]
+
+    def go(self, reachable: Sequence[str]) -> bool:
+        """Set every change's state, and say whether any node was touched. Another apply's lock is a refusal."""
+        hosts = self._involved(reachable)
         try:
             with self.connector.heartbeat():
                 locks = zip(hosts, self.connector.each(self._hold, hosts), strict=True)
@@ -143,8 +150,8 @@ class Rollout:
             if not self.verifier:
                 policy = replace(policy, serial=("100%",), verify=())
             try:
-                self._finish_earlier_runs([host for host in members if not self._own[host]], policy)
-                self._play([host for host in members if self._own[host]], policy)
+                self._finish_earlier_runs([host for host in members if not self._nodes[host].changes], policy)
+                self._play([host for host in members if self._nodes[host].changes], policy)
             except NoSlurm as error:
                 why = f"nodes cannot be drained or resumed: {error}"
                 raise _Stop(members[0], why, Status.UNKNOWN, "apply again once Slurm answers") from None
@@ -152,20 +159,23 @@ class Rollout:
         self.notes += make_stages(self._staged, self.executor, self.connector, self.say, run_to_undo)
 
     def _finish_earlier_runs(self, unchanged: list[str], policy: RolloutPolicy) -> None:
-        if drained := [host for host in unchanged if host in self._left_drained]:
+        if drained := [host for host in unchanged if self._nodes[host].found_drained]:
             self.say(f"Finishing {fold(drained)}, which an earlier apply left drained")
             self.drains.give_back_unchanged(drained)
-            self._left_drained -= set(drained) - self.drains.suspect.keys()
+            for host in drained:
+                self._nodes[host].found_drained = host in self.drains.suspect
             self._change([host for host in drained if host in self.drains.suspect], policy)
-        if untested := [host for host in unchanged if host in self._untested and host not in self._left_drained]:
+        if untested := [host for host in self._in_state(NodeState.QUEUED, unchanged) if self._nodes[host].untested_run]:
             self.say(f"Finishing {fold(untested)}, which an earlier apply changed and did not test")
             if failed := self._change(untested, policy):
-                run = self._untested[failed[0]]
+                run = self._nodes[failed[0]].untested_run
                 why = f"what run {run} changed fails on {fold(failed)}, so no further node was changed"
                 raise _Stop(failed[0], why, fix=f"take it back with `nodeproof rollback {run}`")
 
     def _disrupts(self, host: str) -> bool:
-        return any(change.disruption != "live" for change in self._own[host]) and self.drains.may_have_jobs(host)
+        return any(change.disruption != "live" for change in self._nodes[host].changes) and self.drains.may_have_jobs(
+            host
+        )
 
     def _within_cap(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
         postponed = set(self.drains.beyond_the_cap(list(filter(self._disrupts, hosts)), policy.max_drained))
@@ -173,8 +183,9 @@ class Rollout:
 
     def _next_nodes(self, queue: list[str], size: int, policy: RolloutPolicy) -> list[str]:
         """A node that waits for its jobs keeps its place in the batch, and the other places go on."""
-        hosts = self._within_cap(queue[: max(0, size - len(self._waiting))], policy)
-        if self._waiting:
+        waiting = self._in_state(NodeState.WAITING)
+        hosts = self._within_cap(queue[: max(0, size - len(waiting))], policy)
+        if waiting:
             return hosts
         if not hosts:
             why = f"{self.drains.nodes_out} are out of Slurm, and max_drained is {policy.max_drained}"
@@ -186,68 +197,64 @@ class Rollout:
     def _play(self, hosts: list[str], policy: RolloutPolicy) -> None:
         states = self.drains.view(hosts) if len(hosts) > 1 else {}
         # Idle nodes first: they make quick canaries, and can be tested.
-        queue = sorted(hosts, key=lambda host: (host not in self._left_drained, host in states and states[host].busy))
+        busy = {host for host, state in states.items() if state.busy}
+        order = sorted(hosts, key=lambda host: (not self._nodes[host].found_drained, host in busy))
         batches_done, batch = 0, None
         try:
-            while queue or self._waiting:
+            while (queue := self._in_state(NodeState.QUEUED, order)) or self._in_state(NodeState.WAITING):
                 if batch is None:
                     is_canary = not batches_done and policy.has_canary(len(hosts))
                     batch = _Batch(policy.batch_size(batches_done, len(hosts)), is_canary)
-                new = self._next_nodes(queue, batch.size, policy)
-                taken = set(new)
-                queue = [host for host in queue if host not in taken]
-                self._step(new, batch, policy)
-                if not self._waiting or len(batch.tried) >= batch.size:
-                    batches_done += any(change.state == "done" for host in batch.tried for change in self._own[host])
+                self._step(self._next_nodes(queue, batch.size, policy), batch, policy)
+                if not self._in_state(NodeState.WAITING) or len(batch.tried) >= batch.size:
+                    changes = (change for host in batch.tried for change in self._nodes[host].changes)
+                    batches_done += any(change.state == "done" for change in changes)
                     batch = None
         except _Stop:
-            self._give_up_on(list(self._waiting), "the rollout stopped")
+            self._pass_over(self._in_state(NodeState.WAITING), "the rollout stopped")
             raise
 
     def _step(self, new: list[str], batch: _Batch, policy: RolloutPolicy) -> None:
         """Take in more nodes, and change those that are free of jobs or need not be."""
-        batch.most_at_once = max(batch.most_at_once, len(new) + len(self._waiting))
+        waiting = self._in_state(NodeState.WAITING)
+        batch.most_at_once = max(batch.most_at_once, len(new) + len(waiting))
+        timeout = policy.drain_timeout if self.drain_timeout is None else self.drain_timeout
         draining = list(filter(self._disrupts, new))
         self.drains.start_waiting(draining)
-        candidates = [*self._waiting, *new]
-        busy = self.drains.busy([*self._waiting, *draining])
-        ready = [host for host in candidates if host not in busy]
-        self._waiting = {host: self._waiting.get(host, time.monotonic()) for host in candidates if host in busy}
-        if ready:
+        busy, now = self.drains.busy([*waiting, *draining]), time.monotonic()
+        # While other nodes are being changed, jobs may end unseen, so only an idle step finds a node late.
+        is_idle = not new and busy.issuperset(waiting)
+        for host in new:
+            self._nodes[host].waiting_since = now
+        for host in (*waiting, *new):
+            node = self._nodes[host]
+            node.state = before_its_change(node.state, host in busy, is_idle and now - node.waiting_since > timeout)
+        if ready := self._in_state(NodeState.READY, [*waiting, *new]):
             batch.tried += ready
             self._count(self._change(ready, policy), batch, policy)
-        timeout = policy.drain_timeout if self.drain_timeout is None else self.drain_timeout
-        if newly_waiting := [host for host in new if host in busy]:
+        if newly_waiting := self._in_state(NodeState.WAITING, new):
             self._count(self._change_ahead(newly_waiting, policy), batch, policy)
-            if still_waiting := [host for host in newly_waiting if host in self._waiting]:
+            if still_waiting := self._in_state(NodeState.WAITING, new):
                 self.say(f"Waiting up to {timeout:g} s for the jobs on {fold(still_waiting)}")
-        if ready or new:
-            return  # their jobs may have ended meanwhile
-        now = time.monotonic()
-        if late := [host for host, since in self._waiting.items() if now - since > timeout]:
-            self._give_up_on(late, f"its jobs ran on for over {timeout:g} s", ", or raise --drain-timeout")
-        else:
-            time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (now - max(self._waiting.values())) / 10))
+        if late := self._in_state(NodeState.PASSED_OVER, waiting):
+            self._pass_over(late, f"its jobs ran on for over {timeout:g} s", ", or raise --drain-timeout")
+        elif is_idle:
+            shortest_wait = now - max(self._nodes[host].waiting_since for host in waiting)
+            time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + shortest_wait / 10))
 
     def _count(self, failed: list[str], batch: _Batch, policy: RolloutPolicy) -> None:
         if self.verifier:
             batch.failed += failed
             batch.require_few_failures(policy)
 
-    def _give_up_on(self, hosts: list[str], why: str, advice: str = "") -> None:
+    def _pass_over(self, hosts: list[str], why: str, advice: str = "") -> None:
         for host in hosts:
-            del self._waiting[host]
-            actual = "partly changed" if any(change.made for change in self._own[host]) else "not changed"
-            self._skip_the_rest(host)
+            node = self._nodes[host]
+            actual = "partly changed" if any(change.made for change in node.changes) else "not changed"
+            node.state = NodeState.PASSED_OVER
+            node.skip_the_rest()
             self._note(host, Status.WARN, actual, why, f"{self.run.command} again later{advice}")
         self.drains.give_back_unchanged(hosts)
-
-    def _planned(self, host: str) -> list[Change]:
-        return [change for change in self._own[host] if change.state == "planned"]
-
-    def _skip_the_rest(self, host: str) -> None:
-        for change in self._planned(host):
-            change.state = "skipped"
 
     def _make(self, changes: Mapping[str, list[Change]], policy: RolloutPolicy) -> tuple[dict[str, str], set[str]]:
         """Returns the nodes that failed, with why, and those that had changed since the plan."""
@@ -262,7 +269,9 @@ class Rollout:
 
     def _take_back(self, failed: Mapping[str, str], policy: RolloutPolicy) -> set[str]:
         assert self.verifier
-        take_back = TakeBack(self.run.id, self._own, self.executor, self.connector, self.verifier, self.say, self.notes)
+        take_back = TakeBack(
+            self.run.id, self._nodes, self.executor, self.connector, self.verifier, self.say, self.notes
+        )
         return take_back.of(failed, policy, self.drains.suspect)
 
     def _change_ahead(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
@@ -272,40 +281,38 @@ class Rollout:
             return []
         ahead = {}
         for host in hosts:
-            if host not in self.drains.suspect and (live := changes_ahead(self._own[host], self.site.kinds)):
+            if host not in self.drains.suspect and (live := changes_ahead(self._nodes[host].changes, self.site.kinds)):
                 ahead[host] = live
         if not ahead:
             return []
         self.say(f"Making the live changes on {fold(ahead)}")
         failed, moved = self._make(ahead, policy)
         changed = [host for host in ahead if host not in failed and host not in moved]
-        due = {host: {check for change in self._planned(host) for check in change.checks} for host in changed}
+        due = {host: {check for change in self._nodes[host].planned for check in change.checks} for host in changed}
         failed |= self.verifier.broken(changed, excused=due)
         unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, ahead[host])]
         stopping = [*failed, *moved, *unfixed]
         for host in stopping:
-            del self._waiting[host]
-            self._skip_the_rest(host)
+            self._nodes[host].state = NodeState.PASSED_OVER
+            self._nodes[host].skip_the_rest()
         kept_out = failed.keys() - self._take_back(failed, policy)
         self._leave_drained([host for host in stopping if host in kept_out])
         self.drains.give_back_unchanged(host for host in stopping if host not in kept_out)
         return [*failed, *unfixed]
 
-    def _checks_changed(self, host: str) -> list[str]:
-        return [check for change in self._own[host] for check in change.checks]
-
     def _checks_behind_a_drain(self, host: str) -> Collection[str]:
         if not self.verifier:
-            return self._broken.get(host) or self._checks_changed(host)
+            return self._nodes[host].broken_checks or self._nodes[host].checks
         if wrong := self.verifier.behind_a_drain(host):
             return wrong
         if host in self.drains.suspect:  # its drain has reasons already
-            return set(self._checks_changed(host)) - self.verifier.passing(host)
-        return self._checks_changed(host)
+            return set(self._nodes[host].checks) - self.verifier.passing(host)
+        return self._nodes[host].checks
 
     def _leave_drained(self, hosts: Collection[str]) -> None:
         self.drains.keep_out_until({host: self._checks_behind_a_drain(host) for host in hosts})
         for host in hosts:
+            self._nodes[host].state = NodeState.KEPT_OUT
             self.run.details.setdefault("left_drained", []).append(host)
             why = "it is not known to be healthy"
             if self.verifier and self.drains.unproved(host, self.verifier.passing(host)):
@@ -315,15 +322,16 @@ class Rollout:
 
     def _change(self, hosts: list[str], policy: RolloutPolicy) -> list[str]:
         """Change, judge and test nodes that may be disturbed. Returns those that failed."""
-        if changing := [host for host in hosts if self._own[host]]:
+        if changing := [host for host in hosts if self._nodes[host].changes]:
             self.say(f"Changing {fold(changing)}")
-        drained = [host for host in hosts if self._disrupts(host) or host in self._left_drained]
-        self.drains.keep_out_until({host: self._checks_changed(host) for host in drained})
+        drained = [host for host in hosts if self._disrupts(host) or self._nodes[host].found_drained]
+        self.drains.keep_out_until({host: self._nodes[host].checks for host in drained})
         step = self._apply_to(hosts, drained, policy) if self.verifier else self._undo_on(hosts, drained, policy)
         self._note_reboots_due([host for host in hosts if host not in step.failed])
-        returning = [host for host in drained if returns_to_service(step.outcomes[host], self._earlier_drain(host))]
-        self.drains.resume(returning)
-        self._leave_drained([host for host in drained if host not in returning])
+        for host, outcome in step.outcomes.items():
+            self._nodes[host].state = after_its_change(outcome, host in drained, self._earlier_drain(host))
+        self.drains.resume(self._in_state(NodeState.FINISHED, drained))
+        self._leave_drained(self._in_state(NodeState.KEPT_OUT, drained))
         if step.not_run:
             fix = "apply again when it can, which tests them first; or take it out of `verify`"
             raise _Stop(hosts[0], step.not_run, Status.UNKNOWN, fix)
@@ -339,10 +347,10 @@ class Rollout:
     def _apply_to(self, hosts: list[str], drained: list[str], policy: RolloutPolicy) -> _Step:
         assert self.verifier
         self.verifier.widen(drained)
-        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
+        failed, moved = self._make({host: self._nodes[host].planned for host in hosts}, policy)
         changed = [host for host in hosts if host not in failed and host not in moved]
         failed |= self.verifier.broken(changed, strictly=self.drains.suspect.keys())
-        unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, self._own[host])]
+        unfixed = [host for host in changed if host not in failed and self._is_unfixed(host, self._nodes[host].changes)]
         not_run = self._tests.run([host for host in changed if host not in failed], policy, failed)
         recovered = self._take_back(failed, policy)
         recovered -= self._tests.still_failing([host for host in drained if host in recovered], policy)
@@ -358,7 +366,7 @@ class Rollout:
 
     def _undo_on(self, hosts: list[str], drained: list[str], policy: RolloutPolicy) -> _Step:
         failing_before = self.critical_failures(drained)
-        failed, moved = self._make({host: self._planned(host) for host in hosts}, policy)
+        failed, moved = self._make({host: self._nodes[host].planned for host in hosts}, policy)
         may_return = [host for host in drained if host not in failed and host not in self.drains.suspect]
         broken = self._broken_by_undoing(may_return, failing_before)
         outcomes = {}
@@ -372,17 +380,23 @@ class Rollout:
     def _broken_by_undoing(self, hosts: list[str], failing_before: Mapping[str, set[str]]) -> set[str]:
         """The checks whose changes a rollback takes back are meant to fail again. Other critical ones are not."""
         for host, failing in self.critical_failures(hosts).items():
-            if new := sorted(failing - failing_before.get(host, set()) - set(self._checks_changed(host))):
-                self._broken[host] = new
+            if new := sorted(failing - failing_before.get(host, set()) - set(self._nodes[host].checks)):
+                self._nodes[host].broken_checks = new
                 self._note(host, Status.FAIL, "not healthy", f"the critical check {new[0]} fails since the rollback")
-        return self._broken.keys() & set(hosts)
+        return {host for host in hosts if self._nodes[host].broken_checks}
 
     def _note_reboots_due(self, hosts: list[str]) -> None:
         for host in hosts:
             due = [
-                change.check for change in self._own[host] if change.disruption == "reboot" and change.state == "done"
+                change.check
+                for change in self._nodes[host].changes
+                if change.disruption == "reboot" and change.state == "done"
             ]
-            if self.verifier and due and not any(change.action["type"] == "reboot" for change in self._own[host]):
+            if (
+                self.verifier
+                and due
+                and not any(change.action["type"] == "reboot" for change in self._nodes[host].changes)
+            ):
                 why = f"{due[0]} takes effect only after one, and the play does not allow it"
                 self._note(host, Status.WARN, "needs a reboot", why, "reboot it")
 

@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nodeproof.formats.hostlist import fold
+from nodeproof.live.registry import LIVE_TESTS
 from nodeproof.results import Result, Status
 
 _WELL = (Status.PASS, Status.WARN)
-_ON_ONE_NODE = ("job",)
 Excused = Mapping[str, Collection[str]]
 """By host, checks whose own changes are still to come."""
 
 
 def between_nodes(tests: Sequence[str]) -> list[str]:
     """Those in which a node needs a partner."""
-    return [test for test in tests if test not in _ON_ONE_NODE]
+    return [test for test in tests if LIVE_TESTS[test].needs_partner]
 
 
 @dataclass
@@ -123,7 +123,7 @@ class Verifier:
         if not hosts:
             return outcome
         for test in tests:
-            is_alone = test in _ON_ONE_NODE
+            is_alone = not LIVE_TESTS[test].needs_partner
             results = self._live(test, hosts if is_alone else [*hosts, *partners])
             own = [result for result in results if result.host in batch]
             outcome.results += own

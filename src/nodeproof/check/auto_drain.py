@@ -2,25 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from nodeproof.formats.hostlist import fold
 from nodeproof.history.store import History, Visit
-from nodeproof.resources.gpu import HARDWARE_FAULTS
-from nodeproof.resources.kind import Role, matches_any
-from nodeproof.results import SITE, Result, Run, Status, kind_of
+from nodeproof.resources.kind import Fleet, Kinds, Role, descriptions_of, matches_any
+from nodeproof.results import DRAINED, SITE, Result, Run, Status, kind_of
 from nodeproof.site.playbook import share_of
 from nodeproof.slurm.client import NoSlurm
 from nodeproof.slurm.drains import Drain, Drains, code_of
 
 _FOR_A_PERSON = "hardware:"
-_HARDWARE = (*HARDWARE_FAULTS, "rdma.*.counters", "rdma.*.pcie")
 _DAY = 86400
-_NEXT_BOOT_CHECK = "gpu.next_boot"
-_DRAIN_CHECK = "slurm.drain"
 _BY_HAND = "resume it by hand once it is known to be healthy"
 _NO_PASS = {
     Status.WAIVED: "is waived, and a waiver lifts no drain",
@@ -30,13 +26,19 @@ _NO_PASS = {
 }
 
 
-def is_critical(check: str, role: Role) -> bool:
-    if check == _DRAIN_CHECK:  # or a drain would be its own reason to stay
+def is_critical(check: str, role: Role, kinds: Kinds) -> bool:
+    if check == DRAINED:  # or a drain would be its own reason to stay
         return False
-    if check == _NEXT_BOOT_CHECK:  # the node runs jobs until it is rebooted, so `gpu.*` does not drain it
-        return check in role.critical
+    if check in role.critical:
+        return True
     # A bare kind stands for checks that could not even be listed.
-    return matches_any(check, role.critical) or any(fnmatchcase(check, kind_of(glob)) for glob in role.critical)
+    if not matches_any(check, role.critical) and not any(fnmatchcase(check, kind_of(glob)) for glob in role.critical):
+        return False
+    return not any(described.critical_only_by_name for described in descriptions_of(check, kinds))
+
+
+def _is_hardware(check: str, kinds: Kinds) -> bool:
+    return any(described.hardware for described in descriptions_of(check, kinds))
 
 
 def _unknown_since(check: str, visits: Sequence[Visit], now: float) -> float:
@@ -51,9 +53,9 @@ def _unknown_since(check: str, visits: Sequence[Visit], now: float) -> float:
     return since
 
 
-def _reason(causes: list[Result]) -> str:
+def _reason(causes: list[Result], kinds: Kinds) -> str:
     failing = [result for result in causes if result.status is Status.FAIL]
-    hardware = [result for result in failing if matches_any(result.check, _HARDWARE)]
+    hardware = [result for result in failing if _is_hardware(result.check, kinds)]
     first = (hardware or failing or causes)[0]
     text = f"{first.check} {_NO_PASS[first.status]}: {first.actual or first.message}"
     # Slurm keeps a reason on one line, and `scontrol show` cannot be read back if it holds Key=value.
@@ -98,14 +100,14 @@ def _why_it_stays(drain: Drain, results: list[Result], critical: list[Result]) -
 
 
 class _Review:
-    def __init__(self, run: Run, roles: Mapping[str, Role], drains: Drains, history: History) -> None:
-        self._run, self._roles, self._drains, self._history = run, roles, drains, history
+    def __init__(self, run: Run, fleet: Fleet, drains: Drains, history: History) -> None:
+        self._run, self._fleet, self._drains, self._history = run, fleet, drains, history
         self._results: dict[str, list[Result]] = defaultdict(list)
         self._critical: dict[str, list[Result]] = defaultdict(list)
         for result in run.results:
             if result.host in run.facts:
                 self._results[result.host].append(result)
-                if is_critical(result.check, roles[result.host]):
+                if is_critical(result.check, fleet.roles[result.host], fleet.kinds):
                     self._critical[result.host].append(result)
         causes = self._find_causes()
         if causes and not drains.finds_slurm:
@@ -120,12 +122,12 @@ class _Review:
         for result in (result for own in self._critical.values() for result in own):
             if result.status is Status.FAIL:
                 causes[result.host].append(result)
-            elif result.status is Status.UNKNOWN and self._roles[result.host].drain_on_unknown is not None:
+            elif result.status is Status.UNKNOWN and self._fleet.roles[result.host].drain_on_unknown is not None:
                 unknown.append(result)
         visits = self._history.past({result.host for result in unknown}).visits if unknown else {}
         for result in unknown:
             since = _unknown_since(result.check, visits[result.host], self._run.started)
-            if self._run.started - since >= (self._roles[result.host].drain_on_unknown or 0):
+            if self._run.started - since >= (self._fleet.roles[result.host].drain_on_unknown or 0):
                 causes[result.host].append(result)
         return causes
 
@@ -168,7 +170,7 @@ class _Review:
         by_reason: dict[str, list[str]] = defaultdict(list)
         codes, news = {}, set()
         for host in [*self._within_cap(max_drained), *(host for host in self._causes if host in self._ours)]:
-            reason = _reason(self._causes[host])
+            reason = _reason(self._causes[host], self._fleet.kinds)
             codes[host] = {code_of(result.check) for result in self._causes[host]}
             old = self._ours.get(host)
             if old is None or (reason.startswith(_FOR_A_PERSON) and not old.why.startswith(_FOR_A_PERSON)):
@@ -187,21 +189,21 @@ class _Review:
 
 def _as_left(result: Result, drains: dict[str, Any]) -> Result:
     """The nodes were read before this run drained or resumed them."""
-    if result.check == _DRAIN_CHECK and result.host in drains["resumed"]:
+    if result.check == DRAINED and result.host in drains["resumed"]:
         return Result(result.host, result.check, Status.PASS, result.expected, "in service", "this run resumed it")
-    if result.check == _DRAIN_CHECK and result.status is Status.PASS and result.host in drains["drained"]:
+    if result.check == DRAINED and result.status is Status.PASS and result.host in drains["drained"]:
         message = f"out of service, drained by this run: {drains['drained'][result.host]}"
         return replace(result, status=Status.FAIL, actual="out of service", message=message, fix="", manual=True)
     return result
 
 
 def drain_and_resume(
-    run: Run, roles: Mapping[str, Role], drains: Drains, history: History, max_drained: str, whole: bool
+    run: Run, fleet: Fleet, drains: Drains, history: History, max_drained: str, whole: bool
 ) -> list[str]:
     """Records what it does in the run, and returns it in words. `whole` says that no check was left out."""
     run.details["drains"] = {"drained": {}, "resumed": []}
     try:
-        review = _Review(run, roles, drains, history)
+        review = _Review(run, fleet, drains, history)
         if whole:
             review.resume()
         review.drain(max_drained)

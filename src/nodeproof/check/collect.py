@@ -80,7 +80,8 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
         node.facts.private.update(
             asked
             for asked, answer in node.facts.answers.items()
-            if asked[0] in ("one", "glob") and not paths.isdisjoint([asked[2], *answer.get("matches", ())])
+            if isinstance(asked, probe.OfPath | probe.OfGlob)
+            and not paths.isdisjoint([asked.path, *answer.get("matches", ())])
         )
     return node
 

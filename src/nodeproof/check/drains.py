@@ -7,6 +7,7 @@ from nodeproof import probe
 from nodeproof.check.node_state import PARALLEL_CLUSTER, SLURM_DAEMONS
 from nodeproof.facts import NoEvidence
 from nodeproof.resources.kind import Fleet, Node
+from nodeproof.resources.traits import has_slurm, slurm_environment
 from nodeproof.site.loader import Site
 from nodeproof.slurm.client import FailoverClient
 from nodeproof.slurm.drains import Drains
@@ -27,9 +28,11 @@ def may_have_jobs(node: Node) -> bool:
 
 
 def refusal_to_drain(fleet: Fleet, allow: Collection[str]) -> str:
-    for node in () if "instance-loss" in allow else fleet.nodes.values():
+    if "instance-loss" in allow:
+        return ""
+    for node in fleet.nodes.values():
         with contextlib.suppress(NoEvidence):
-            if node.facts.file(PARALLEL_CLUSTER[2], probe.stat):
+            if node.facts.file(PARALLEL_CLUSTER, probe.stat):
                 return (
                     "AWS ParallelCluster terminates an idle instance that is drained "
                     "(--allow instance-loss goes ahead all the same)"
@@ -41,10 +44,9 @@ def drains_of(fleet: Fleet, site: Site, connector: Connector, purpose: str, allo
     # Any node of the cluster can speak to slurmctld, but the controller is the one that is not being rebooted.
     ranked = [name for daemon in SLURM_DAEMONS for name, node in fleet.nodes.items() if _runs(node, daemon)]
     # Where no daemon was recognised, Slurm's commands may work all the same.
-    declared = [name for name, node in fleet.nodes.items() if "slurm" in node.role.specs]
+    declared = [name for name, node in fleet.nodes.items() if has_slurm(node.role)]
     hosts = []
     for name in list(dict.fromkeys(ranked or declared))[:_HOSTS_TRIED]:
-        conf = getattr(fleet.roles[name].specs.get("slurm"), "conf_path", None)
-        hosts.append((site.everyone[name].endpoint, {"SLURM_CONF": conf} if conf else {}))
+        hosts.append((site.everyone[name].endpoint, slurm_environment(fleet.roles[name])))
     client = FailoverClient(hosts, connector) if hosts else None
     return Drains(client, fleet.host, purpose, site.owner, refusal_to_drain(fleet, allow))

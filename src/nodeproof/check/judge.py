@@ -96,7 +96,15 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
         finding.secret and not node.fleet.kinds[kind_of(finding.check)].keeps_secrets
     ):  # what was found may be yesterday's
         said = (HIDDEN, HIDDEN, "", verdict.fix)
-    result = Result(host, finding.check, verdict.status, *said, wrong and not verdict.remedy, later=verdict.later)
+    result = Result(
+        host,
+        finding.check,
+        verdict.status,
+        *said,
+        wrong and not verdict.remedy,
+        later=verdict.later,
+        reason=verdict.reason,
+    )
     return Judged(result, verdict.remedy, secret)
 
 

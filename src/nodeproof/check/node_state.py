@@ -8,28 +8,27 @@ from nodeproof.facts import Answer, Facts, NoEvidence, NotCollected
 from nodeproof.results import Owner
 
 ROOT = "/var/lib/nodeproof"
-LEDGER = probe.value(f"{ROOT}/{ledger.NAME}")
-TIMER_BEFORE, TIMER_AFTER = (view(f"{ROOT}/{timer.FLAG}") for view in (probe.value, probe.read))
+_LEDGER_PATH, _TIMER_PATH, _UNFINISHED_PATH = (f"{ROOT}/{name}" for name in (ledger.NAME, timer.FLAG, unfinished.NAME))
+LEDGER = probe.value(_LEDGER_PATH)
+TIMER_BEFORE, TIMER_AFTER = probe.value(_TIMER_PATH), probe.read(_TIMER_PATH)
 """Asked before and after all other probes, so that no timer can start or end unseen between them."""
-_FILE_READS = (("one", "read"), ("one", "digest"), ("glob", "read"))
 SLURM_DAEMONS = ("slurmctld", "slurmd", "slurmstepd")
-PARALLEL_CLUSTER = probe.stat("/etc/parallelcluster/cfnconfig")
+PARALLEL_CLUSTER = "/etc/parallelcluster/cfnconfig"
 """Every node of an AWS ParallelCluster has it."""
-FOR_DRAINING = (*map(probe.processes, SLURM_DAEMONS), PARALLEL_CLUSTER)
-_UNFINISHED = probe.value(f"{ROOT}/{unfinished.NAME}")
-FOR_PLANNING = (*FOR_DRAINING, _UNFINISHED)
+FOR_DRAINING = (*map(probe.processes, SLURM_DAEMONS), probe.stat(PARALLEL_CLUSTER))
+FOR_PLANNING = (*FOR_DRAINING, probe.value(_UNFINISHED_PATH))
 
 
 def added(facts: Facts) -> list[ledger.Item]:
     with contextlib.suppress(NoEvidence, ValueError, KeyError, TypeError):
-        return ledger.items_in(facts.value(LEDGER[2]) or "")
+        return ledger.items_in(facts.value(_LEDGER_PATH) or "")
     return []
 
 
 def untested_run(facts: Facts, owner: Owner) -> str | None:
     """The newest of this playbook's applies whose change here has not had its live tests."""
     with contextlib.suppress(NoEvidence):
-        for record in reversed(unfinished.records_in(facts.value(_UNFINISHED[2]) or "")):
+        for record in reversed(unfinished.records_in(facts.value(_UNFINISHED_PATH) or "")):
             if record["untested"] and Owner(record["site"], record["playbook"]) == owner:
                 return str(record["run"])
     return None
@@ -46,8 +45,11 @@ def secret_paths(facts: Facts) -> set[str]:
 
 
 def _files_read(facts: Facts) -> dict[str, Answer]:
-    read = ((asked, answer) for asked, answer in facts.answers.items() if asked[:2] in _FILE_READS)
-    return {path: own for asked, answer in read for path, own in answer.get("matches", {asked[2]: answer}).items()}
+    files: dict[str, Answer] = {}
+    for asked, answer in facts.answers.items():
+        if isinstance(asked, probe.OfPath | probe.OfGlob) and asked.view in ("read", "digest"):
+            files |= answer.get("matches", {asked.path: answer})
+    return files
 
 
 def marked_secret(facts: Facts) -> set[str]:
@@ -60,7 +62,7 @@ def marked_secret(facts: Facts) -> set[str]:
 def unconfirmed(facts: Facts) -> str:
     """Why a timer may be about to undo what the facts show, if so."""
     try:
-        runs = [facts.value(TIMER_BEFORE[2]), file.text if (file := facts.file(TIMER_AFTER[2])) else None]
+        runs = [facts.value(_TIMER_PATH), file.text if (file := facts.file(_TIMER_PATH)) else None]
     except NotCollected:
         return ""
     except NoEvidence as error:

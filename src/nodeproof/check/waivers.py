@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any
 
 from nodeproof.resources.kind import Kinds, matches_any
-from nodeproof.results import SITE, Result, Status, kind_of
+from nodeproof.results import CONNECTION, SITE, Result, Status, kind_of
 from nodeproof.site.waivers import Waiver
 
 _WRONG = (Status.FAIL, Status.WARN, Status.UNKNOWN)
@@ -32,7 +32,7 @@ def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
 def _is_moot(waiver: Waiver, by_host: Mapping[str, list[Result]], whole: bool, kinds: Kinds) -> bool:
     """Whether this run shows that the waiver covers nothing. One that left its nodes or checks out cannot."""
     results = [result for host in waiver.hosts for result in by_host.get(host, ())]
-    reached = {result.host for result in results} - {r.host for r in results if r.check == "connection"}
+    reached = {result.host for result in results} - {r.host for r in results if r.check == CONNECTION}
     own = [result for result in results if _covers(waiver, result)]
     judged_here = bool(own) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
     blind = any(result.check in kinds for result in results)

@@ -30,10 +30,13 @@ Limit = Annotated[
 ]
 
 
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each dataclass parameter as the options that are its fields."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+def with_option_groups(command: Callable[..., None], **makers: Callable[..., Any]) -> Callable[..., None]:
+    """Show typer each dataclass parameter as the options that are its fields. `makers` make parameters likewise."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: declared.annotation for name, declared in parameters.items() if is_dataclass(declared.annotation)
+    }
+    groups |= makers
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
@@ -41,9 +44,11 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
         built = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in members.items()}
         command(**built, **given)
 
-    spread = [each for name in own for each in (members[name].values() if name in groups else [own[name]])]
-    flat.__dict__["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in spread])
-    flat.__annotations__ = {each.name: each.annotation for each in spread}
+    spread: list[inspect.Parameter] = []
+    for name, declared in parameters.items():
+        spread += members[name].values() if name in groups else [declared]
+    flat.__dict__["__signature__"] = inspect.Signature([option.replace(kind=option.KEYWORD_ONLY) for option in spread])
+    flat.__annotations__ = {option.name: option.annotation for option in spread}
     return flat
 
 

@@ -42,9 +42,9 @@ def _under(heading: str, paragraphs: list[str]) -> str:
 
 
 def _as_text(explained: "Explanation") -> str:
-    from nodeproof.reference import manual
+    from nodeproof.reference import pages
 
-    more = {"More": [str(manual.directory() / explained.page)]} if explained.page else {}
+    more = {"More": [str(pages.directory() / explained.page)]} if explained.page else {}
     parts = (_under(heading, paragraphs) for heading, paragraphs in (explained.parts | more).items())
     return f"{explained.name} ({explained.what})\n{''.join(parts)}"
 

@@ -44,7 +44,7 @@ def conclude(cluster: RunContext, run: Run, survey: Survey, drain: bool) -> None
     if drain:
         drains = drains_of(survey.fleet, site, cluster.connector, CHECK, cluster.options.allow)
         for done in auto_drain.drain_and_resume(
-            run, survey.fleet.roles, drains, cluster.history, site.settings.max_drained, whole
+            run, survey.fleet, drains, cluster.history, site.settings.max_drained, whole
         ):
             cluster.say(done)
 

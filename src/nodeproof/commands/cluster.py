@@ -30,10 +30,10 @@ from nodeproof.commands.context import RunContext, new_run
 from nodeproof.errors import InputError
 from nodeproof.formats.hostlist import fold
 from nodeproof.live.launch import Launch
-from nodeproof.resources.kind import Role
+from nodeproof.resources.kind import Kinds, descriptions_of
 from nodeproof.resources.remedy import Guard, Stage
 from nodeproof.resources.slurm.change import pending_guards
-from nodeproof.resources.slurm.spec import SlurmSpec
+from nodeproof.resources.traits import slurm_alone
 from nodeproof.results import SITE, Result, Run, Status
 from nodeproof.site.inventory.variable_files import objections_to_changes
 from nodeproof.site.loader import Site
@@ -47,10 +47,12 @@ def lint(site: Site) -> Run:
     return replace(new_run("lint", site), results=fleets.lint(fleets.fleet_of(site)))
 
 
-def _with_drains_as_warnings(judged: Judged) -> Judged:
-    """Admins drain nodes and close partitions in order to change them, so that is no failure of a plan or an apply."""
-    if judged.result.check in ("slurm.drain", "slurm.default_partition") and judged.result.status is Status.FAIL:
-        return judged._replace(result=replace(judged.result, status=Status.WARN))
+def _as_in_apply(judged: Judged, kinds: Kinds) -> Judged:
+    result = judged.result
+    if result.status is Status.FAIL and any(
+        check.only_warns_in_apply for check in descriptions_of(result.check, kinds)
+    ):
+        return judged._replace(result=replace(result, status=Status.WARN))
     return judged
 
 
@@ -66,7 +68,7 @@ class Cluster(RunContext):
             Judged(r) if r.status is Status.WAIVED else j._replace(result=r) for r, j in zip(shown, judged, strict=True)
         ]
         if planning:
-            judged = list(map(_with_drains_as_warnings, judged))
+            judged = [_as_in_apply(one, self.site.kinds) for one in judged]
             checks: dict[str, set[str]] = defaultdict(set)
             for each in judged:
                 checks[each.result.host].add(each.result.check)
@@ -141,7 +143,9 @@ class Cluster(RunContext):
         failing: dict[str, set[str]] = defaultdict(set)
         if hosts := [host for host in hosts if everyone[host].role.critical]:
             for result in self._check_batch(hosts, whole=True):
-                if result.status is Status.FAIL and is_critical(result.check, everyone[result.host].role):
+                if result.status is Status.FAIL and is_critical(
+                    result.check, everyone[result.host].role, self.site.kinds
+                ):
                     failing[result.host].add(result.check)
         return failing
 
@@ -216,7 +220,7 @@ class Cluster(RunContext):
         verifier = Verifier(
             self._discreet(run.results),
             self._check_batch,
-            partial(self._verify, list(run.results)),
+            partial(live_tests.verification, self, list(run.results)),
             is_narrowed=not run.has_whole_roles,
         )
         if (notes := self._roll_out(run, survey, verifier, confirm)) is None:
@@ -237,13 +241,10 @@ class Cluster(RunContext):
         return hide_secrets(Run("", "check", 0, results=results), self.site.secrets).results
 
     def _check_batch(self, hosts: Sequence[str], whole: bool) -> list[Result]:
-        of_the_cluster = tuple(key for key, kind in self.site.kinds.items() if kind.cluster_wide)
+        of_the_cluster = tuple(key for key, kind in self.site.kinds.items() if kind.cluster_wide or kind.compares_nodes)
         only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
-        judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster, "uniform")))  # that one only warns
+        judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster)))
         return self._discreet([each.result for each in judged])
-
-    def _verify(self, before: Sequence[Result], test: str, hosts: Sequence[str]) -> list[Result]:
-        return live_tests.verification(self, test, hosts, before)
 
     def _refusals_to_reconfigure(self, rollback: Run, survey: Survey) -> list[str]:
         """Undoing a change to slurm.conf takes up whatever else is pending in it."""
@@ -251,10 +252,7 @@ class Cluster(RunContext):
         if not controllers:
             return []
         # The site that rolls back need not have the roles that were applied.
-        roles = {
-            host: Role(specs={"slurm": role.specs.get("slurm") or SlurmSpec()})
-            for host, role in survey.fleet.roles.items()
-        }
+        roles = {host: slurm_alone(role) for host, role in survey.fleet.roles.items()}
         guards = pending_guards(self.survey(controllers, roles=roles, only=(), skip=()).fleet)
         if any(change.action.get("loses_jobs") for change in rollback.changes):
             guards.append(Guard("job-loss", "that apply could lose jobs, and so can its undoing"))
@@ -273,10 +271,8 @@ class Cluster(RunContext):
         return self._concluded(run)
 
     def live(self, test: str, settings: Any = None, launch: Launch = Launch()) -> Run:  # noqa: B008 - it is frozen
-        """`test` names a module of `nodeproof.live`, and `settings` that module's Settings."""
+        """`test` is a name in `live.registry`, and `settings` are of that test's own type."""
         run = self.new_run(f"live {test}")
-        outcome = live_tests.live_test(
-            self, test, list(self.site.targets), settings or live_tests.default_settings(test), launch
-        )
+        outcome = live_tests.live_test(self, test, list(self.site.targets), launch, settings, explain=True)
         run.results, run.details = self.waived(outcome.results), outcome.details
         return self.saved(run)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from nodeproof import probe
 from nodeproof.agent.text import to_bytes
 from nodeproof.formats import FormatError
-from nodeproof.probe import Probe
+from nodeproof.probe import OfGlob, OfPath, Probe, Run, Script
 
 Answer = dict[str, Any]
 """Never changed in place: nodes that answered alike may hold the same object."""
@@ -23,14 +23,16 @@ answer_to_json = json.JSONEncoder(sort_keys=True).encode
 class NoEvidence(Exception):
     """A fact could not be had, so whatever rests on it is `unknown`."""
 
-    def __init__(self, why: str, fix: str = "") -> None:
+    def __init__(self, why: str, fix: str = "", *, detail: str = "", timed_out: bool = False) -> None:
         super().__init__(why)
-        self.fix = fix
+        self.fix, self.timed_out = fix, timed_out
+        self.detail = detail or why
+        """What went wrong, without the name of what was asked."""
 
 
 class NotCollected(NoEvidence):
     def __init__(self, missing: Probe) -> None:
-        super().__init__(f"{_describe(missing)} was not collected in this run")
+        super().__init__(f"{_describe(missing)} was not collected in this run", detail="not collected in this run")
         self.probe = missing
 
 
@@ -71,9 +73,11 @@ def sha256(text: str) -> str:
 
 
 def _describe(asked: Probe) -> str:
-    if asked[0] == "run":
-        return f"`{' '.join(asked[1])[:60]}`"
-    return str(asked[2]) if asked[0] in ("one", "glob") else f"the {asked[1]} probe"
+    if isinstance(asked, Run):
+        return f"`{' '.join(asked.argv)[:60]}`"
+    if isinstance(asked, Script):
+        return f"the {asked.module} probe"
+    return f"the {asked.name} probe" if isinstance(asked, probe.Processes) else asked.path
 
 
 def _as_tuples(item: Any) -> Any:
@@ -87,8 +91,8 @@ def probe_to_json(asked: Probe) -> str:
 
 @lru_cache(maxsize=8192)
 def probe_from_json(text: str) -> Probe:
-    asked: Probe = _as_tuples(json.loads(text))
-    return asked
+    members = _as_tuples(json.loads(text))
+    return probe.BY_OPERATION[members[0]](*members)
 
 
 def _glob_matches(path: str, pattern: str) -> bool:
@@ -116,9 +120,10 @@ class Facts:
         return bool(self.identity.get("uid") == 0)
 
     def _no_evidence(self, what: str, answer: Answer) -> NoEvidence:
-        if answer["error"] == "denied":
-            return NoEvidence(f"{what}: permission denied", "" if self.is_root else USE_SUDO)
-        return NoEvidence(f"{what}: {answer['detail']}")
+        is_denied = answer["error"] == "denied"
+        detail = "permission denied" if is_denied else answer["detail"]
+        fix = USE_SUDO if is_denied and not self.is_root else ""
+        return NoEvidence(f"{what}: {detail}", fix, detail=detail, timed_out=answer["error"] == "timeout")
 
     def _answer(self, asked: Probe) -> Answer | None:
         if (answer := self.answers.get(asked)) is None:
@@ -167,12 +172,12 @@ class Facts:
         """The output of a command that has to exist and succeed."""
         output = self.output(command)
         if output is None:
-            name = command[1][0] if command[0] == "run" else "Python"
+            name = command.argv[0] if isinstance(command, Run) else "Python"
             raise NoEvidence(f"{name} is not installed", f"install {name}, or add its directory to nodeproof_path")
         if output.status:
             refused = any(sign in output.stderr.lower() for sign in ("not permitted", "permission denied", "be root"))
             fix = USE_SUDO if refused and not self.is_root else ""
-            raise NoEvidence(f"{_describe(command)} failed: {output.complaint}", fix)
+            raise NoEvidence(f"{_describe(command)} failed: {output.complaint}", fix, detail=output.complaint)
         return output.stdout
 
     def json(self, command: Probe) -> Any:
@@ -197,8 +202,8 @@ class Facts:
         """A file that was read by itself or through any glob."""
         if probe.read(path) not in self.answers:
             for asked in self.answers:
-                if asked[:2] == ("glob", "read") and _glob_matches(path, asked[2]):
-                    return next((file for file in self.files(asked[2]) if file.path == path), None)
+                if isinstance(asked, OfGlob) and asked.view == "read" and _glob_matches(path, asked.path):
+                    return next((file for file in self.files(asked.path) if file.path == path), None)
         return self.file(path)
 
     def after(self, written: Mapping[str, File | None]) -> "Facts":
@@ -212,13 +217,13 @@ class Facts:
 
         answers = dict(self.answers)
         for asked, answer in self.answers.items():
-            if asked[0] == "one" and asked[1] in ("read", "digest", "attributes"):
-                if (target := answer.get("target", posixpath.normpath(asked[2]))) in written:
-                    answers[asked] = view(asked[1], written[target])
-            elif asked[:2] == ("glob", "read") and "matches" in answer:
+            if isinstance(asked, OfPath) and asked.view in ("read", "digest", "attributes"):
+                if (target := answer.get("target", posixpath.normpath(asked.path))) in written:
+                    answers[asked] = view(asked.view, written[target])
+            elif isinstance(asked, OfGlob) and asked.view == "read" and "matches" in answer:
                 matches = dict(answer["matches"])
                 touched = {path: match["target"] for path, match in matches.items() if match.get("target") in written}
-                touched |= {path: path for path in written if _glob_matches(path, asked[2])}
+                touched |= {path: path for path in written if _glob_matches(path, asked.path)}
                 matches |= {path: view("read", written[target]) for path, target in touched.items()}
                 present = {path: match for path, match in sorted(matches.items()) if match.get("error") != "absent"}
                 answers[asked] = {"matches": present}

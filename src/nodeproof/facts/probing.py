@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from nodeproof.facts import Facts
 from nodeproof.facts.validation import vetted
 from nodeproof.formats.secrecy import HIDDEN
-from nodeproof.probe import Probe
+from nodeproof.probe import Probe, Processes, Run, Script
 from nodeproof.transport import bundle, limits
 from nodeproof.transport.session import Session
 
@@ -16,25 +16,25 @@ _log = logging.getLogger(__name__)
 
 
 def _log_probes(host: str, probes: Iterable[Probe], facts: Facts) -> None:
-    for asked in probes:
-        if asked[0] == "run":
-            user = f" as {asked[4]}" if asked[4] else ""
-            words = f"{asked[1][0]} {HIDDEN}" if asked in facts.private else shlex.join(asked[1])
+    for probe in probes:
+        if isinstance(probe, Run | Script):
+            user = f" as {probe.user}" if probe.user else ""
+            if isinstance(probe, Script):
+                words = f"the agent's {probe.module}"
+            else:
+                words = f"{probe.argv[0]} {HIDDEN}" if probe in facts.private else shlex.join(probe.argv)
             _log.info("%s: run%s: %s", host, user, words)
-        elif asked[0] == "script":
-            _log.info("%s: run%s: the agent's %s", host, f" as {asked[4]}" if asked[4] else "", asked[1])
-        elif asked[0] == "processes":
-            _log.debug("%s: look for the process %s", host, asked[1])
+        elif isinstance(probe, Processes):
+            _log.debug("%s: look for the process %s", host, probe.name)
         else:
-            _log.debug("%s: read %s", host, asked[1 if asked[0] == "parameters" else 2])
+            _log.debug("%s: read %s", host, probe.path)
 
 
-def _on_the_wire(asked: Probe) -> Probe:
-    if asked[0] != "script":
-        return asked
-    _, module, arguments, env, user, python = asked
-    interpreter = python or ("{python}", "-I")
-    return ("run", (*interpreter, "-B", "-", *arguments), bundle.program(module), env, user, None)
+def _on_the_wire(probe: Probe) -> Probe:
+    if not isinstance(probe, Script):
+        return probe
+    argv = (*(probe.python or ("{python}", "-I")), "-B", "-", *probe.arguments)
+    return Run("run", argv, bundle.program(probe.module), probe.env, probe.user, None)
 
 
 def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float) -> None:

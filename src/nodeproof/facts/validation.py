@@ -3,128 +3,165 @@
 import ipaddress
 import json
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
 
 from nodeproof.agent import ledger, unfinished
 from nodeproof.facts import Answer
-from nodeproof.probe import Probe
-from nodeproof.transport.answers import COMMAND_SECONDS, DISRUPTION, PATH
-from nodeproof.transport.shapes import (
-    Shape,
-    either,
-    flag,
-    integer,
-    list_of,
-    map_of,
-    nothing,
-    one_of,
-    plain,
-    record,
-    row,
-    text,
-    word,
-)
+from nodeproof.facts.own_files import Ledger, Unfinished
+from nodeproof.probe import OfPath, Probe, Run, Script
+from nodeproof.transport.answers import Mode
+from nodeproof.transport.shapes import ROW, Count, Name, Path, extensible, require, word
 
-
-def _ip_address(value: object) -> bool:
-    """Raises ValueError, as text that is not JSON does."""
-    return isinstance(value, str) and bool(ipaddress.ip_address(value).version)
-
-
-_WORDS = list_of(text)
-_ADDED = {"check": text, "playbook": text, "disruption": DISRUPTION, "cuts_access": flag, "secret": flag}
-_FILE = _ADDED | {"type": one_of("file"), "path": PATH, "created": flag, "validate": _WORDS}
-_COMMAND = (
-    _ADDED
-    | {"type": one_of("command"), "argv": _WORDS, "undo": lambda argv: _WORDS(argv) and bool(argv)}
-    | {"stdin": text, "undo_stdin": text, "env": list_of(row(text, text)), "touches": list_of(PATH)}
-    | {"phase": integer(1, 7), "timeout": COMMAND_SECONDS}
-)
-_ORIGIN = {"run": text, "step": integer(), "site": text}
-_ITEM = either(
-    record(_FILE | {"digest": text}, _ORIGIN),
-    record(_FILE | {"hunks": list_of(row(text, text))}, _ORIGIN),
-    record(_ADDED | {"type": one_of("value"), "path": PATH, "before": text, "value": text}, _ORIGIN),
-    record(_COMMAND, _ORIGIN | {"snapshot": _WORDS}),
-)
-_LEDGER = record({"format": integer(), "items": list_of(_ITEM)})
-_UNFINISHED_RUN = record({"run": text, "site": text, "playbook": text, "planned": _WORDS, "untested": flag})
-_UNFINISHED = record({"format": integer(), "runs": list_of(_UNFINISHED_RUN)})
-
-_PROBLEM = record({"problem": text}, extensible=True)
-_RESOLVED = map_of(text, either(nothing, record({"addresses": list_of(word(64)), "error": text})))
-_ADDRESS = record({}, {"local": word(64), "prefixlen": integer(0, 128), "label": word(255)}, extensible=True)
-_LINK = record(
-    {},
-    {"ifname": word(255), "link_type": text, "flags": _WORDS, "mtu": integer(0), "addr_info": list_of(_ADDRESS)},
-    extensible=True,
-)
-_DEVICE_FILE = either(nothing, record({"path": text, "mode": integer(0, 0o7777), "group": text, "usable": flag}))
-_TEXT_OR_NONE = either(nothing, text)
-_RDMA_PORT = record(
-    {"number": integer(0, 1 << 32), "interface": _TEXT_OR_NONE}
-    | {"gids": either(nothing, list_of(row(integer(0), text, _TEXT_OR_NONE, _TEXT_OR_NONE)))},
-    extensible=True,
-)
-_BY_SCRIPT: dict[tuple[str, ...], Shape] = {
-    ("cuda", "nccl"): either(_PROBLEM, record({"version": integer(0), "path": text})),
-    ("cuda", "devices"): either(_PROBLEM, record({"devices": _WORDS})),
-    ("nccl_host", "addresses"): list_of(row(text, _ip_address, integer(0, 128), flag)),
-    ("nccl_host", "conf"): record({"path": text, "entries": list_of(row(integer(1), text, text))}),
-    ("netfilter",): _WORDS,
-    ("rdma_sysfs", "access"): record(
-        {"verbs": map_of(text, _DEVICE_FILE), "rdma_cm": _DEVICE_FILE}
-        | {"library": either(nothing, record({"dma_buf": flag}))}
-    ),
-    ("rdma_sysfs", "counters"): map_of(text, map_of(text, integer(0, 1 << 64))),
-    ("rdma_sysfs", "devices"): list_of(record({"name": word(255), "ports": list_of(_RDMA_PORT)}, extensible=True)),
-}
+_Address = Annotated[str, word(64)]
+_PrefixLength = Annotated[int, Field(ge=0, le=128)]
 _LONGEST_REMEMBERED = 1 << 18
 _OWN_FILES = (f"/nodeproof/{ledger.NAME}", f"/nodeproof/{unfinished.NAME}")
 
 
-def _links(value: Any) -> bool:
-    """Every node has a loopback. Believed, an empty list would make its name look wrong on all its peers."""
-    return list_of(_LINK)(value) and any("ifname" in link for link in value)
+@extensible
+class _Problem(TypedDict):
+    problem: str
 
 
-def _shape_of(asked: Probe) -> Shape | None:
-    if asked[0] == "one":
-        return _LEDGER if asked[2].endswith(ledger.NAME) else _UNFINISHED
-    if asked[0] == "run":
-        return _links if asked[1] == ("ip", "-json", "address") else None
-    module, arguments = asked[1:3]
-    if module == "names":
-        return record({"hostname": text, "fqdn": text, "names": lambda v: _RESOLVED(v) and v.keys() >= {*arguments}})
-    if module == "site_program":
-        return either(_PROBLEM, record({"paths": record(dict.fromkeys(arguments, PATH))}))
-    return _BY_SCRIPT.get((module, *arguments[:1]))
+class _Resolved(TypedDict):
+    addresses: list[_Address]
+    error: str
 
 
-def _fits(asked: Probe, said: str) -> bool:
+class _Names(TypedDict):
+    hostname: str
+    fqdn: str
+    names: dict[str, _Resolved | None]
+
+
+class _Programs(TypedDict):
+    paths: dict[str, Path]
+
+
+@extensible
+class _AddressInfo(TypedDict, total=False):
+    local: _Address
+    prefixlen: _PrefixLength
+    label: Name
+
+
+@extensible
+class _Link(TypedDict, total=False):
+    ifname: Name
+    link_type: str
+    flags: list[str]
+    mtu: Count
+    addr_info: list[_AddressInfo]
+
+
+class _NcclLibrary(TypedDict):
+    version: Count
+    path: str
+
+
+class _NcclConf(TypedDict):
+    path: str
+    entries: list[Annotated[tuple[Annotated[int, Field(ge=1)], str, str], ROW]]
+
+
+class _CudaDevices(TypedDict):
+    devices: list[str]
+
+
+class _DeviceFile(TypedDict):
+    path: str
+    mode: Mode
+    group: str
+    usable: bool
+
+
+class _RdmaLibrary(TypedDict):
+    dma_buf: bool
+
+
+class _RdmaAccess(TypedDict):
+    verbs: dict[str, _DeviceFile | None]
+    rdma_cm: _DeviceFile | None
+    library: _RdmaLibrary | None
+
+
+@extensible
+class _RdmaPort(TypedDict):
+    number: Annotated[int, Field(ge=0, le=1 << 32)]
+    interface: str | None
+    gids: list[Annotated[tuple[Count, str, str | None, str | None], ROW]] | None
+
+
+@extensible
+class _RdmaDevice(TypedDict):
+    name: Name
+    ports: list[_RdmaPort]
+
+
+_IpAddress = Annotated[str, AfterValidator(ipaddress.ip_address)]
+_BY_SCRIPT: dict[tuple[str, ...], Any] = {
+    ("cuda", "nccl"): _Problem | _NcclLibrary,
+    ("cuda", "devices"): _Problem | _CudaDevices,
+    ("names",): _Names,
+    ("nccl_host", "addresses"): list[Annotated[tuple[str, _IpAddress, _PrefixLength, bool], ROW]],
+    ("nccl_host", "conf"): _NcclConf,
+    ("netfilter",): list[str],
+    ("rdma_sysfs", "access"): _RdmaAccess,
+    ("rdma_sysfs", "counters"): dict[str, dict[str, Count]],
+    ("rdma_sysfs", "devices"): list[_RdmaDevice],
+    ("site_program",): _Problem | _Programs,
+}
+
+
+def _shape_of(probe: Probe) -> Any:
+    if isinstance(probe, OfPath):
+        return Ledger if probe.path.endswith(ledger.NAME) else Unfinished
+    if isinstance(probe, Script):
+        return _BY_SCRIPT.get((probe.module,)) or _BY_SCRIPT.get((probe.module, *probe.arguments[:1]), Any)
+    return list[_Link] if isinstance(probe, Run) and probe.argv == ("ip", "-json", "address") else Any
+
+
+def _require_whole(probe: Probe, shape: Any, value: Any) -> None:
+    # Every node has a loopback. Believed, an empty list would make its name look wrong on all its peers.
+    if shape == list[_Link] and not any("ifname" in link for link in value):
+        raise ValueError("it has no interface")
+    if isinstance(probe, Script) and probe.module in ("names", "site_program") and "problem" not in value:
+        answered = value["names" if probe.module == "names" else "paths"]
+        if answered.keys() < {*answered, *probe.arguments}:
+            raise ValueError("it leaves out something that was asked for")
+
+
+def _misfit(probe: Probe, text: str) -> str:
     """Where no shape is known, what is not JSON at all is left to its reader, who can say more about it."""
-    shape = _shape_of(asked)
+    shape = _shape_of(probe)
     try:
-        return (shape or plain)(json.loads(said))
-    except RecursionError:
-        return False
-    except ValueError:
-        return not shape
+        require(shape, value := json.loads(text))
+        _require_whole(probe, shape, value)
+    except json.JSONDecodeError as error:
+        return "" if shape is Any else str(error)
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return ""
 
 
-_fits_as_before = lru_cache(maxsize=256)(_fits)  # nodes mostly say the same
+_misfit_as_before = lru_cache(maxsize=256)(_misfit)  # nodes mostly say the same
 
 
-def _json_in(asked: Probe, answer: Answer) -> str | None:
-    if asked[:2] == ("one", "value") and asked[2].endswith(_OWN_FILES):
-        return answer.get("text")
-    prints_json = asked[0] == "script" or (asked[0] == "run" and not {"-json", "--json"}.isdisjoint(asked[1]))
+def _json_in(probe: Probe, answer: Answer) -> str | None:
+    if isinstance(probe, OfPath):
+        return answer.get("text") if probe.view == "value" and probe.path.endswith(_OWN_FILES) else None
+    prints_json = isinstance(probe, Script) or (
+        isinstance(probe, Run) and not {"-json", "--json"}.isdisjoint(probe.argv)
+    )
     return answer["stdout"] if prints_json and answer.get("status") == 0 else None
 
 
-def vetted(asked: Probe, answer: Answer) -> Answer:
+def vetted(probe: Probe, answer: Answer) -> Answer:
     """The answer or, if what it holds is misshapen, a failure in its place."""
-    said = _json_in(asked, answer)
-    if said is None or (_fits if len(said) > _LONGEST_REMEMBERED else _fits_as_before)(asked, said):
+    if (text := _json_in(probe, answer)) is None:
         return answer
-    return {"error": "failed", "detail": "it is not JSON of the usual form"}
+    misfit = (_misfit if len(text) > _LONGEST_REMEMBERED else _misfit_as_before)(probe, text)
+    return {"error": "failed", "detail": f"it is not JSON of the usual form ({misfit})"} if misfit else answer

@@ -9,7 +9,7 @@ from nodeproof.history.live_record import live_record, live_statuses
 from nodeproof.history.node_status import DECIDED, STANDINGS, standing
 from nodeproof.history.node_status import statuses_by_host as statuses_by_host
 from nodeproof.history.store import History, Past, PastRun, Visit
-from nodeproof.results import JUDGING, SITE, Result, Run, Scope, Status
+from nodeproof.results import CONNECTION, JUDGING, SITE, Result, Run, Scope, Status
 
 TREND_RUNS = 30
 
@@ -82,15 +82,15 @@ def _last_seen(visits: Sequence[Visit]) -> dict[str, Status]:
     """Each check's newest status, back to the last run that judged the node's whole role."""
     recent: list[Mapping[str, Status]] = []
     for visit in visits:
-        if visit.statuses.get("connection") is Status.SKIP:
+        if visit.statuses.get(CONNECTION) is Status.SKIP:
             continue  # nights on which a node was powered down say nothing either way
         if not recent or visit.statuses is not recent[-1]:
             recent.append(visit.statuses)
-        if visit.whole_role and "connection" not in visit.statuses:
+        if visit.whole_role and CONNECTION not in visit.statuses:
             break
     seen: dict[str, Status] = {}
     for statuses in reversed(recent):
-        seen.pop("connection", None)
+        seen.pop(CONNECTION, None)
         seen.update(statuses)
     return seen
 
@@ -108,23 +108,23 @@ def _tell_of_host(comparison: Comparison, run: Run, results: Sequence[Result], v
             (comparison.still_failing if was_failing else comparison.newly_failing).append(
                 Since(result, first.run, first.started)
             )
-        elif result.status is Status.UNKNOWN or result.check == "connection":
+        elif result.status is Status.UNKNOWN or result.check == CONNECTION:
             comparison.not_checked.append(result)
             if result.status is Status.UNKNOWN and before.get(result.check) is not Status.UNKNOWN:
                 comparison.newly_unknown.append(result)
         elif was_failing and now[result.check] in (Status.PASS, Status.WARN):
             comparison.fixed.append(result)
     unjudged: set[str] = set()
-    if "connection" in now:
+    if CONNECTION in now:
         unjudged = ever_failed - now.keys()
     elif not run.has_whole_role_of(host):
         unjudged = (ever_failed & before.keys()) - now.keys()
     if failed := sorted(check for check in unjudged if _last_decided(check, comparable) is Status.FAIL):
         comparison.last_seen_failing[host] = failed
-    if "connection" not in now:
+    if CONNECTION not in now:
         unknown = (check for check, status in before.items() if status is Status.UNKNOWN)
         comparison.known_again += [
-            (host, check) for check in unknown if check == "connection" or now.get(check) in DECIDED
+            (host, check) for check in unknown if check == CONNECTION or now.get(check) in DECIDED
         ]
 
 

@@ -7,21 +7,26 @@ from nodeproof.facts import Facts
 from nodeproof.formats.lines import split_lines
 from nodeproof.formats.passwords import hidden_in_diff
 from nodeproof.history.node_status import statuses_by_host
+from nodeproof.probe import OfGlob, OfPath
 from nodeproof.resources import snapshot
-from nodeproof.results import SITE, Change, Run
+from nodeproof.results import CONNECTION, SITE, Change, Run
 
 
 def _files(facts: Facts) -> Iterator[tuple[str, str]]:
     for asked, answer in facts.answers.items():
-        if asked[:2] == ("one", "read") and ("text" in answer or answer.get("error") == "absent"):
-            yield asked[2], answer.get("text", "")
-        elif asked[:2] == ("glob", "read"):
+        if isinstance(asked, OfPath) and asked.view == "read" and ("text" in answer or answer.get("error") == "absent"):
+            yield asked.path, answer.get("text", "")
+        elif isinstance(asked, OfGlob) and asked.view == "read":
             yield from ((path, match["text"]) for path, match in answer.get("matches", {}).items() if "text" in match)
 
 
 def _paired_files(old: Facts, new: Facts) -> tuple[dict[str, str], dict[str, str]]:
     """A file that only one run asked for has not changed; one that only one run's glob found has."""
-    shared = [asked for asked in old.answers if asked in new.answers and asked[1] == "read"]
+    shared = [
+        asked
+        for asked in old.answers
+        if asked in new.answers and isinstance(asked, OfPath | OfGlob) and asked.view == "read"
+    ]
     readable = [
         asked
         for asked in shared
@@ -57,7 +62,7 @@ def between(old: Run, new: Run) -> list[Change]:
         if result.host not in was or result.host == SITE:
             continue
         earlier = found.get((result.host, result.check))
-        if result.check == "connection" and not earlier:
+        if result.check == CONNECTION and not earlier:
             changes.append(Change(result.host, result.check, f"-reached\n+{result.message}\n"))
         elif earlier and earlier.status is not result.status:
             lines = (
@@ -66,8 +71,8 @@ def between(old: Run, new: Run) -> list[Change]:
             )
             changes.append(Change(result.host, result.check, "".join(lines)))
     for host in now:
-        if "connection" in was.get(host, ()) and "connection" not in now[host]:
-            changes.append(Change(host, "connection", f"-{found[host, 'connection'].message}\n+reached\n"))
+        if CONNECTION in was.get(host, ()) and CONNECTION not in now[host]:
+            changes.append(Change(host, CONNECTION, f"-{found[host, CONNECTION].message}\n+reached\n"))
     for host in new.facts:
         if host in old.facts:
             changes += (Change(host, subject, diff) for subject, diff in of_facts(old.facts[host], new.facts[host]))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from nodeproof.results import OUT_OF_SERVICE, Result, Status
+from nodeproof.results import CONNECTION, OUT_OF_SERVICE, Result, Status
 
 STANDINGS = ("compliant", "failing", "not_checked", "out_of_service", "partly_checked")
 DECIDED = (Status.PASS, Status.WARN, Status.FAIL, Status.WAIVED)
@@ -20,7 +20,7 @@ def standing(statuses: Mapping[str, Status], whole_role: bool = True) -> str:
         return "out_of_service"
     if Status.FAIL in statuses.values():
         return "failing"
-    unsure = "connection" in statuses or Status.UNKNOWN in statuses.values()
+    unsure = CONNECTION in statuses or Status.UNKNOWN in statuses.values()
     if unsure or not any(status in DECIDED for status in statuses.values()):
         return "not_checked"
     return "compliant" if whole_role else "partly_checked"

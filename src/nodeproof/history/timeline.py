@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nodeproof.history import differences
 from nodeproof.history.store import History, Visit
 from nodeproof.resources.kind import matches_any
-from nodeproof.results import JUDGING, Change, Status
+from nodeproof.results import CONNECTION, JUDGING, Change, Status
 
 
 class Streak(NamedTuple):
@@ -29,7 +29,7 @@ def _streak(host: str, check: str, visits: Sequence[Visit]) -> Streak:
     decided = [visit for visit in seen if visit.statuses[check] not in (Status.UNKNOWN, Status.SKIP)] or seen
     if seen[0].statuses[check] is Status.UNKNOWN and decided[0].statuses[check] in (Status.PASS, Status.WARN):
         decided = seen  # but an old pass is no word on today
-    if check == "connection":
+    if check == CONNECTION:
         decided = [visit for visit in visits if visit.command in JUDGING or check in visit.statuses]
     statuses = [visit.statuses.get(check, Status.PASS) for visit in decided]
     length = next((place for place, status in enumerate(statuses) if status is not statuses[0]), len(decided))
@@ -43,7 +43,7 @@ def _since_last_night(visits: Sequence[Visit]) -> Iterator[Visit]:
     for visit in visits:
         if visit.command in JUDGING or visit.command.startswith("live"):
             yield visit
-        if visit.command == "nightly" and "connection" not in visit.statuses:
+        if visit.command == "nightly" and CONNECTION not in visit.statuses:
             return
 
 

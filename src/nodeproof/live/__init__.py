@@ -1,1 +1,1 @@
-"""Tests between nodes. But for `participants`, these modules need only the standard library."""
+"""Tests with real jobs, and real traffic between nodes. `contract` says what one is, and `registry` lists them."""

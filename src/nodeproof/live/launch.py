@@ -62,7 +62,7 @@ def _over_ssh(
                 busy = _runs_a_job(session, deadline)
             return NotReady(Status.SKIP, "busy: a Slurm job is running", _BUSY) if busy else None
         except (TransportError, AgentError) as error:
-            return TransportError(str(error), getattr(error, "fix", ""))
+            return TransportError(str(error), error.fix)
         except NoEvidence as error:
             return (
                 None if state else NotReady(Status.UNKNOWN, f"it may be busy: {error}", "--force tests it regardless")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeproof.live.blame import Blame, Trial
-from nodeproof.results import Result, Status
+from nodeproof.results import Reason, Result, Status
 
 
 @dataclass
@@ -26,6 +26,10 @@ def _joined(one: Any, other: Any) -> Any:
     return one or other
 
 
+def lost(host: str, check: str, expected: str, why: str, fix: str = "") -> Result:
+    return Result(host, check, Status.FAIL, expected, "lost during the test", why, fix, reason=Reason.NODE_LOST)
+
+
 def of_blame(blame: Blame, nodes: Sequence[str], check: str, expected: str, passing: Callable[[str], str]) -> Outcome:
     """`passing` says what was found on a node that is not blamed."""
 
@@ -36,7 +40,9 @@ def of_blame(blame: Blame, nodes: Sequence[str], check: str, expected: str, pass
 
     def result(node: str) -> Result:
         if trial := blame.nodes.get(node):
-            found = "lost during the test" if trial.gone else "this node " + ("fails" if trial.error else "is slow")
+            if trial.gone:
+                return lost(node, check, expected, shown(trial))
+            found = "this node fails" if trial.error else "this node is slow"
             return Result(node, check, Status.FAIL, expected, found, shown(trial))
         if node in links:
             pair, trial = links[node]

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from nodeproof import probe
 from nodeproof.errors import InputError
@@ -11,7 +10,8 @@ from nodeproof.facts import Facts, NoEvidence
 from nodeproof.facts.probing import ask
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.wording import counted
-from nodeproof.results import Status
+from nodeproof.resources.kind import Role
+from nodeproof.results import Result, Status
 from nodeproof.transport.endpoint import AgentError, Endpoint, TransportError
 from nodeproof.transport.session import Session
 
@@ -32,8 +32,7 @@ class Participant:
     library: str | None = None
     user: str | None = None
     env: dict[str, str] = field(default_factory=dict)
-    role: Any = None
-    """The host's Role, where there is a site."""
+    role: Role = field(default_factory=Role)
 
     @property
     def name(self) -> str:
@@ -44,6 +43,9 @@ class NotReady(Exception):
     def __init__(self, status: Status, why: str, fix: str = "") -> None:
         super().__init__(why)
         self.status, self.fix = status, fix
+
+    def result(self, host: str, check: str, expected: str = "") -> Result:
+        return Result(host, check, self.status, expected, "not tested", str(self), self.fix)
 
 
 @contextlib.contextmanager
@@ -83,7 +85,7 @@ def require_user(node: Participant, session: Session, deadline: float) -> None:
         try:
             facts.stdout(become)
         except NoEvidence as error:
-            why = f"cannot run as {node.user}: {str(error).partition(': ')[2] or error}"
+            why = f"cannot run as {node.user}: {error.detail}"
             raise NotReady(Status.UNKNOWN, why, error.fix or "name a user of this node with --as-user") from None
 
 

@@ -12,12 +12,13 @@ from nodeproof.facts.probing import ask
 from nodeproof.formats import FormatError
 from nodeproof.live.readiness import NotReady, Participant, reading_facts, require_user
 from nodeproof.live.worker_group import Worker
-from nodeproof.resources.kind import Fleet, Node, Role, Rounds
+from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.results import Result, unreachable
 from nodeproof.transport import bundle
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
+from nodeproof.transport.shapes import exactly
 
 _POLL_SECONDS = 1
 
@@ -33,12 +34,25 @@ class Remotes:
     def lost(self, *hosts: str) -> dict[str, str]:
         return {host: f"{host} was lost: {self.workers[host].error}" for host in hosts if self.workers[host].error}
 
-    def ask(self, order: str, arguments: Mapping[str, Mapping[str, Any]], seconds: float = 0) -> dict[str, Any]:
-        """The answers, by host. A node that gives none within `seconds` and the usual timeout is lost."""
+    def ask(
+        self,
+        order: str,
+        arguments: Mapping[str, Mapping[str, Any]],
+        answer_type: Any,
+        seconds: float = 0,
+        one_for_each: str = "",
+    ) -> dict[str, Any]:
+        """The answers, by host. A node that gives none of that type within `seconds` and the usual timeout is lost.
+
+        With `one_for_each`, an answer is a list of that type, as long as the argument of that name.
+        """
 
         def follow(host: str) -> None:
             worker, deadline = self.workers[host], self.connector.deadline() + seconds
             worker.answer, send = None, {worker.name: json.dumps([order, arguments[host]])}
+            worker.answer_type = (
+                exactly(len(arguments[host][one_for_each]), answer_type) if one_for_each else answer_type
+            )
             try:
                 while worker.pending and time.monotonic() < deadline:
                     patience = self.connector.deadline() + _POLL_SECONDS
@@ -66,7 +80,7 @@ def remotes(
     as_user: bool = True,
 ) -> Iterator[Remotes]:
     """Collect each node's facts, and run an agent module's `main()` there until the context ends."""
-    roles = {node.name: node.role or Role() for node in nodes}
+    roles = {node.name: node.role for node in nodes}
     found = Remotes(connector, Fleet(roles, tuple(roles), job_env=env))
     sessions: list[Session] = []
 
@@ -83,9 +97,9 @@ def remotes(
             program = bundle.program(module)
             session.call("workers", "spawn", deadline, program=program, environments={module: {}}, user=user)
         except (TransportError, AgentError) as error:
-            return unreachable(node.name, str(error), getattr(error, "fix", ""))
+            return unreachable(node.name, str(error), error.fix)
         except NotReady as error:
-            return Result(node.name, check, error.status, "", "not tested", str(error), error.fix)
+            return error.result(node.name, check)
         return known, Worker(session, module)
 
     def stop(session: Session) -> None:

@@ -10,7 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodeproof.transport import bundle
+from typing_extensions import TypedDict
+
+from nodeproof.transport import bundle, shapes
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 from nodeproof.transport.session import Session
@@ -22,6 +24,13 @@ _GRACE_SECONDS = 1.5
 """After one worker fails, the others get this long to say how it looked to them."""
 
 
+class _Message(TypedDict, total=False):
+    done: Any
+    stage: str
+    doing: str
+    error: str
+
+
 @dataclass(eq=False)
 class Worker:
     session: Session
@@ -31,6 +40,8 @@ class Worker:
     doing: str = ""
     answer: Any = None
     """What it said at the end of the current phase; None until then."""
+    answer_type: Any = Any
+    """What that must be."""
     error: str = ""
     died: bool = False
     failed_at: float = 0
@@ -57,7 +68,12 @@ class Worker:
             said = [line for line in self.log.splitlines() if line.strip() and " NCCL INFO " not in line]
             self.fail(": ".join([f"its process {how}", *said[-1:]]), died=True)
             return
-        message = json.loads(event["line"])
+        try:
+            shapes.require(_Message, message := json.loads(event["line"]))
+            if "done" in message:
+                shapes.require(self.answer_type, message["done"])
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"its answer cannot be read: its worker said {event['line'][:80]!r} ({error})") from None
         self.stage, self.doing = str(message.get("stage", self.stage)), str(message.get("doing", ""))
         self.answer = message.get("done")
         if "error" in message:
@@ -105,7 +121,7 @@ class WorkerGroup:
 
         self._everywhere(stop)
 
-    def phase(self, order: Callable[[Worker], object], deadline: float) -> bool:
+    def phase(self, order: Callable[[Worker], object], answer_type: Any, deadline: float) -> bool:
         """Give every worker its order, and say whether all had answered by the deadline."""
         ends = [deadline]
         lock = threading.Lock()
@@ -129,7 +145,7 @@ class WorkerGroup:
                 ends[0] = min(ends[0], time.monotonic() + _GRACE_SECONDS)
 
         for worker in self.workers:
-            worker.answer = None
+            worker.answer, worker.answer_type = None, answer_type
         if not any(worker.error for worker in self.workers):
             self._everywhere(follow)
         return all(worker.answer is not None and not worker.error for worker in self.workers)

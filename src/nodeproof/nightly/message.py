@@ -10,7 +10,7 @@ from nodeproof.history.comparison import Comparison
 from nodeproof.reports.as_text import printable
 from nodeproof.reports.caveats import out_of_service, scope_in_words
 from nodeproof.reports.digest import Digest
-from nodeproof.results import Run
+from nodeproof.results import CONNECTION, Run
 
 _MOST_LINES = 40
 
@@ -30,7 +30,7 @@ def subject(site: str, comparison: Comparison) -> str:
     counts = {
         "newly failing": len({each.result.host for each in comparison.newly_failing}),
         "fixed": len({result.host for result in comparison.fixed}),
-        "back": len({host for host, check in comparison.known_again if check == "connection"}),
+        "back": len({host for host, check in comparison.known_again if check == CONNECTION}),
         "out of service": tally.out_of_service,
         "not checked": tally.not_checked,
         "left out": comparison.scope.all_nodes - comparison.scope.nodes,

@@ -19,14 +19,15 @@ from nodeproof.nightly import message
 from nodeproof.nightly.notify import Outbox
 from nodeproof.nightly.site_tests import run_site_tests
 from nodeproof.reports.files import write_atomically
-from nodeproof.results import SITE, Result, Run, Status
+from nodeproof.resources.traits import has_slurm
+from nodeproof.results import CONNECTION, SITE, Result, Run, Status
 from nodeproof.runtime import parallel
 from nodeproof.slurm.client import NoSlurm
 from nodeproof.slurm.states import SlurmNode
 
 
 def _slurm_states(cluster: Cluster, launch: Launch) -> dict[str, SlurmNode]:
-    if any("slurm" in target.role.specs for target in cluster.site.everyone.values()):
+    if any(has_slurm(target.role) for target in cluster.site.everyone.values()):
         with contextlib.suppress(NoSlurm):
             submit_host = live_tests.find_submit_host(cluster, launch.submit_from)
             cluster.connector.release(submit_host.session)
@@ -99,9 +100,7 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
             continue
         for test in site.targets[group[0]].policy.verify:
             try:
-                outcome += live_tests.live_test(
-                    cluster, test, group, live_tests.default_settings(test), launch, explain=False
-                )
+                outcome += live_tests.live_test(cluster, test, group, launch)
             except InputError as error:  # the checks are done, and are still to be recorded
                 outcome.results += (Result(host, f"live.{test}", Status.UNKNOWN, message=str(error)) for host in group)
     return outcome
@@ -171,8 +170,7 @@ def run_night(cluster: Cluster, launch: Launch, pytest_arguments: Sequence[str])
     more += (result for result in tested if (result.host, result.check) not in checked)
     run.results += cluster.waived(more)
     run.results += (
-        Result(host, "connection", Status.SKIP, message="Slurm has it powered down or in maintenance")
-        for host in resting
+        Result(host, CONNECTION, Status.SKIP, message="Slurm has it powered down or in maintenance") for host in resting
     )
     run.details |= live.details
     checking.conclude(cluster, run, survey, site.settings.nightly.drain)

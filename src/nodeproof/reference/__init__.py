@@ -1,1 +1,1 @@
-"""What nodeproof can say about itself: JSON Schemas and the role reference from its models, checks from its manual."""
+"""What nodeproof can say about itself: JSON Schemas, `explain` and the reference pages, all made from the code."""

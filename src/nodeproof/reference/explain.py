@@ -1,22 +1,23 @@
-"""What a check, a role key or a ticket's cause means. Checks are read from the tables in docs/kinds."""
+"""What a check, a role key or a ticket's cause means."""
 
 import difflib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 
 from nodeproof.errors import InputError
-from nodeproof.reference import manual, role_keys, site_files
-from nodeproof.reference.shapes import Key
+from nodeproof.reference import checks, pages, role_keys
+from nodeproof.reference.models import JsonSchema
 from nodeproof.resources import BUILT_IN
+from nodeproof.resources.descriptions import Check
 from nodeproof.resources.kind import Kinds, matches_any
 from nodeproof.results import kind_of
 from nodeproof.tickets.knowledge import UNRECOGNISED, KnownCause
 
-_PLACEHOLDER = re.compile(r"\b[A-Z]{3,}\b")
 _NO_CHANGE = "Changes nothing; the finding says what to do by hand."
-_ROLE_KEYS, _WHY = "Keys", "Why it matters"
+_UNRECOGNISED = "Something failed in other words. The first error line is shown, and any peer that went away."
+_LINK = re.compile(r"\[([^\]]+)\]\([^)\s]+\)")
+Keys = Mapping[str, JsonSchema]
 
 
 @dataclass
@@ -30,97 +31,60 @@ class Explanation:
     """Where the manual says more."""
 
     def __post_init__(self) -> None:
-        self.parts = {heading: said for heading, every in self.parts.items() if (said := list(filter(None, every)))}
+        plain = {heading: [_LINK.sub(r"\1", text) for text in texts if text] for heading, texts in self.parts.items()}
+        self.parts = {heading: texts for heading, texts in plain.items() if texts}
 
 
-@dataclass(frozen=True)
-class Check:
-    pattern: str
-    """Its id, with capitals for the parts that a role chooses."""
-    page: str
-    rows: list[manual.Row]
-
-    def fits(self, name: str) -> bool:
-        kind, subject = kind_of(name), name.partition(".")[2].partition(".")[0]
-        subjects = BUILT_IN[kind].subjects if kind in BUILT_IN else ()
-        if subjects and subject not in subjects and name != self.pattern:
-            return False
-        return bool(re.fullmatch(".+".join(map(re.escape, _PLACEHOLDER.split(self.pattern))), name, re.DOTALL))
-
-    @property
-    def exactness(self) -> int:
-        return len(_PLACEHOLDER.sub("", self.pattern))
-
-    def said(self, heading: str) -> list[str]:
-        cells = (manual.without_links(row.get(heading, "")) for row in self.rows)
-        return [cell[0].upper() + cell[1:] for cell in dict.fromkeys(cells) if cell]
-
-    @property
-    def verdicts(self) -> list[str]:
-        """The headings of the columns that say what it judges."""
-        return [heading for heading in self.rows[0] if heading not in ("Id", "Apply", _ROLE_KEYS, _WHY)]
+def keys_of(check: Check, keys: Keys) -> list[str]:
+    """With their kind. A check that names none runs wherever its kind is declared."""
+    kind = kind_of(check.id)
+    paths = [f"{kind}.{name}" if f"{kind}.{name}" in keys or name.isupper() else name for name in check.keys]
+    return paths or ([kind] if kind in keys else [])
 
 
-@cache
-def checks() -> dict[str, Check]:
-    found: dict[str, Check] = {}
-    for page in (f"kinds/{path.name}" for path in sorted((manual.directory() / "kinds").glob("*.md"))):
-        patterns: list[str] = []
-        for row in manual.rows(page):
-            if "Id" not in row:
-                continue
-            patterns = manual.names_in(row["Id"]) or patterns  # a row with no id goes on from the one above
-            for pattern in patterns:
-                found.setdefault(pattern, Check(pattern, page, [])).rows.append(row)
-    return found
+def _key_line(path: str, keys: Keys) -> str:
+    meaning = keys.get(path, {}).get("description")
+    return f"{path}: {meaning}" if meaning else path
 
 
-def keys_of(check: Check, keys: Mapping[str, Key]) -> list[str]:
-    """A page names its own kind's keys without the kind. A check with none runs wherever its kind is declared."""
-    kind = kind_of(check.pattern)
-    named = [name for cell in (row.get(_ROLE_KEYS, "") for row in check.rows) for name in manual.names_in(cell)]
-    own = (f"{kind}.{name}" if f"{kind}.{name}" in keys or name.isupper() else name for name in named)
-    return list(dict.fromkeys(own)) or ([kind] if kind in keys else [])
+def _page_of(key: str, kinds: Kinds) -> str:
+    page = f"kinds/{key}.md" if key in kinds and key != "ticket" else "kinds/other.md"
+    return page if (pages.directory() / page).exists() else ""
 
 
-def _key_line(path: str, keys: Mapping[str, Key]) -> str:
-    return f"{path}: {keys[path].meaning}" if path in keys and keys[path].meaning else path
-
-
-def _of_check(check: Check, name: str, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]) -> Explanation:
-    parts = {heading: check.said(heading) for heading in (*check.verdicts, _WHY)}
-    set_by = [name if path == check.pattern and name in keys else path for path in keys_of(check, keys)]
+def _of_check(check: Check, name: str, kinds: Kinds, keys: Keys, causes: Mapping[str, KnownCause]) -> Explanation:
+    parts = {heading: list(texts) for heading, texts in checks.paragraphs(check).items()}
+    set_by = [name if path == check.id and name in keys else path for path in keys_of(check, keys)]
     parts["Role keys"] = [_key_line(path, keys) for path in set_by] or ["None."]
-    parts["Apply"] = [_NO_CHANGE if said == "Manual" else said for said in check.said("Apply")] or [_NO_CHANGE]
+    parts["Apply"] = list(check.apply) or [_NO_CHANGE]
     parts["Ticket causes"] = [
-        f"{each}: {cause.title}" for each, cause in causes.items() if matches_any(name, cause.checks)
+        f"{label}: {cause.title}" for label, cause in causes.items() if matches_any(name, cause.checks)
     ]
-    return Explanation(check.pattern, "check", parts, check.page)
+    return Explanation(check.id, "check", parts, _page_of(kind_of(name), kinds))
 
 
-def _summaries(below: str) -> list[str]:
-    own = (check for pattern, check in checks().items() if pattern.startswith(f"{below}."))
-    return [f"{check.pattern}: {' '.join(check.said(_WHY))}" for check in own]
+def _summaries(below: str, kinds: Kinds) -> list[str]:
+    found = (check for check in checks.all_checks(kinds) if check.id.startswith(f"{below}."))
+    return [f"{check.id}: {' '.join(check.why)}" for check in found]
 
 
-def _of_kind(name: str, keys: Mapping[str, Key]) -> Explanation:
+def _of_kind(name: str, kinds: Kinds, keys: Keys) -> Explanation:
     parts = {
-        "Judges": [keys[name].meaning or "It is the site's own, and its class has no docstring to say what."],
-        "Checks, and why they matter": _summaries(name),
-        "Role keys": [_key_line(path, keys) for path, _ in role_keys.keys_below(name, keys[name].shape)],
+        "Judges": [keys[name]["description"] or "It is the site's own, and its class has no docstring to say what."],
+        "Checks, and why they matter": _summaries(name, kinds),
+        "Role keys": [_key_line(path, keys) for path, _ in role_keys.keys_below(name, keys[name])],
     }
-    page = f"kinds/{name}.md"
-    return Explanation(name, "kind", parts, page if (manual.directory() / page).exists() else "")
+    return Explanation(name, "kind", parts, _page_of(name, kinds))
 
 
-def _of_key(path: str, keys: Mapping[str, Key]) -> Explanation:
+def _of_key(path: str, kinds: Kinds, keys: Keys) -> Explanation:
     key = keys[path]
     parts = {
-        "Meaning": [key.meaning],
-        "Takes": [role_keys.takes(key.shape)],
+        "Meaning": [key.get("description", "")],
+        "Takes": [role_keys.takes(key)],
         "Default": [role_keys.default_of(key)],
-        "Keys": [_key_line(each, keys) for each, _ in role_keys.keys_below(path, key.shape)],
-        "Checks": [pattern for pattern, check in checks().items() if path in keys_of(check, keys)],
+        "Keys": [_key_line(below, keys) for below, _ in role_keys.keys_below(path, key)],
+        "Checks": [check.id for check in checks.all_checks(kinds) if path in keys_of(check, keys)],
     }
     return Explanation(path, "role key", parts, "roles.md")
 
@@ -129,7 +93,7 @@ def _of_cause(name: str, cause: KnownCause) -> Explanation:
     parts = {
         "Meaning": [f"{cause.title}.", cause.explanation],
         "At fault": [f"The {cause.fault}."],
-        "The admin": [cause.admin],
+        "The admin": [cause.for_the_admin],
         "The user": [cause.workaround],
         "Confirmed by": [", ".join([*cause.checks, *(f"live.{test}" for test in cause.confirmed_by)])],
         "Cleared by": [", ".join(cause.cleared_by)],
@@ -137,40 +101,33 @@ def _of_cause(name: str, cause: KnownCause) -> Explanation:
     return Explanation(name, "ticket cause", parts, "tickets.md")
 
 
-def _best_check(name: str) -> Check | None:
-    return max((each for each in checks().values() if each.fits(name)), key=lambda each: each.exactness, default=None)
-
-
-def _of_role_or_run(
-    name: str, kinds: Kinds, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]
-) -> Iterator[Explanation]:
-    kind, check = kinds.get(kind_of(name)), _best_check(name)
-    if kind and kind.key in keys and (name == kind.key or not site_files.is_built_in(kind)):
-        yield _of_kind(kind.key, keys)
+def _of_role_or_run(name: str, kinds: Kinds, keys: Keys, causes: Mapping[str, KnownCause]) -> Iterator[Explanation]:
+    kind, check = kinds.get(kind_of(name)), checks.described(name, kinds)
+    if kind and kind.key in keys and (name == kind.key or not (kind.key in BUILT_IN or kind.check_descriptions)):
+        yield _of_kind(kind.key, kinds, keys)
         return
     # `rdma.acs` is a key, although it could be a device's name; `limits.nofile` is a check as well as a key.
-    if name in keys and not (check and (check.pattern == name or (kind and kind.subjects))):
-        yield _of_key(name, keys)
+    if name in keys and not (check and (check.id == name or (kind and kind.subjects))):
+        yield _of_key(name, kinds, keys)
     elif check:
-        yield _of_check(check, name, keys, causes)
-    if below := _summaries(name):
+        yield _of_check(check, name, kinds, keys, causes)
+    if below := _summaries(name, kinds):
         yield Explanation(f"{name}.*", "checks", {"Checks, and why they matter": below})
 
 
-def _explanations(
-    name: str, kinds: Kinds, keys: Mapping[str, Key], causes: Mapping[str, KnownCause]
-) -> Iterator[Explanation]:
+def _explanations(name: str, kinds: Kinds, keys: Keys, causes: Mapping[str, KnownCause]) -> Iterator[Explanation]:
     yield from _of_role_or_run(name, kinds, keys, causes)
     if name in causes:
         yield _of_cause(name, causes[name])
     if name == UNRECOGNISED:
-        yield Explanation(name, "ticket cause", {"Meaning": [manual.meanings("tickets.md")[name]]}, "tickets.md")
+        yield Explanation(name, "ticket cause", {"Meaning": [_UNRECOGNISED]}, "tickets.md")
 
 
 def topics(causes: Mapping[str, KnownCause], kinds: Kinds = BUILT_IN) -> dict[str, list[str]]:
-    names = [name for name in site_files.role(kinds).keys if name in kinds]
+    names = [name for name in role_keys.all_keys(kinds) if name in kinds]
     limits = [f"limits.{item}" for item in kinds["limits"].subjects]
-    return {"kinds": names, "checks": sorted([*checks(), *limits]), "ticket causes": [*sorted(causes), UNRECOGNISED]}
+    ids = [check.id for check in checks.all_checks(kinds)]
+    return {"kinds": names, "checks": sorted([*ids, *limits]), "ticket causes": [*sorted(causes), UNRECOGNISED]}
 
 
 def _near(name: str, known: list[str]) -> list[str]:

@@ -1,26 +1,26 @@
 """JSON Schemas for editors, in draft 7, which they all know.
 
-Each value is one schema with several types, and not an `anyOf`, so that an editor can name the key that is wrong.
+A site's files take more than the models' types: any scalar may be text or null, and in a role a template. Each value
+stays one schema with several types, and not an `anyOf`, so that an editor can name the key that is wrong.
 """
 
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
 
-from nodeproof.reference.shapes import Key, Shape
-from nodeproof.reference.site_files import shape_of_file
+from nodeproof.reference import site_files
+from nodeproof.reference.models import JsonSchema
 from nodeproof.resources import BUILT_IN
 from nodeproof.resources.kind import Kinds
 
-JsonSchema = dict[str, Any]
 _TEMPLATE = r"\{[{%]"
 _SCALARS = ["string", "number", "boolean", "null"]
 _FLAGS = ("true", "false", "yes", "no", "on", "off")
 _NUMBERS = {
-    "whole number": ("integer", r"^\s*[-+]?[0-9_]+(\.0*)?\s*$"),
-    "number": ("number", r"^\s*[-+]?[0-9_.]+([eE][-+]?[0-9]+)?\s*$"),
+    "integer": ("a whole number", r"^\s*[-+]?[0-9_]+(\.0*)?\s*$"),
+    "number": ("a number", r"^\s*[-+]?[0-9_.]+([eE][-+]?[0-9]+)?\s*$"),
 }
+BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 
 
 def _any_spelling(words: Iterable[str]) -> str:
@@ -28,87 +28,76 @@ def _any_spelling(words: Iterable[str]) -> str:
 
     def either(found: re.Match[str]) -> str:
         letter = found[0]
-        return (
-            f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else "[-_]" if letter in "-_" else f"[{letter}]"
-        )
+        if letter.isalpha():
+            return f"[{letter.lower()}{letter.upper()}]"
+        return "[-_]" if letter in "-_" else f"[{letter}]"
 
     return rf"^\s*({'|'.join(re.sub(r'[^0-9]', either, word) for word in words)})\s*$"
 
 
-class _Writer:
-    def __init__(self, templates: bool) -> None:
-        self._templates = templates
-
-    def _taking(self, types: list[str], expected: str, pattern: str = "") -> JsonSchema:
-        """Those types, null, and text that fits the pattern or is a template."""
-        if not (patterns := [each for each in (pattern, self._templates and _TEMPLATE) if each]):
-            return {"type": [*types, "null"]}
-        message = {"patternErrorMessage": f"Expected {expected}."}
-        return {"type": [*types, "string", "null"], "pattern": "|".join(patterns)} | message
-
-    def _choice(self, shape: Shape) -> JsonSchema:
-        words = (*shape.choices, *shape.aliases)
-        types = ["boolean"] * any(word.lower() in _FLAGS for word in words) + ["number"] * any(map(str.isdigit, words))
-        return self._taking(types, " or ".join(shape.choices), _any_spelling(words)) | {"examples": list(shape.choices)}
-
-    def _key(self, key: Key) -> JsonSchema:
-        default = {"default": key.default} if isinstance(key.default, str | int | float) and key.default != "" else {}
-        return ({"description": key.meaning} if key.meaning else {}) | self.schema(key.shape) | default
-
-    def _record(self, shape: Shape) -> JsonSchema:
-        properties = {name: self._key(key) for name, key in shape.keys.items()}
-        templated: JsonSchema = {"patternProperties": {_TEMPLATE: {}}} if self._templates else {}
-        own = {"properties": properties, **templated, "additionalProperties": shape.open}
-        return self._taking(["object"], "a map") | own
-
-    def item(self, shape: Shape) -> JsonSchema:
-        """Only a list's items must be whole: a map may get its other keys from the role that it extends."""
-        required = [name for name, key in shape.keys.items() if key.required]
-        return self.schema(shape) | ({"required": required} if required else {})
-
-    def _list(self, shape: Shape) -> JsonSchema:
-        """A lone item is a list of one, and lists inside a list are spread."""
-        lone, item = self.schema(shape), self.item(shape)
-        if not lone:
-            return {}
-        types = list(dict.fromkeys([*lone["type"], "array"]))
-        return lone | {"type": types, "items": item | {"type": types}}
-
-    def _strict(self, shape: Shape) -> JsonSchema:
-        if shape.form == "record":
-            return self._record(shape)
-        if shape.form == "choice":
-            return self._choice(shape)
-        if shape.form == "flag":
-            spellings = _any_spelling((*_FLAGS, "y", "n", "t", "f", "0", "1"))
-            return self._taking(["boolean", "integer"], "true or false", spellings) | {"minimum": 0, "maximum": 1}
-        if shape.form in _NUMBERS:
-            kind, pattern = _NUMBERS[shape.form]
-            return self._taking([kind], f"a {shape.form}", pattern) | shape.bounds
-        if shape.form == "map" and shape.item:
-            return self._taking(["object"], "a map") | {"additionalProperties": self.schema(shape.item)}
-        if shape.form == "list" and shape.item:
-            return self._list(shape.item)
-        return {"text": {"type": _SCALARS}, "values": {"type": [*_SCALARS, "array"]}}.get(shape.form, {})
-
-    def schema(self, shape: Shape) -> JsonSchema:
-        strict = self._strict(shape)
-        if not shape.short_form or not strict:
-            return strict
-        more = [*_SCALARS, *(["array"] if shape.form in ("record", "map", "list") else [])]
-        loose = {name: value for name, value in strict.items() if not name.startswith("pattern")}
-        templated = {name: value for name, value in strict.items() if name == "patternProperties"}
-        return loose | templated | {"type": list(dict.fromkeys([*strict["type"], *more]))}
+def _taking(types: list[str], expected: str, *patterns: str) -> JsonSchema:
+    """Those types, null, and text that fits one of the patterns."""
+    if not patterns:
+        return {"type": [*types, "null"]}
+    message = f"Expected {expected}."
+    return {"type": [*types, "string", "null"], "pattern": "|".join(patterns), "patternErrorMessage": message}
 
 
-def json_schema(file: str, kinds: Kinds) -> JsonSchema:
-    """`file` is role, playbook, waivers or settings."""
-    shape, writer = shape_of_file(file, kinds), _Writer(templates=file == "role")
-    heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"nodeproof {file}"}
-    if shape.form == "list" and shape.item:
-        return heading | {"type": ["array", "null"], "items": writer.item(shape.item)}
-    return heading | writer.schema(shape)
+def _map(schema: JsonSchema, templates: tuple[str, ...]) -> JsonSchema:
+    written = _taking(["object"], "a map", *templates)
+    others = schema.get("additionalProperties", True)
+    written["additionalProperties"] = _as_written(others, templates) if isinstance(others, dict) else others
+    if "properties" in schema:
+        written["properties"] = {name: _as_written(key, templates) for name, key in schema["properties"].items()}
+        written["patternProperties"] = {template: {} for template in templates}
+    return written
+
+
+def _list(item: JsonSchema, templates: tuple[str, ...]) -> JsonSchema:
+    """A lone item is a list of one. It need not be whole: a map may get its other keys from the role it extends."""
+    if not (lone := _as_written(item, templates)):
+        return {}
+    lone["type"] = list(dict.fromkeys([*lone["type"], "array"]))
+    return lone | {"items": lone | {"required": item.get("required", [])}}
+
+
+def _of_its_type(schema: JsonSchema, templates: tuple[str, ...]) -> JsonSchema:
+    form = schema.get("type")
+    if "takes" in schema:
+        return {"type": [*_SCALARS, "array"]}
+    if choices := list(map(str, schema.get("enum", ()))):
+        spellings = _any_spelling([*choices, *schema.get("aliases", ())])
+        return _taking(["boolean", "number"], " or ".join(choices), spellings, *templates) | {"examples": choices}
+    if form == "object":
+        return _map(schema, templates)
+    if form == "array":
+        return _list(schema.get("items", {}), templates)
+    if form == "boolean":
+        spellings = _any_spelling((*_FLAGS, "y", "n", "t", "f", "0", "1"))
+        return _taking(["boolean", "integer"], "true or false", spellings, *templates) | {"minimum": 0, "maximum": 1}
+    if form in _NUMBERS:
+        return _taking([form], *_NUMBERS[form], *templates) | {name: schema[name] for name in BOUNDS if name in schema}
+    return {"type": _SCALARS} if form == "string" else {}
+
+
+def _as_written(schema: JsonSchema, templates: tuple[str, ...]) -> JsonSchema:
+    written = _of_its_type(schema, templates)
+    if written and schema.get("shortForm"):
+        written.pop("pattern", None)
+        more = [*_SCALARS, "array"] if "object" in written["type"] else _SCALARS
+        written["type"] = list(dict.fromkeys([*written["type"], *more]))
+    if "description" in schema:
+        written["description"] = schema["description"]
+    if isinstance(schema.get("default"), str | int | float) and schema["default"] != "":
+        written["default"] = schema["default"]
+    return written
 
 
 def as_text(file: str, kinds: Kinds = BUILT_IN) -> str:
-    return json.dumps(json_schema(file, kinds), indent=1) + "\n"
+    """`file` is role, playbook, waivers or settings."""
+    schema = site_files.schema_of_file(file, kinds)
+    written = _as_written(schema, (_TEMPLATE,) if file == "role" else ())
+    if schema["type"] == "array":  # a whole file is never a lone item
+        written = {"type": ["array", "null"], "items": written["items"]}
+    heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"nodeproof {file}"}
+    return json.dumps(heading | written, indent=1) + "\n"

@@ -1,15 +1,13 @@
-"""The shape of each kind of file in a site."""
+"""The schema of each kind of file in a site."""
 
 import inspect
-from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from nodeproof.reference import manual
-from nodeproof.reference.shapes import Key, Shape, shape_of
+from nodeproof.reference.models import JsonSchema, schema_of
 from nodeproof.resources import ticket
-from nodeproof.resources.kind import Kind, Kinds
+from nodeproof.resources.kind import Kinds
 from nodeproof.resources.schema import Schema, one_or_many
 from nodeproof.site.playbook import Duration, _PlaySchema
 from nodeproof.site.settings import Settings
@@ -61,43 +59,16 @@ class _BesideTheKinds(Schema):
     """Globs over paths that apply may edit although they are marked as another tool's."""
 
 
-def is_built_in(kind: Kind[Any]) -> bool:
-    return kind.__module__.startswith("nodeproof.resources.")
+def role(kinds: Kinds) -> JsonSchema:
+    schema = schema_of(_BesideTheKinds)
+    for key, kind in sorted(kinds.items()):
+        if key != ticket.KEY:
+            meaning = " ".join(inspect.cleandoc(type(kind).__doc__ or "").split())
+            schema["properties"][key] = schema_of(kind.schema) | {"description": meaning}
+    return schema
 
 
-def _key_of(kind: Kind[Any]) -> Key:
-    shape = shape_of(kind.schema)
-    if not is_built_in(kind):
-        return Key(shape, " ".join(inspect.cleandoc(type(kind).__doc__ or "").split()))
-    if shape.form == "map" and kind.subjects and shape.item:
-        meanings = manual.meanings(f"kinds/{kind.key}.md")
-        shape = Shape("record", keys={name: Key(shape.item, meanings.get(name, "")) for name in kind.subjects})
-    return Key(shape, manual.meanings("kinds/README.md").get(kind.key, ""))
-
-
-def role(kinds: Kinds) -> Shape:
-    keys = {key: _key_of(kind) for key, kind in sorted(kinds.items()) if key != ticket.KEY}
-    return Shape("record", keys=shape_of(_BesideTheKinds).keys | keys)
-
-
-def _described(record: Shape, meanings: dict[str, str]) -> Shape:
-    keys = {name: replace(key, meaning=key.meaning or meanings.get(name, "")) for name, key in record.keys.items()}
-    return replace(record, keys=keys)
-
-
-def playbook() -> Shape:
-    return Shape("list", item=_described(shape_of(_PlaySchema), manual.meanings("apply.md", "site.md")))
-
-
-def waivers() -> Shape:
-    return Shape("list", item=shape_of(_WaiverSchema))
-
-
-def settings() -> Shape:
-    return shape_of(Settings)
-
-
-def shape_of_file(file: str, kinds: Kinds) -> Shape:
+def schema_of_file(file: str, kinds: Kinds) -> JsonSchema:
     if file == "role":
         return role(kinds)
-    return {"playbook": playbook, "waivers": waivers, "settings": settings}[file]()
+    return schema_of({"playbook": list[_PlaySchema], "waivers": list[_WaiverSchema], "settings": Settings}[file])

@@ -10,7 +10,7 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
 from nodeproof.reports import failed_apply
 from nodeproof.reports.caveats import caveats_in_a_line
-from nodeproof.results import SITE, Change, Result, Run, Status, kind_of
+from nodeproof.results import CONNECTION, SITE, Change, Result, Run, Status, kind_of
 
 if TYPE_CHECKING:
     from nodeproof.history.comparison import Comparison
@@ -31,7 +31,7 @@ def printable(text: str) -> str:
 def _is_worth_listing(result: Result) -> bool:
     """A skipped check is only counted, but a node that was not read or not tested is named."""
     if result.status is Status.SKIP:
-        return kind_of(result.check) in ("connection", "live")
+        return kind_of(result.check) in (CONNECTION, "live")
     return result.status is not Status.PASS
 
 
@@ -97,7 +97,7 @@ class TextReport:
             if with_diffs or wrong:
                 yield from ("  " + self._paint(line, _DIFF_COLOURS.get(line[:1])) for line in lines)
             else:
-                yield "  " + printable(next(line for line in lines if line != "--- /dev/null").lstrip("-+ "))
+                yield "  " + printable(next(line for line in lines if line != "--- /dev/null").lstrip("-+# "))
             if first.error:
                 yield "  " + self._paint(first.error, _RED)
             if with_diffs or wrong:

@@ -12,7 +12,7 @@ from nodeproof.formats.wording import counted
 from nodeproof.history.comparison import Comparison
 from nodeproof.history.node_status import STANDINGS, standing, statuses_by_host
 from nodeproof.reports.caveats import caveats, out_of_service
-from nodeproof.results import SITE, Change, Result, Run, Status
+from nodeproof.results import CONNECTION, SITE, Change, Result, Run, Status
 
 EXPIRING_DAYS = 14
 _ALWAYS_COUNTED = ("compliant", "failing", "not_checked")
@@ -115,7 +115,7 @@ class Digest:
     def _groups_of(self, result: Result) -> Iterable[str]:
         if news := self.news_of(result):
             yield news
-        if result.check == "connection" and result.status is not Status.FAIL:
+        if result.check == CONNECTION and result.status is not Status.FAIL:
             yield "unknown"
         elif result.status is not Status.PASS and news not in ("new", "still"):
             yield result.status.value

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nodeproof.history.comparison import Tally
 from nodeproof.reports.digest import Digest, day
-from nodeproof.results import Status, kind_of
+from nodeproof.results import CONNECTION, Status, kind_of
 
 _WORST_FIRST = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.WAIVED, Status.PASS, Status.SKIP)
 _RANK = {status: rank for rank, status in enumerate(_WORST_FIRST)}
@@ -35,7 +35,7 @@ class NodeMap(NamedTuple):
 def node_map(digest: Digest) -> NodeMap:
     checks = dict.fromkeys(check for host in digest.standings for check in digest.statuses[host])
     kinds = {check: kind_of(check) for check in checks}
-    subjects = [kind for kind in dict.fromkeys(kinds.values()) if kind != "connection"]
+    subjects = [kind for kind in dict.fromkeys(kinds.values()) if kind != CONNECTION]
     rows: dict[Row, list[str]] = defaultdict(list)
     for host, standing in digest.standings.items():
         worst: dict[str, Status] = {}
@@ -46,7 +46,7 @@ def node_map(digest: Digest) -> NodeMap:
         cells, last_pass = tuple(map(worst.get, subjects)), "" if live is None else day(live)
         failures = digest.comparison.live_failures.get(host, {})
         failed = ", ".join(f"{check.removeprefix('live.')} failed {day(at)}" for check, at in failures.items())
-        rows[Row(standing, cells, worst.get("connection"), last_pass, failed)].append(host)
+        rows[Row(standing, cells, worst.get(CONNECTION), last_pass, failed)].append(host)
 
     def badness(row: Row) -> tuple[int, ...]:
         counts = (-row.cells.count(status) for status in _WORST_FIRST[:4])

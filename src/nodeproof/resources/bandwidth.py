@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Annotated, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, model_validator
 
 from nodeproof.agent.patterns import COLLECTIVES
 from nodeproof.formats.sizes import parse_size
 from nodeproof.resources.kind import Kind, Node, Rounds
-from nodeproof.resources.schema import BadKey, Schema, one_of, one_or_many, scalar
+from nodeproof.resources.schema import BadKey, Schema, one_of, one_or_many, read_by, scalar
 from nodeproof.resources.verdict import Finding
 
 
@@ -17,7 +17,7 @@ class Threshold(Schema):
     """Inside each node, between two nodes, or over all the nodes in the test."""
     collective: Annotated[str, one_of(*COLLECTIVES)]
     """The operation that is timed."""
-    size: Annotated[int, PlainValidator(lambda value: parse_size(scalar(value)))]
+    size: Annotated[int, read_by(lambda value: parse_size(scalar(value)))]
     """Of the whole buffer, as in nccl-tests: 4096, 64M or 1G. The type is float32, or int32 over `tcp`."""
     algorithm: Annotated[str, one_of("ring", "tree", "nvls", "auto")]
     """NCCL_ALGO for the test; with `auto`, NCCL chooses. Pairs take only `ring`, whose figure is the wire's."""
@@ -40,6 +40,8 @@ class Threshold(Schema):
 
 
 class Bandwidth(Kind[tuple[Threshold, ...]]):
+    """The least bandwidth that `live collective` accepts. It has no checks of its own."""
+
     key = "bandwidth"
     schema = Annotated[tuple[Threshold, ...], one_or_many]
 

@@ -8,7 +8,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    PlainValidator,
     PrivateAttr,
     ValidationInfo,
     model_validator,
@@ -16,12 +15,15 @@ from pydantic import (
 
 from nodeproof import probe
 from nodeproof.facts import USE_SUDO, Facts, NoEvidence
+from nodeproof.formats import excerpt
 from nodeproof.probe import Probe
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.inserted import refuse_option, refuse_shell_syntax
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Command, Reboot, Remedy
-from nodeproof.resources.schema import Schema, one_of, refuse_split_at_comma, scalar, without_nul
+from nodeproof.resources.schema import Schema, one_of, read_by, refuse_split_at_comma, scalar, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+from nodeproof.transport.answers import Disruption
 
 _REFUSED = re.compile(r"^.*(permission denied|not permitted|be root).*", re.IGNORECASE | re.MULTILINE)
 _MISSING = re.compile(r"^sh: .*: (command )?not found$", re.MULTILINE)
@@ -57,7 +59,7 @@ def _word(name: str) -> str:
     return name
 
 
-Argv = Annotated[tuple[str, ...], PlainValidator(_argv)]
+Argv = Annotated[tuple[str, ...], read_by(_argv, "text or a list")]
 
 
 class CommandSpec(Schema):
@@ -67,7 +69,7 @@ class CommandSpec(Schema):
     """The exit status that passes."""
     output: str | None = None
     """The whole of standard output, white space at its ends aside."""
-    matches: Annotated[str, PlainValidator(_pattern)] | None = None
+    matches: Annotated[str, read_by(_pattern)] | None = None
     """A regular expression to be found in standard output; ^ and $ match at each line."""
     timeout: Annotated[float, Field(gt=0, le=86400)] = 20
     """Seconds, after which the check is `unknown`. No probe gets more than half of --timeout."""
@@ -79,7 +81,7 @@ class CommandSpec(Schema):
     """Run by a rollback."""
     fix_timeout: Annotated[float, Field(gt=0, le=86400)] = 300
     """Seconds for the fix, and for the undo."""
-    disruption: Annotated[str, one_of("live", "restart", "reboot")] = "live"
+    disruption: Annotated[Disruption, one_of("live", "restart", "reboot")] = "live"
     """What the fix costs: `restart` drains the node first, and `reboot` also reboots it afterwards."""
 
     _secret: bool = PrivateAttr(False)
@@ -114,7 +116,12 @@ def _remedy(spec: CommandSpec) -> Remedy | None:
     if not spec.fix:
         return None
     as_user = ("runuser", "-u", spec.user, "--") if spec.user else ()
-    fix = Command((*as_user, *spec.fix), timeout=spec.fix_timeout, undo=(*as_user, *spec.undo) if spec.undo else ())
+    fix = Command(
+        (*as_user, *spec.fix),
+        timeout=spec.fix_timeout,
+        undo=(*as_user, *spec.undo) if spec.undo else (),
+        purpose="the role's fix",
+    )
     steps = (fix, Reboot()) if spec.disruption == "reboot" else (fix,)
     return Remedy(steps, disruption=spec.disruption, cuts_access=bool(spec.undo))
 
@@ -131,8 +138,8 @@ def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
     if output.status == spec.status != _NOT_FOUND and (missing := _MISSING.search(output.stderr)):
         raise NoEvidence(f"part of the check did not run: {missing[0][:300]}", "install that, or correct the check")
     if output.status != spec.status:
-        said = output.complaint if (output.stderr + output.stdout).strip() else f"it exited with {output.status}"
-        return failed(f"exit status {output.status}", said, advice, _remedy(spec))
+        printed = excerpt.of_output(f"{output.stdout.rstrip()}\n{output.stderr}") or f"it exited with {output.status}"
+        return failed(f"exit status {output.status}", printed, advice, _remedy(spec))
     printed = output.stdout.strip()
     equal = spec.output is None or printed == spec.output.strip()
     if not equal or (spec.matches is not None and not re.search(spec.matches, printed, re.MULTILINE)):
@@ -146,7 +153,10 @@ def _short_form(written: Any) -> Any:
 
 
 class Commands(Kind[dict[str, CommandSpec]]):
+    """Anything else: a check with an optional fix."""
+
     key = "commands"
+    check_descriptions = described_in(__file__, "commands.yml")
     needs_packages = True
     schema = dict[Annotated[str, AfterValidator(_word)], Annotated[CommandSpec, BeforeValidator(_short_form)]]
 

@@ -3,21 +3,24 @@
 import itertools
 import re
 import shlex
+import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from nodeproof import probe
 from nodeproof.facts import Facts, File, NoEvidence, sha256
+from nodeproof.formats import excerpt
 from nodeproof.probe import Probe
 from nodeproof.resources import locations
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.inserted import refuse_shell_syntax
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Edit, Remedy
-from nodeproof.resources.schema import AbsolutePath, Schema, one_of, scalar, without_nul
+from nodeproof.resources.schema import AbsolutePath, Schema, one_of, read_by, scalar, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 
 
@@ -57,17 +60,17 @@ def _rendered(name: str, info: ValidationInfo) -> str:
 class FileSpec(Schema):
     state: Annotated[str, one_of("present", "absent", file="present")] = "present"
     """`absent` removes the file. Of a symlink, it removes the link and not its target."""
-    content: Annotated[str, PlainValidator(_content)] | None = None
+    content: Annotated[str, read_by(_content)] | None = None
     """The whole text. With neither this nor `template`, the file must exist and its text is left alone."""
     rendered: Annotated[str, AfterValidator(_rendered)] | None = Field(None, alias="template")
     """A Jinja2 file in the site's `templates/`."""
-    mode: Annotated[int, PlainValidator(_mode)] | None = None
+    mode: Annotated[int, read_by(_mode)] | None = None
     """Always octal. Left out, an existing file keeps its mode and a new one gets 0644."""
     owner: Annotated[str, AfterValidator(_account)] | None = None
     """A name or a number."""
     group: Annotated[str, AfterValidator(_account)] | None = None
     """A name or a number."""
-    validator: Annotated[tuple[str, ...], PlainValidator(_validator)] = Field((), alias="validate")
+    validator: Annotated[tuple[str, ...], read_by(_validator, "text or a list")] = Field((), alias="validate")
     """A command that must accept the new text, whose path replaces %s. No shell reads it."""
 
     secret: bool = False
@@ -179,7 +182,10 @@ def _rivals(spec: dict[str, FileSpec], seen: dict[str, File | None], facts: Fact
 
 
 class Files(Kind[dict[str, FileSpec]]):
+    """Files' text, mode and owner."""
+
     key = "files"
+    check_descriptions = described_in(__file__, "files.yml")
     keeps_secrets = True
     schema = dict[AbsolutePath, FileSpec]
 
@@ -208,6 +214,16 @@ class Files(Kind[dict[str, FileSpec]]):
             yield Finding(f"files.{path}", expected, verdict, secret=wanted.secret)
 
 
+def _drift(path: str, spec: FileSpec, file: File, facts: Facts) -> str:
+    """The start of the diff. Reports are mailed, so only of a file that every user of the node can read anyway."""
+    is_public = file.mode & stat.S_IROTH and (spec.mode is None or spec.mode & stat.S_IROTH)
+    read = probe.read(path)
+    if spec.text is None or spec.secret or not is_public or read in facts.private:
+        return ""
+    found = facts.answers.get(read, {}).get("text")
+    return "" if found is None else excerpt.of_diff(found, spec.text)
+
+
 def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdict:
     file = _file(path, facts)
     if file is None and spec.state == "absent" and (link := facts.output(_link(path))) and link.status == 0:
@@ -225,5 +241,5 @@ def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdic
         return failed(actual, f"{path} does not exist", "create it, or give the role its content")
     change = None if text is None else lambda _: text
     edit = Edit(path, change, spec.mode, spec.owner, spec.group, spec.validator, whole=True)
-    message = f"{path} has {actual}" if file else f"{path} does not exist"
+    message = f"{path} has {actual}{_drift(path, spec, file, facts)}" if file else f"{path} does not exist"
     return failed(actual, message, "write it as the role has it", Remedy((edit,)))

@@ -24,7 +24,7 @@ _UNDECLARED = ImageSpec()
 
 
 class Image(Kind[ImageSpec]):
-    """Has no checks of its own: it tells `at_next_boot` what to do."""
+    """How stateless nodes are treated."""
 
     key = "image"
     schema = ImageSpec

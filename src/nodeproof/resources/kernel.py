@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import PlainValidator, model_validator
+from pydantic import model_validator
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
@@ -15,10 +15,11 @@ from nodeproof.formats import FormatError, boot_loader
 from nodeproof.formats.boot_loader import Entry, has, is_repeatable, key_of, like, matching
 from nodeproof.formats.lines import append_line, split_lines
 from nodeproof.formats.package_versions import PackageRange, rpm_order
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.image import at_next_boot, is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Phase, Reboot, Remedy
-from nodeproof.resources.schema import Schema, one_line, refuse_split_at_comma, scalars
+from nodeproof.resources.schema import Schema, one_line, read_by, refuse_split_at_comma, scalars
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed, worst
 from nodeproof.results import Status
 
@@ -63,11 +64,11 @@ def _releases(written: Any) -> PackageRange:
 
 
 class KernelSpec(Schema):
-    version: Annotated[PackageRange, PlainValidator(_releases)] | None = None
+    version: Annotated[PackageRange, read_by(_releases, "version range")] | None = None
     """A range over `uname -r`, at the precision written: `5.14`, `>=5.14.0-427`. Install one with `packages`."""
-    arguments: Annotated[tuple[str, ...], PlainValidator(_arguments)] = ()
+    arguments: Annotated[tuple[str, ...], read_by(_arguments, "text or a list")] = ()
     """Those that it must boot with. One replaces others of its name, unless they add up, like `console` and `pci`."""
-    without: Annotated[tuple[str, ...], PlainValidator(_arguments)] = ()
+    without: Annotated[tuple[str, ...], read_by(_arguments, "text or a list")] = ()
     """Boot arguments that it must not have. A bare name stands for any value."""
 
     @model_validator(mode="after")
@@ -207,8 +208,11 @@ class _Boot:
 
 
 class Kernel(Kind[KernelSpec]):
+    """The kernel's version and boot arguments."""
+
     key = "kernel"
-    subjects = ("arguments", "version", "without")
+    check_descriptions = described_in(__file__, "kernel.yml")
+    subjects = subjects_of(check_descriptions)
     schema = KernelSpec
 
     def collect(self, spec: KernelSpec, node: Node) -> Rounds:

@@ -11,6 +11,7 @@ from nodeproof.errors import Where
 from nodeproof.facts import Facts
 from nodeproof.facts.readings import Reading
 from nodeproof.probe import Probe
+from nodeproof.resources.descriptions import Check
 from nodeproof.resources.verdict import Finding
 from nodeproof.slurm.names import Host
 
@@ -58,6 +59,11 @@ class Role:
     drain_on_unknown: float | None = None
     """Seconds after which a critical check that stays `unknown` drains the node too."""
     dropped: tuple[Dropped, ...] = ()
+
+    def spec(self, key: str, model: type[Spec]) -> Spec:
+        """Another kind's spec, or its model's defaults if the role lacks that key."""
+        spec: Spec = self.specs[key] if key in self.specs else model()
+        return spec
 
 
 @dataclass
@@ -118,17 +124,20 @@ class Node:
 
 
 class Kind(Generic[Spec]):
-    """One key of a role. No method may touch anything but its arguments."""
+    """One key of a role. A subclass's docstring says what it judges. No method may touch anything but its arguments."""
 
     key: ClassVar[str]
     schema: ClassVar[Any]
     """A type that pydantic turns the role's text into a Spec by."""
+    check_descriptions: ClassVar[tuple[Check, ...]] = ()
     accumulating: ClassVar[tuple[tuple[str, ...], ...]] = ()
     """Paths below the key whose values add up over roles instead of replacing each other."""
     subjects: ClassVar[tuple[str, ...]] = ()
     """The second parts of its checks' ids, if no role adds to them. A role's glob must then match one."""
     cluster_wide: ClassVar[bool] = False
     """Collected on every node, and judged once, with any one node."""
+    compares_nodes: ClassVar[bool] = False
+    """It only warns of differences between nodes, so a batch of a rollout is not judged by it."""
     keeps_secrets: ClassVar[bool] = False
     """It marks its own private facts, so the others can be saved although the role has secrets."""
     needs_packages: ClassVar[bool] = False
@@ -162,3 +171,9 @@ class Kind(Generic[Spec]):
 
 Kinds = Mapping[str, Kind[Any]]
 """By role key."""
+
+
+def descriptions_of(check: str, kinds: Kinds) -> list[Check]:
+    """Those that cover a result's id."""
+    kind = kinds.get(check.partition(".")[0])
+    return [described for described in kind.check_descriptions if matches_any(check, [described.glob])] if kind else []

@@ -37,6 +37,8 @@ class LiveJobSpec(Schema):
 
 
 class LiveJob(Kind[LiveJobSpec]):
+    """The user and directories of `live job`. It has no checks of its own."""
+
     key = "live_job"
     schema = LiveJobSpec
 

@@ -13,6 +13,7 @@ from nodeproof.formats import modprobe
 from nodeproof.formats.modprobe import Directive, canonical
 from nodeproof.probe import Probe
 from nodeproof.resources import next_boot
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.drop_ins import winning_drop_in
 from nodeproof.resources.image import at_next_boot, is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -360,7 +361,10 @@ def _short_form(written: Any) -> Any:
 
 
 class Modules(Kind[dict[str, ModuleSpec]]):
+    """Kernel modules and their parameters, now and at the next boot."""
+
     key = "modules"
+    check_descriptions = described_in(__file__, "modules.yml")
     schema = Annotated[
         dict[str, Annotated[ModuleSpec, BeforeValidator(_short_form)]], AfterValidator(_by_canonical_name)
     ]

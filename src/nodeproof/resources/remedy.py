@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
 from nodeproof.facts import File
+from nodeproof.transport.answers import Disruption
 
 _TOOLS = (
     r"ansible|puppet|chef|salt|cfengine|warewulf|xcat|cloud-init|cmd\b|cmdaemon|bluebanquise|pcluster|"
@@ -106,6 +107,8 @@ class Command(Placement):
     """Files that the command may rewrite or create. They are journalled first, and restored after `undo`."""
     adds: bool = False
     """It adds something, which `--prune` may take away by running `undo`."""
+    purpose: str = field(default="", compare=False, kw_only=True)
+    """What it does, in a few words. A plan shows that first, so give it where `argv` does not speak for itself."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ ALLOWABLE = ("job-loss", "missing-nodes", "lock-out", "package-removal", "instan
 class Remedy:
     steps: tuple[Step, ...] = ()
     effect: str = ""
-    disruption: str = "live"
+    disruption: Disruption = "live"
     guards: tuple[Guard, ...] = ()
     cuts_access: bool = False
     """It could shut SSH out, so a lock-out is reported on it before any other change."""

@@ -15,6 +15,7 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -92,7 +93,12 @@ def one_of(*choices: str, **aliases: str) -> BeforeValidator:
             return choice
         raise ValueError(f"'{value}' is not allowed{did_you_mean(spelled, choices)}")
 
-    return BeforeValidator(convert)
+    return BeforeValidator(convert, Annotated[str, WithJsonSchema({"enum": list(choices), "aliases": list(aliases)})])
+
+
+def read_by(reader: Callable[[Any], Any], takes: str = "text") -> PlainValidator:
+    """A value, or a list of them, that `reader` converts. `takes` is what the role reference calls it."""
+    return PlainValidator(reader, Annotated[Any, WithJsonSchema({"takes": takes})])
 
 
 def _listed(value: Any) -> list[Any]:
@@ -193,9 +199,9 @@ def _version_range(value: Any) -> VersionRange:
 
 Line = Annotated[str, AfterValidator(one_line)]
 FilledLine = Annotated[Line, AfterValidator(filled)]
-Mebibytes = Annotated[int, Field(ge=1), BeforeValidator(_mebibytes)]
+Mebibytes = Annotated[int, Field(ge=1, json_schema_extra={"shortForm": True}), BeforeValidator(_mebibytes)]
 AbsolutePath = Annotated[str, AfterValidator(_absolute_path)]
 Count = Annotated[int, Field(ge=0)]
-Ports = Annotated[Intervals, PlainValidator(_ports)]
-Networks = Annotated[tuple[Network, ...], PlainValidator(_networks)]
-Versions = Annotated[VersionRange, PlainValidator(_version_range)]
+Ports = Annotated[Intervals, read_by(_ports, "ports")]
+Networks = Annotated[tuple[Network, ...], read_by(_networks, "networks")]
+Versions = Annotated[VersionRange, read_by(_version_range, "version range")]

@@ -15,6 +15,7 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.probe import Probe
 from nodeproof.resources import systemd
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.inserted import refuse_added_lines
 from nodeproof.resources.kind import Kind, Node, Rounds
@@ -22,6 +23,7 @@ from nodeproof.resources.packages import will_install
 from nodeproof.resources.remedy import Command, Edit, Guard, Phase, Remedy
 from nodeproof.resources.schema import AbsolutePath, BadKey, Schema, one_of, one_or_many, without_nul
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
+from nodeproof.transport.answers import Disruption
 
 _TYPES = ("service", "socket", "timer", "path", "mount", "automount", "target")
 _SSH = ("ssh", "sshd", "ssh.socket", "sshd.socket")
@@ -56,7 +58,7 @@ class ServiceSpec(Schema):
     """Texts by file name, for /etc/systemd/system/UNIT.d. Other files there are left alone."""
     watch: Annotated[tuple[AbsolutePath, ...], one_or_many] = ()
     """Files and directories. If it runs, it must have started since they last changed."""
-    disruption: Annotated[str, one_of("restart", "live")] = "restart"
+    disruption: Annotated[Disruption, one_of("restart", "live")] = "restart"
     """`live` says that restarting or stopping it harms no job, so the node need not be drained."""
 
     @model_validator(mode="after")
@@ -251,7 +253,10 @@ def _short_form(written: Any) -> Any:
 
 
 class Services(Kind[dict[str, ServiceSpec]]):
+    """systemd units."""
+
     key = "services"
+    check_descriptions = described_in(__file__, "services.yml")
     needs_packages = True
     schema = Annotated[dict[str, Annotated[ServiceSpec, BeforeValidator(_short_form)]], AfterValidator(_by_unit)]
 

@@ -40,6 +40,8 @@ class SnapshotSpec(Schema):
 
 
 class Snapshot(Kind[SnapshotSpec]):
+    """What is recorded for `diff`. It has no checks of its own."""
+
     key = "snapshot"
     schema = SnapshotSpec
 

@@ -9,6 +9,7 @@ from typing import Annotated
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, nvidia
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.gpu.view import INFORMATION, LOADED_DRIVER, GpuView
 from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
 from nodeproof.resources.nccl import library_probe
@@ -26,7 +27,7 @@ Ballot = tuple[frozenset[str], str, str]
 
 def _nccl_probe(node: Node) -> probe.Probe:
     """The same as the nccl kind's, so that the library is loaded once."""
-    return library_probe(node.role.specs.get("nccl") or NcclSpec(), node)
+    return library_probe(node.role.spec("nccl", NcclSpec), node)
 
 
 def _kernel(node: Node) -> Versions:
@@ -100,8 +101,12 @@ def _tally(fleet: Fleet) -> dict[Ballot, tuple[list[tuple[str, int]], int]]:
 
 
 class Uniform(Kind[UniformSpec]):
+    """The odd node out; needs no declaring."""
+
     key = "uniform"
+    check_descriptions = described_in(__file__, "uniform.yml")
     schema = UniformSpec
+    compares_nodes = True
 
     def implied(self, role: Role, declared: frozenset[str]) -> UniformSpec:
         return UniformSpec()

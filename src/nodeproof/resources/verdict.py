@@ -8,7 +8,7 @@ from typing import ParamSpec
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources.remedy import Remedy
-from nodeproof.results import Status
+from nodeproof.results import Reason, Status
 
 Arguments = ParamSpec("Arguments")
 _SEVERITY = (Status.SKIP, Status.PASS, Status.WARN, Status.UNKNOWN, Status.FAIL)
@@ -24,6 +24,7 @@ class Verdict:
     remedy: Remedy = _NO_REMEDY
     later: bool = False
     """It holds now, and fails only after a reload, restart or boot."""
+    reason: Reason | None = None
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,11 @@ def passed(actual: object, message: str = "") -> Verdict:
     return _shared(Status.PASS, str(actual), message)
 
 
-def failed(actual: object, message: str, fix: str, remedy: Remedy | None = None) -> Verdict:
+def failed(
+    actual: object, message: str, fix: str, remedy: Remedy | None = None, *, reason: Reason | None = None
+) -> Verdict:
     """With no remedy, the failure is reported as manual."""
-    return Verdict(Status.FAIL, str(actual), message, fix, remedy or _NO_REMEDY)
+    return Verdict(Status.FAIL, str(actual), message, fix, remedy or _NO_REMEDY, reason=reason)
 
 
 def warned(actual: object, message: str, fix: str = "") -> Verdict:
@@ -85,4 +88,5 @@ def worst(*verdicts: Verdict) -> Verdict:
         fix="; ".join(dict.fromkeys(filter(None, (verdict.fix for verdict in told)))),
         remedy=sum((verdict.remedy for verdict in verdicts if verdict.remedy is not _NO_REMEDY), _NO_REMEDY),
         later=ranked[0].later,
+        reason=ranked[0].reason,
     )

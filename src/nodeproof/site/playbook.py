@@ -6,16 +6,16 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator
 
 from nodeproof.errors import InputError, Where
-from nodeproof.resources.schema import Schema, one_of, one_or_many, scalar
+from nodeproof.live.registry import LIVE_TESTS
+from nodeproof.resources.schema import Schema, one_of, one_or_many, read_by, scalar
 from nodeproof.site import ansible_forms
 from nodeproof.site.yaml.source import Map, Seq, Text, as_map, as_names, display, is_empty, load_yaml
 from nodeproof.site.yaml.typos import refuse_pasted
 from nodeproof.site.yaml.validation import convert
 
-LIVE_TESTS = ("ports", "rdma", "collective", "job")
 _AMOUNT = r"[0-9]{1,7}(?:\.[0-9]+)?"
 _UNITS = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?"
 
@@ -41,24 +41,36 @@ def _percentage(written: Any) -> float:
 
 
 Share = Annotated[str, AfterValidator(_batch_size)]
-Duration = Annotated[float, PlainValidator(_duration)]
+Duration = Annotated[float, read_by(_duration)]
 
 
 class _PlaySchema(Schema):
     name: str = ""
+    """A label."""
     hosts: Any
+    """A pattern, or a list of them."""
     roles: Any
+    """A name, or a list of them."""
     vars: Any = None
+    """Variables for these hosts, in all their roles."""
     become: bool | None = None
+    """Use sudo."""
     gather_facts: bool | None = None
     """Ansible's. It changes nothing."""
     serial: Annotated[tuple[Share, ...], one_or_many] = ()
+    """Batch sizes, of the nodes that need a change. The last repeats, and idle nodes go first."""
     verify: Annotated[tuple[Annotated[str, one_of(*LIVE_TESTS)], ...], one_or_many] = ()
-    max_fail_percentage: Annotated[float, PlainValidator(_percentage)] | None = None
+    """The live tests that run after each batch."""
+    max_fail_percentage: Annotated[float, read_by(_percentage)] | None = None
+    """The share of a batch that may fail; never of the canary."""
     max_drained: Share | None = None
+    """The most nodes out of Slurm at once, whoever took them out. One can always be changed."""
     drain_timeout: Duration | None = None
+    """Each node's wait for its jobs. `--drain-timeout` overrides it."""
     reboot: bool | None = None
+    """Whether apply may reboot a node."""
     reboot_timeout: Duration | None = None
+    """The wait for a rebooted node to come back."""
 
 
 def share_of(size: str, total: int) -> int:

@@ -64,7 +64,8 @@ class Cause:
             "reason": self.reason,
             "findings": [result.as_json() for result in self.findings],
             "assumed": self.assumed,
-            **self.known.model_dump(include={"title", "fault", "explanation", "admin", "workaround", "checks", "live"}),
+            **self.known.model_dump(include={"title", "fault", "explanation", "workaround", "checks", "live"}),
+            "admin": self.known.for_the_admin,
         }
 
 

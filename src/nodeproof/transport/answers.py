@@ -1,93 +1,149 @@
 """What each of the agent's functions may answer. Nothing that a node says gets further without fitting."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Generic, Literal, NotRequired, Required, TypeVar
+
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from nodeproof.transport.endpoint import AgentError
-from nodeproof.transport.shapes import (
-    Shape,
-    either,
-    flag,
-    integer,
-    list_of,
-    map_of,
-    nothing,
-    number,
-    one_of,
-    plain,
-    record,
-    row,
-    text,
-    word,
-)
-from nodeproof.transport.worker_answers import Conversations
+from nodeproof.transport.shapes import ROW, ExitStatus, Name, Path, exactly, require, word
 
-PATH = word(1 << 16)
-DISRUPTION = one_of("live", "restart", "reboot")
-COMMAND_SECONDS = number(0, 1e6)
+Disruption = Literal["live", "restart", "reboot"]
+CommandSeconds = Annotated[float, Field(ge=0, le=1e6)]
+Mode = Annotated[int, Field(ge=0, le=0o7777)]
+_Account = Annotated[str, word(1024)]  # Active Directory allows 256 characters, and then its domain
+_Hash = Annotated[str, word(64)]
+_Id = Annotated[int, Field(ge=0, le=1 << 32)]
+_Time = Annotated[float, Field(ge=0, le=1e10)]
+_View = TypeVar("_View")
 _LONGEST_ERROR = 1 << 14
-_NAME = word(255)
-_ACCOUNT = word(1024)  # Active Directory allows 256 characters, and then its domain
-_ID = integer(0, 1 << 32)
-_TIME = number(0, 1e10)
 
-_IDENTITY = record(
-    {"uid": _ID, "time": _TIME} | dict.fromkeys(("hostname", "kernel", "machine", "python", "ssh_connection"), _NAME)
-)
-_FAILURE = record({"error": one_of("absent", "denied", "timeout", "invalid", "failed"), "detail": text})
-_OUTPUT = record({"status": integer(-255, 255), "stdout": text, "stderr": text})
-_STAT = {"target": PATH, "mode": integer(0, 0o7777), "uid": _ID, "gid": _ID, "owner": _ACCOUNT, "group": _ACCOUNT}
-_VIEWS = {
-    "read": either(record(_STAT | {"text": text}), _FAILURE),
-    "digest": either(record(_STAT | {"sha256": word(64)}, {"inode": word(64)}), _FAILURE),
-    "attributes": either(record(_STAT, {"inode": word(64)}), _FAILURE),
-    "stat": either(record(_STAT), _FAILURE),
-    "value": either(record({"text": text}), _FAILURE),
+
+class _Identity(TypedDict):
+    uid: _Id
+    time: _Time
+    hostname: Name
+    kernel: Name
+    machine: Name
+    python: Name
+    ssh_connection: Name
+
+
+class _Failure(TypedDict):
+    error: Literal["absent", "denied", "timeout", "invalid", "failed"]
+    detail: str
+
+
+class _Output(TypedDict):
+    status: ExitStatus
+    stdout: str
+    stderr: str
+
+
+class _Stat(TypedDict):
+    target: Path
+    mode: Mode
+    uid: _Id
+    gid: _Id
+    owner: _Account
+    group: _Account
+
+
+class _Value(TypedDict):
+    text: str
+
+
+class _Read(_Stat, _Value):
+    pass
+
+
+class _Attributes(_Stat):
+    inode: NotRequired[_Hash]
+
+
+class _Digest(_Attributes):
+    sha256: _Hash
+
+
+class _Matches(TypedDict, Generic[_View]):
+    matches: dict[Path, _View | _Failure]
+
+
+class _Processes(TypedDict):
+    pids: list[_Id]
+
+
+class Outcome(TypedDict):
+    """Of one change."""
+
+    state: Literal["done", "already", "moved", "failed", "skipped"]
+    error: str
+    brief: NotRequired[Name]
+    """The error without the command's words and output, which may show a secret."""
+
+
+class JournalEntry(TypedDict, total=False):
+    type: Required[Name]
+    step: Required[_Id]
+    undone: Required[bool]
+    possible: Required[bool]
+    edited: Required[Path | None]
+    check: str
+    diff: str
+    undo_diff: str
+    stage: Annotated[int, Field(ge=0, le=4)]
+    disruption: Disruption
+    cuts_access: bool
+    secret: bool
+    loses_jobs: bool
+    together: list[Name]
+    timeout: CommandSeconds
+
+
+class JournalledApply(TypedDict):
+    run: Name
+    site: Name | None
+    planned: list[str] | None
+    checks: list[str]
+    in_place: list[str]
+
+
+class _WorkerLine(TypedDict):
+    worker: Name
+    line: str
+
+
+class _WorkerExit(TypedDict):
+    worker: Name
+    exit: ExitStatus
+    log: str
+
+
+_VIEWS: dict[str, Any] = {"read": _Read, "digest": _Digest, "attributes": _Attributes, "stat": _Stat, "value": _Value}
+_OPERATIONS: dict[str, Any] = {"processes": _Processes, "parameters": _Value, "run": _Output}
+_RETURNS: dict[str, Any] = {
+    "server.hello": _Identity,
+    "probes.clock": _Time,
+    "processes.run": _Output,
+    "undo.applies": list[JournalledApply],
+    "undo.plan": list[JournalEntry],
+    "undo.read_back": dict[Path, bool],
+    "timer.confirm": Literal["confirmed", "none", "wait"],
+    "workers.exchange": list[_WorkerLine | _WorkerExit],
+    "workers.stop": dict[Name, str],
+    "relay.exchange": list[Annotated[tuple[Name, Literal["out", "err", "end"], str], ROW]],
 }
-_GLOBS = {name: either(record({"matches": map_of(PATH, view)}), _FAILURE) for name, view in _VIEWS.items()}
-_PROCESSES = either(record({"pids": list_of(_ID)}), _FAILURE)
-_RUN = either(_OUTPUT, _FAILURE)
-
-_OUTCOME = record({"state": one_of("done", "already", "moved", "failed", "skipped"), "error": text})
-_JOURNAL_ENTRY = record(
-    {"type": _NAME, "step": _ID, "undone": flag, "possible": flag, "edited": either(nothing, PATH)},
-    {"check": text, "diff": text, "undo_diff": text, "stage": integer(0, 4), "disruption": DISRUPTION}
-    | {"cuts_access": flag, "secret": flag, "loses_jobs": flag}
-    | {"together": list_of(_NAME), "timeout": COMMAND_SECONDS},
-)
-_APPLY = record(
-    {"run": _NAME, "site": either(nothing, _NAME), "planned": either(nothing, list_of(text))}
-    | {"checks": list_of(text), "in_place": list_of(text)}
-)
-_EVENT = either(
-    record({"worker": _NAME, "line": text}), record({"worker": _NAME, "exit": integer(-255, 255), "log": text})
-)
 
 
-def _to_probe(probe: Sequence[Any]) -> Shape:
-    if probe[0] in ("one", "glob"):
-        return (_VIEWS if probe[0] == "one" else _GLOBS)[probe[1]]
-    return {"processes": _PROCESSES, "parameters": _VIEWS["value"]}.get(probe[0], _RUN)
-
-
-_FIXED: dict[str, Shape] = {
-    "server.hello": _IDENTITY,
-    "probes.clock": _TIME,
-    "processes.run": _OUTPUT,
-    "undo.applies": list_of(_APPLY),
-    "undo.plan": list_of(_JOURNAL_ENTRY),
-    "undo.read_back": map_of(PATH, flag),
-    "timer.confirm": one_of("confirmed", "none", "wait"),
-    "workers.exchange": list_of(_EVENT),
-    "workers.stop": map_of(_NAME, text),
-    "relay.exchange": list_of(row(_NAME, one_of("out", "err", "end"), text)),
-}
-_BY_REQUEST: dict[str, Callable[[Mapping[str, Any]], Shape]] = {
-    "probes.answer_all": lambda arguments: row(*map(_to_probe, arguments["probes"])),
-    "executor.apply": lambda arguments: list_of(_OUTCOME, len(arguments["changes"])),
-}
-_REFUSAL = record({"error": text})
+@cache
+def _answer_to(operation: str, view: str) -> Any:
+    if operation in _OPERATIONS:
+        return _OPERATIONS[operation] | _Failure
+    shape = _VIEWS[view]
+    return (_Matches[shape] if operation == "glob" else shape) | _Failure  # type: ignore[valid-type]
 
 
 def _clipped(error: str) -> str:
@@ -95,28 +151,37 @@ def _clipped(error: str) -> str:
     return error if len(error) <= _LONGEST_ERROR else f"{error[:half]} ... {error[-half:]}"
 
 
-class Reader:
-    """Of one session's answers."""
+def _require_returned_by(function: str, arguments: Mapping[str, Any], value: Any) -> None:
+    if function == "probes.answer_all":
+        probes = arguments["probes"]
+        if not isinstance(value, list) or len(value) != len(probes):
+            raise ValueError("it does not have an answer for each probe")
+        for probe, answer in zip(probes, value, strict=True):
+            require(_answer_to(probe[0], "" if probe[0] in _OPERATIONS else probe[1]), answer)
+    elif function == "executor.apply":
+        require(exactly(len(arguments["changes"]), Outcome), value)
+        for outcome in value:
+            outcome["error"] = _clipped(outcome["error"])
+    else:
+        require(_RETURNS.get(function, Any), value)
 
-    def __init__(self) -> None:
-        self._conversations = Conversations()
 
-    def value(self, line: bytes, function: str, arguments: Mapping[str, Any]) -> Any:
-        """Raises AgentError if the agent reports one, and ValueError if this is not how an agent answers."""
-        try:
-            answer = json.loads(line.decode())
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
-        except ValueError:
-            raise ValueError("it is not JSON") from None
-        if _REFUSAL(answer):
-            raise AgentError(_clipped(answer["error"]))
-        shape = _BY_REQUEST[function](arguments) if function in _BY_REQUEST else _FIXED.get(function, plain)
-        if not record({"value": shape})(answer):
-            raise ValueError(f"it is not what {function} returns")
-        value = answer["value"]
-        if function == "workers.exchange":
-            self._conversations.follow(arguments["send"], value)
-        elif function == "executor.apply":
-            value = [outcome | {"error": _clipped(outcome["error"])} for outcome in value]
-        return value
+def value_in(line: bytes, function: str, arguments: Mapping[str, Any]) -> Any:
+    """Raises AgentError if the agent reports one, and ValueError if this is not how an agent answers."""
+    try:
+        answer = json.loads(line.decode())
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError:
+        raise ValueError("it is not JSON") from None
+    match answer:
+        case {"error": error, **others} if not others:
+            require(str, error)
+            raise AgentError(_clipped(error))
+        case {"value": value, **others} if not others:
+            try:
+                _require_returned_by(function, arguments, value)
+            except ValueError as misfit:
+                raise ValueError(f"it is not what {function} returns: {misfit}") from None
+            return value
+    raise ValueError(f"it is not what {function} returns")

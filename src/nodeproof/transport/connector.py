@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from nodeproof.runtime import parallel, progress
-from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
+from nodeproof.transport.endpoint import Endpoint, NodeDown, TransportError
 from nodeproof.transport.session import Session, local_stream
 from nodeproof.transport.ssh import system_ssh
 from nodeproof.transport.ssh.bastions import Gateways
@@ -162,7 +162,7 @@ class Connector:
             try:
                 session = Session(endpoint, lambda command: self._open(route, command, deadline), deadline)
             except (TimeoutError, subprocess.TimeoutExpired):
-                raise TransportError("no answer in time while logging in", NODE_DOWN) from None
+                raise NodeDown("no answer in time while logging in") from None
             except OSError as error:
                 raise TransportError(
                     f"this machine cannot open a connection: {error}", "try fewer forks (-f)"

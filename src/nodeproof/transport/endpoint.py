@@ -30,5 +30,14 @@ class TransportError(Exception):
         self.fix = fix
 
 
+class NodeDown(TransportError):
+    """It did not answer, and so did not refuse us either: trying again risks no ban."""
+
+    def __init__(self, problem: str, fix: str = NODE_DOWN) -> None:
+        super().__init__(problem, fix)
+
+
 class AgentError(Exception):
     """The agent is well, but could not do what was asked."""
+
+    fix = ""

@@ -19,7 +19,6 @@ _FIX = "look for a huge file or endless output on the node"
 
 _lock = threading.Lock()
 _kept: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
-_large: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
 
 
 class Inbox:
@@ -103,9 +102,8 @@ def keep(owner: object, size: int) -> None:
     with _lock:
         if (total := _kept.get(owner, 0) + size) > MAX_KEPT_EACH:
             raise TransportError(f"the node's answers are too large: over {MAX_KEPT_EACH >> 20} MiB in all", _FIX)
-        if total > ORDINARY:
-            if sum(_large.values()) - _large.get(owner, 0) + total > MAX_KEPT:
-                problem = f"the node's answers are too large: with others like it, over {MAX_KEPT >> 20} MiB"
-                raise TransportError(problem, f"{_FIX}, or take fewer nodes at a time (-l)")
-            _large[owner] = total
+        others = (kept for holder, kept in _kept.items() if holder is not owner and kept > ORDINARY)
+        if total > ORDINARY and total + sum(others) > MAX_KEPT:
+            problem = f"the node's answers are too large: with others like it, over {MAX_KEPT >> 20} MiB"
+            raise TransportError(problem, f"{_FIX}, or take fewer nodes at a time (-l)")
         _kept[owner] = total

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nodeproof.transport import answers, bundle, limits
-from nodeproof.transport.endpoint import NODE_DOWN, Endpoint, TransportError
+from nodeproof.transport.endpoint import Endpoint, NodeDown, TransportError
 from nodeproof.transport.stream import ProcessStream, Stream
 
 MAX_BANNER = 1 << 20
@@ -22,8 +22,7 @@ PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3", "pytho
 _BOOTSTRAP = (
     "import sys;"
     'sys.version_info>=(3,6) or sys.exit(sys.argv[1].upper()+"NOPYTHON");'
-    'magic=getattr(sys.modules.get("_frozen_importlib_external"),"MAGIC_NUMBER",b"").hex();'
-    'sys.stdout.write(magic+sys.argv[1].upper()+"READY"+chr(10));sys.stdout.flush();'
+    'sys.stdout.write(sys.argv[1].upper()+"READY"+chr(10));sys.stdout.flush();'
     "exec(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))"
 )
 _SUDO_FAILURES = [
@@ -75,24 +74,21 @@ class Session:
         self._marker = "np" + secrets.token_hex(8)
         self.last_weight = 0
         """The memory that the latest answer takes."""
-        self._inbox, self._reader = limits.Inbox(self._marker.upper().encode()), answers.Reader()
+        self._inbox = limits.Inbox(self._marker.upper().encode())
         self._lock = threading.Lock()
         self._loaded = set(bundle.closure("server"))
         self._stream = open_stream(_launcher(endpoint, self._marker))
         self.transport = self._stream.transport
         try:
-            self._takes_bytecode = f"{bundle.BYTECODE}{self._marker.upper()}READY".encode() in self._await_ready(
-                deadline
-            )
-            program = bundle.program("server", self._takes_bytecode).encode()
+            self._await_ready(deadline)
+            program = bundle.program("server").encode()
             self._unsent = b"%d\n%s" % (len(program), program)
             self.identity: dict[str, Any] = self.call("server", "hello", deadline, path=endpoint.path)
         except BaseException:
             self.close()
             raise
 
-    def _await_ready(self, deadline: float) -> bytes:
-        """All that the login printed."""
+    def _await_ready(self, deadline: float) -> None:
         ready, prompt = f"{self._marker.upper()}READY\n".encode(), f"{self._marker}%password:".encode()
         password = self.endpoint.become_password
         seen = b""
@@ -102,7 +98,7 @@ class Session:
                 chunk = self._stream.receive(deadline)
             except TimeoutError:
                 problem = f"no answer in time while logging in{self._last_words(seen)}"
-                raise TransportError(problem, NODE_DOWN) from None
+                raise NodeDown(problem) from None
             except OSError:
                 chunk = b""
             if len(seen) > MAX_BANNER:
@@ -123,7 +119,6 @@ class Session:
                 except OSError:
                     raise self._start_failure(seen) from None
         self._stream.stop_merging()
-        return seen
 
     def _without_password(self, seen: bytes) -> str:
         if self.endpoint.become_password:
@@ -160,13 +155,13 @@ class Session:
             if self.closed:
                 raise TransportError("the connection was lost")
             if missing := tuple(name for name in bundle.closure(module) if name not in self._loaded):
-                request["code"] = bundle.loader(missing, self._takes_bytecode)
+                request["code"] = bundle.loader(missing)
             line = json.dumps(request).encode() + b"\n"
             self._loaded.update(missing)
             try:
                 self._stream.send(self._unsent + line, deadline)
                 self._unsent = b""
-                value = self._reader.value(self._read_answer(deadline), f"{module}.{function}", arguments)
+                value = answers.value_in(self._read_answer(deadline), f"{module}.{function}", arguments)
                 if module == "undo":  # every node's journal is held at once
                     limits.keep(self, self.last_weight)
                 self.last_used = time.monotonic()
@@ -175,19 +170,17 @@ class Session:
                 self.close()  # or the next call, such as one that gives a node back, would get this one's answer
                 raise
             except TimeoutError:
-                problem, fix = f"the node stopped answering{self._stream.route}", NODE_DOWN
+                failure: TransportError = NodeDown(f"the node stopped answering{self._stream.route}")
             except (OSError, EOFError):
-                problem, fix = f"the connection{self._stream.route} was lost", NODE_DOWN
+                failure = NodeDown(f"the connection{self._stream.route} was lost")
             except ValueError as error:
-                problem, fix = (
-                    f"the node's answer cannot be read ({error})",
-                    "check the node's Python and login scripts",
-                )
+                fix = "check the node's Python and login scripts"
+                failure = TransportError(f"the node's answer cannot be read ({error})", fix)
             except TransportError as error:
-                problem, fix = str(error), error.fix
-            value = None  # the error's traceback keeps this frame
+                failure = type(error)(str(error), error.fix)  # the original's traceback holds the answer
+            value = None  # and the new one's keeps this frame
             self.close()
-            raise TransportError(problem, fix)
+            raise failure
 
     def _read_answer(self, deadline: float) -> bytes:
         while (line := self._inbox.line()) is None:

@@ -1,82 +1,67 @@
-"""Descriptions of JSON data, each a test. Not pydantic: the transport must work where only pytest is installed."""
+"""Checking JSON from a node against a type, with pydantic."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Annotated, Any
 
-Shape = Callable[[Any], bool]
+from pydantic import AfterValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError, with_config
+
 _DEEPEST = 32
 # U+DC80 to U+DCFF stand for bytes that are not UTF-8. No other surrogate can be encoded at all.
 _NOT_TEXT = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
-
-def text(value: Any) -> bool:
-    return type(value) is str and (value.isascii() or not _NOT_TEXT.search(value))
-
-
-def word(longest: int) -> Shape:
-    """Text that can be a path, or a program's argument."""
-    return lambda value: text(value) and len(value) <= longest and "\0" not in value
+ROW = Strict(False)
+"""Marks a tuple, which JSON has as a list."""
+extensible = with_config(ConfigDict(strict=True, extra="ignore"))
+"""Marks a TypedDict that may have other members too."""
 
 
-def integer(least: int = -(1 << 63), most: int = 1 << 63) -> Shape:
-    return lambda value: type(value) is int and least <= value <= most
+def word(longest: int) -> AfterValidator:
+    """Text that can be a path, or a program's argument. pydantic's own limits refuse bytes that are not UTF-8."""
+
+    def checked(text: str) -> str:
+        if len(text) > longest or "\0" in text:
+            raise ValueError(f"it is over {longest} characters long, or holds a NUL")
+        return text
+
+    return AfterValidator(checked)
 
 
-def number(least: float, most: float) -> Shape:
-    """NaN is between nothing."""
-    return lambda value: type(value) in (int, float) and least <= value <= most
+Name = Annotated[str, word(255)]
+Path = Annotated[str, word(1 << 16)]
+Count = Annotated[int, Field(ge=0)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+ExitStatus = Annotated[int, Field(ge=-255, le=255)]
 
 
-def flag(value: Any) -> bool:
-    return type(value) is bool
+@lru_cache(maxsize=256)
+def exactly(length: int, item: Any) -> Any:
+    """The type of a list with that many items."""
+    return Annotated[list[item], Field(min_length=length, max_length=length)]
 
 
-def nothing(value: Any) -> bool:
-    return value is None
-
-
-def one_of(*words: str) -> Shape:
-    return lambda value: value in words
-
-
-def either(*shapes: Shape) -> Shape:
-    return lambda value: any(shape(value) for shape in shapes)
-
-
-def list_of(item: Shape, length: int | None = None) -> Shape:
-    return lambda value: type(value) is list and length in (None, len(value)) and all(map(item, value))
-
-
-def row(*items: Shape) -> Shape:
-    return lambda value: (
-        type(value) is list
-        and len(value) == len(items)
-        and all(shape(each) for shape, each in zip(items, value, strict=True))
-    )
-
-
-def map_of(key: Shape, item: Shape) -> Shape:
-    return lambda value: type(value) is dict and all(map(key, value)) and all(map(item, value.values()))
-
-
-def plain(value: Any, depth: int = 0) -> bool:
-    """Whatever can be stored and shown."""
+def _can_be_stored(value: Any, depth: int = 0) -> bool:
+    if type(value) is str:
+        return value.isascii() or not _NOT_TEXT.search(value)
     if type(value) in (list, dict):
         parts = [*value, *value.values()] if type(value) is dict else value
-        return depth < _DEEPEST and all(plain(part, depth + 1) for part in parts)
-    return value is None or text(value) or (type(value) in (bool, int, float) and abs(value) <= 1 << 64)
+        return depth < _DEEPEST and all(_can_be_stored(part, depth + 1) for part in parts)
+    return value is None or abs(value) <= 1 << 64  # NaN is not
 
 
-def record(required: Mapping[str, Shape], optional: Mapping[str, Shape] = {}, extensible: bool = False) -> Shape:
-    shapes, names = {**required, **optional}, set(required)
+@lru_cache(maxsize=256)
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    # Inside a list, since a TypedDict by itself takes no settings from outside.
+    return TypeAdapter(list[shape], config=ConfigDict(strict=True, extra="forbid"))
 
-    def fits(value: Any) -> bool:
-        if type(value) is not dict or not names <= value.keys():
-            return False
-        for name, member in value.items():
-            if not (shapes[name](member) if name in shapes else extensible and text(name) and plain(member)):
-                return False
-        return True
 
-    return fits
+def require(shape: Any, value: Any) -> None:
+    """Raises ValueError, with the member that is wrong."""
+    if not _can_be_stored(value):
+        raise ValueError("it is nested too deeply, or holds what is neither text nor an ordinary number")
+    try:
+        _adapter(shape).validate_python([value])
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        member = ".".join(map(str, first["loc"][1:]))[:100]
+        raise ValueError(f"{member}: {first['msg']}" if member else first["msg"]) from None

@@ -19,7 +19,7 @@ from nodeproof.history.comparison import comparison_of
 from nodeproof.lab.blueprint import FAULTS
 from nodeproof.resources.kind import Node
 from nodeproof.site.loader import load_site
-from nodeproof.transport.answers import Reader
+from nodeproof.transport.answers import value_in
 from support import misbehaving as bad
 from support.admin import Admin
 from support.false_agent import spoilt
@@ -30,7 +30,7 @@ TIMES = int(os.environ.get("NODEPROOF_FUZZ", "1"))
 def as_received(function, arguments, value, otherwise):
     """What the controller lets in. It would drop the node for the rest, and then nothing could be learnt."""
     try:
-        return Reader().value(json.dumps({"value": value}).encode(), function, arguments)
+        return value_in(json.dumps({"value": value}).encode(), function, arguments)
     except ValueError:
         return otherwise
 

@@ -12,7 +12,7 @@ from nodeproof.agent import probes, rdma_sysfs
 from nodeproof.facts import Facts
 from nodeproof.facts.probing import ask
 from nodeproof.facts.validation import vetted
-from nodeproof.transport.answers import Reader
+from nodeproof.transport.answers import value_in
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import Endpoint
 
@@ -53,7 +53,7 @@ def test_a_group_with_the_longest_name_of_a_directory_service(tmp_path, monkeypa
     monkeypatch.setattr(grp, "getgrgid", lambda number: (name,))
     arguments = {"probes": [["one", "stat", str(tmp_path)]], "timeout": 600}
     line = json.dumps({"value": probes.answer_all(**arguments)}).encode()
-    assert Reader().value(line, "probes.answer_all", arguments)[0]["group"] == name
+    assert value_in(line, "probes.answer_all", arguments)[0]["group"] == name
 
 
 def test_a_card_in_switchdev_mode_has_a_port_for_each_function(tmp_path):

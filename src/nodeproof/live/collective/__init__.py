@@ -9,6 +9,7 @@ from nodeproof.live.collective.settings import BACKENDS, Plan, Settings
 from nodeproof.live.collective.verdicts import outcome_of
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.readiness import NotReady, Participant
+from nodeproof.live.slurm_jobs import JobConnector
 from nodeproof.results import Result, Status, unreachable
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
@@ -30,15 +31,14 @@ def run(
     def ready_node(node: Participant) -> ReadyNode | Result:
         if plan.on_gpus and some_have_gpus and not node.has_gpus:
             return Result(node.name, plan.check, Status.SKIP, message="its role has no GPUs")
-        # Only the Slurm launcher's connector has jobs. Importing it would take more than the standard library.
-        deadline, in_job = connector.deadline(), node.name in getattr(connector, "jobs", ())
+        deadline, in_job = connector.deadline(), isinstance(connector, JobConnector) and node.name in connector.jobs
         try:
             sessions.append(session := connector.acquire(node.endpoint, deadline))
             return make_ready(node, session, plan, in_job, deadline)
         except (TransportError, AgentError) as error:
-            return unreachable(node.name, str(error), getattr(error, "fix", ""))
+            return unreachable(node.name, str(error), error.fix)
         except NotReady as error:
-            return Result(node.name, plan.check, error.status, EXPECTED, "not tested", str(error), error.fix)
+            return error.result(node.name, plan.check, EXPECTED)
 
     try:
         found = connector.each(ready_node, nodes)

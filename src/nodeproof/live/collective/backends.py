@@ -7,7 +7,10 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from nodeproof.agent.patterns import whole_bytes
 from nodeproof.formats import FormatError, nccl_log, nccl_tests, nvidia
@@ -18,6 +21,7 @@ from nodeproof.live.collective.settings import Case, Plan
 from nodeproof.live.worker_group import Worker, WorkerGroup
 from nodeproof.transport import bundle
 from nodeproof.transport.connector import Connector
+from nodeproof.transport.shapes import Count, Port, exactly, extensible
 
 _LEAVING_SECONDS = 30
 # An empty file name overrides one in nccl.conf, which would take the log elsewhere.
@@ -25,6 +29,34 @@ LOGGING = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,ENV", "NCCL_DEBUG_FI
 _ALGORITHMS = {"ring": "Ring", "tree": "Tree", "nvls": "NVLS"}
 _NCCL_TESTS_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
 _RUNS_THE_RANK = "import os; exec(os.environ['NODEPROOF_RANK'])"
+_Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
+
+
+@extensible
+class _Prepared(TypedDict, total=False):
+    device: str
+    nccl: Count
+    interface: str
+    address: str
+
+
+class _Meeting(TypedDict):
+    port: Port
+
+
+@extensible
+class _TorchBuild(TypedDict):
+    torch: str
+
+
+class _Timing(TypedDict):
+    case: Count
+    seconds: _Seconds
+
+
+class _Launched(TypedDict):
+    results: list[_TorchBuild | _Timing]
+    output: str
 
 
 @dataclass
@@ -87,15 +119,15 @@ def _own_ranks(job: Job) -> Attempt:
     workers, attempt, left = list(orders), Attempt(), False
     leaving = min(_LEAVING_SECONDS, job.settings.deadline)
     with job.worker_group("collective", workers) as worker_group:
-        ready = worker_group.phase(orders.get, job.deadline)
+        ready = worker_group.phase(orders.get, _Prepared, job.deadline)
         prepared = [worker.answer for worker in workers]
-        joined = ready and worker_group.phase(lambda _: prepared[0]["meeting"], job.deadline)
-        if joined and worker_group.phase(lambda _: "go", job.deadline):
+        joined = ready and worker_group.phase(lambda _: prepared[0].get("meeting"), Any, job.deadline)
+        if joined and worker_group.phase(lambda _: "go", exactly(len(job.cases), _Seconds), job.deadline):
             for number, case in enumerate(job.cases):
                 attempt.timings[case] = job.timing(case, [worker.answer[number] for worker in workers])
             versions = [nvidia.nccl_version(int(code)) for code in _found(prepared, "nccl")]
             attempt.software = {"nccl": versions, "interfaces": _found(prepared, "interface")}
-            left = worker_group.phase(lambda _: "leave", time.monotonic() + leaving)
+            left = worker_group.phase(lambda _: "leave", Any, time.monotonic() + leaving)
     if not attempt.timings:
         attempt.error = what_went_wrong(workers, job.settings.deadline)
     elif not left:
@@ -124,9 +156,9 @@ def _torchrun(job: Job) -> Attempt:
         return {"name": "torchrun", "stage": "rendezvous", "argv": argv, "env": env}
 
     with job.worker_group("launcher", workers) as worker_group:
-        if done := worker_group.phase(lambda _: {}, job.deadline):
+        if done := worker_group.phase(lambda _: {}, _Meeting, job.deadline):
             port = workers[0].answer["port"]
-            done = worker_group.phase(start, job.deadline)
+            done = worker_group.phase(start, _Launched, job.deadline)
     if not done:
         return Attempt(error=what_went_wrong(workers, job.settings.deadline), networks=_networks(workers))
     results = [result for worker in workers for result in worker.answer["results"]]
@@ -182,7 +214,7 @@ def _nccl_tests(job: Job) -> Attempt:
         for case in job.cases:
             argv = _nccl_tests_command(job, case)
             order = {"name": argv[0], "stage": case.collective, "argv": argv, "env": {}}
-            if not worker_group.phase(lambda _, order=order: order, job.deadline):  # type: ignore[misc]
+            if not worker_group.phase(lambda _, order=order: order, _Launched, job.deadline):  # type: ignore[misc]
                 break
             outputs.append(str(worker.answer["output"]))
     by_hostname = {ready_node.hostname.partition(".")[0]: ready_node.name for ready_node in job.ready_nodes}

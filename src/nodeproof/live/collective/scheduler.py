@@ -11,6 +11,8 @@ from nodeproof.formats.wording import counted
 from nodeproof.live.collective.backends import RUNNERS, Job
 from nodeproof.live.collective.ready_nodes import ReadyNode
 from nodeproof.live.collective.settings import Case, Plan
+from nodeproof.resources.nccl.spec import NcclSpec
+from nodeproof.resources.rdma.spec import RdmaSpec
 from nodeproof.transport.connector import Connector
 from nodeproof.transport.endpoint import AgentError, TransportError
 
@@ -76,10 +78,9 @@ class Scheduler:
     def needs_rdma(self, host: str) -> bool:
         """Sockets that the command line or the role asks for are no fall-back."""
         node = self.ready_nodes[host].node
-        specs = node.role.specs if node.role else {}
-        asked = getattr(specs.get("nccl"), "conf", {}) | node.env | self.plan.settings.env
+        asked = node.role.spec("nccl", NcclSpec).conf | node.env | self.plan.settings.env
         wants_sockets = asked.get("NCCL_IB_DISABLE") == "1" or asked.get("NCCL_NET", "").lower() == "socket"
-        devices = getattr(specs.get("rdma"), "devices", {}).values()
+        devices = node.role.spec("rdma", RdmaSpec).devices.values()
         has_cards = any(device.state == "active" and device.count != 0 for device in devices)
         return self.plan.on_gpus and has_cards and not wants_sockets
 

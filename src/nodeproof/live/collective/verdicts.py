@@ -10,7 +10,7 @@ from nodeproof.live.collective import speed
 from nodeproof.live.collective.narrowing import EXPECTED, LOOK_FURTHER, Narrowing
 from nodeproof.live.collective.scheduler import GroupRun, Scheduler
 from nodeproof.live.collective.settings import SCOPES
-from nodeproof.live.outcome import Outcome
+from nodeproof.live.outcome import Outcome, lost
 from nodeproof.results import Result, Status
 
 _RDMA = "NCCL uses the RDMA cards that the role declares"
@@ -107,7 +107,7 @@ class _Verdicts:
             return Result(host, check, Status.FAIL, _RDMA, "Using network Socket", message, fix)
         if host in scheduler.lost:
             fix = "see whether the node is up, and read its kernel log"
-            return Result(host, check, Status.FAIL, EXPECTED, "lost during the test", scheduler.lost[host], fix)
+            return lost(host, check, EXPECTED, scheduler.lost[host], fix)
         if host in self.narrowing.failed:
             return self.narrowing.failed[host]
         status, found, message, fix = self._of_a_healthy_node(host, self.passed[host])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nodeproof.formats.limits_conf import RESOURCES, UNLIMITED
 from nodeproof.live.readiness import Participant
 from nodeproof.live.slurm_jobs import Request
+from nodeproof.resources.gpu.spec import GpuSpec
 from nodeproof.resources.kind import matches_any
 from nodeproof.resources.live_job import LiveJobSpec
 from nodeproof.slurm.states import SlurmNode
@@ -35,7 +36,7 @@ class Settings:
 
 
 def spec_of(node: Participant) -> LiveJobSpec:
-    spec: LiveJobSpec = node.role.specs.get("live_job") or LiveJobSpec()
+    spec: LiveJobSpec = node.role.spec("live_job", LiveJobSpec)
     return spec
 
 
@@ -57,7 +58,7 @@ class JobRequest:
     @property
     def gres(self) -> int:
         wanted = spec_of(self.node).gpus
-        if wanted is None and getattr(self.node.role.specs.get("gpu"), "mig", None):
+        if wanted is None and self.node.role.spec("gpu", GpuSpec).mig:
             wanted = 1  # CUDA shows a process one MIG instance, however many its job has
         offered = min(node.gpus for node in self.states)
         return offered if wanted is None else min(wanted, offered)

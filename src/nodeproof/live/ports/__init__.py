@@ -15,7 +15,7 @@ from nodeproof.live.ports.targets import Target
 from nodeproof.live.readiness import NotReady, Participant
 from nodeproof.live.remote import remotes
 from nodeproof.resources.ports import needs
-from nodeproof.results import Result, Status
+from nodeproof.results import Reason, Result, Status
 from nodeproof.transport.connector import Connector
 
 CHECK = "live.ports"
@@ -130,7 +130,9 @@ def _outcome(blame: Blame, found: Mapping[str, Target], dialler: Dialler) -> Out
 
     def completed(result: Result) -> Result:
         if result.host in shown and (paths := dialler.failing(shown[result.host].pair)):
-            return replace(result, message=described(paths), fix="; ".join(filter(None, [_fix(paths), result.fix])))
+            fix = "; ".join(filter(None, [_fix(paths), result.fix]))
+            reason = Reason.CAUSE_NAMED if any(path.blocking_rules() for path in paths) else None
+            return replace(result, message=described(paths), fix=fix, reason=reason)
         if result.status in (Status.PASS, Status.WARN) and (own := doubts[result.host]):
             own = [(result.message, result.fix), *own] if result.message else own
             message, fix = ("; ".join(dict.fromkeys(column)) for column in zip(*own, strict=True))
@@ -154,7 +156,7 @@ def run(
             try:
                 found[host] = targets.target(node, settings.ports, settings.samples, seed)
             except NotReady as why:
-                results.append(Result(host, CHECK, why.status, _EXPECTED, "not tested", str(why), why.fix))
+                results.append(why.result(host, CHECK, _EXPECTED))
         heads = _heads(nodes, found)
         dialler = Dialler(ends, found, settings.patience, say)
         outcome = _outcome(_search(list(found), heads, dialler, settings.all_pairs), found, dialler)

@@ -3,18 +3,32 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from nodeproof.formats.wording import counted
 from nodeproof.live.blame import Pair, Trial
 from nodeproof.live.ports.paths import Call, Path, described
 from nodeproof.live.ports.targets import Target
 from nodeproof.live.remote import Remotes
+from nodeproof.transport.shapes import ROW, Port
 
 _MOST_STEPS = 6
 _CALLS_AT_ONCE = 256
 """The fewest that a worker makes, with the usual limit of 1024 open files."""
 _REPLY_SECONDS = 15
+
+
+class _Dialled(TypedDict):
+    state: Literal["open", "reset", "rejected", "silent", "unrouted", "cut"]
+    source: Annotated[tuple[str, Port], ROW]
+
+
+class _Echoed(_Dialled):
+    packet: Annotated[int, Field(ge=0, le=1 << 17)]
+    carried: bool
 
 
 def _order(path: Path, call: Call, holder: str) -> dict[str, Any]:
@@ -48,7 +62,7 @@ class Dialler:
             host: common | {"name": host, "places": [[*place, may_bind] for place, may_bind in own.items()]}
             for host, own in places.items()
         }
-        answers = self._remotes.ask("listen", orders)
+        answers = self._remotes.ask("listen", orders, Literal["ours", "service", "nobody"], one_for_each="places")
         holders = {host: dict(zip(places[host], answer, strict=True)) for host, answer in answers.items()}
         made: dict[str, list[tuple[Path, Call, str]]] = defaultdict(list)
         for path, calls in wanted.items():
@@ -61,8 +75,8 @@ class Dialler:
                         made[path.dialler].append((path, call, holder))
         common = {"token": self._token, "patience": self._patience}
         orders = {host: common | {"calls": [_order(*each) for each in own]} for host, own in made.items()}
-        answers = self._remotes.ask("dial", orders, seconds)
-        closed = self._remotes.ask("close", {host: {} for host in holders})
+        answers = self._remotes.ask("dial", orders, _Dialled | _Echoed, seconds, one_for_each="calls")
+        closed = self._remotes.ask("close", {host: {} for host in holders}, bool)
         for host, answer in answers.items():
             for (path, call, holder), seen in zip(made[host], answer, strict=True):
                 if path.target.node.name in closed:

@@ -11,8 +11,9 @@ from nodeproof.formats.hostlist import fold
 from nodeproof.live.remote import Remotes
 from nodeproof.resources.interfaces import interfaces_of
 from nodeproof.resources.kind import Node
+from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.verdict import Verdict, failed, no_evidence, passed, warned, worst
-from nodeproof.results import Result
+from nodeproof.results import Reason, Result
 from nodeproof.transport.endpoint import AgentError, TransportError
 
 CHECK = "live.ports.names"
@@ -56,7 +57,7 @@ def _flaws(owner: Node, views: dict[str, str]) -> Iterator[tuple[str, Verdict]]:
         where = f"on {fold(hosts)}" if widespread else "here"
         if not address:
             # A site may do without names, unless its role says otherwise.
-            promised = getattr(owner.role.specs.get("network"), "hostname", None)
+            promised = owner.role.spec("network", NetworkSpec).hostname
             verdict = (failed if promised else warned)("no address", f"{name} does not resolve {where}", _FIX)
         elif address not in own:
             verdict = failed(address, f"{name} resolves {where} to {address}, which does not lead peers to it", _FIX)
@@ -88,6 +89,6 @@ def results(remotes: Remotes, nodes: Sequence[Node], heads: Sequence[Node]) -> l
         said = [each for each in verdicts[host] if each.status is gravest.status]
         message = "; ".join(each.message for each in said[:_SHOWN]) + "; and more" * (len(said) > _SHOWN)
         first = said[0] if said else gravest
-        return Result(host, CHECK, first.status, _EXPECTED, first.actual, message, first.fix)
+        return Result(host, CHECK, first.status, _EXPECTED, first.actual, message, first.fix, reason=Reason.CAUSE_NAMED)
 
     return [result(node.name) for node in nodes]

@@ -4,19 +4,23 @@ import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats.wording import counted
 from nodeproof.live.blame import Pair, Trial, search
-from nodeproof.live.outcome import Outcome, of_blame
+from nodeproof.live.outcome import Outcome, lost, of_blame
 from nodeproof.live.rdma import output, rails
 from nodeproof.live.rdma.rails import End
 from nodeproof.live.readiness import NotReady, Participant
 from nodeproof.live.remote import Remotes, remotes
 from nodeproof.resources.kind import Node
+from nodeproof.resources.rdma.spec import RdmaSpec
 from nodeproof.results import Result, Status
 from nodeproof.transport.connector import Connector
+from nodeproof.transport.shapes import ExitStatus, Port
 
 CHECK = "live.rdma"
 _EXPECTED = "a user can register memory and move data"
@@ -33,6 +37,23 @@ class Settings:
     deadline: float = 60
     env: dict[str, str] = field(default_factory=dict)
     """A job's NCCL settings."""
+
+
+class _Pingpong(TypedDict):
+    status: ExitStatus
+    said: str
+    port: NotRequired[str]
+
+
+class _Runner(TypedDict):
+    user: str
+    memlock: str
+    whose: str
+
+
+class _NoRunner(TypedDict):
+    problem: str
+    fix: str
 
 
 def _blamed(results: list[Result]) -> Outcome:
@@ -56,10 +77,10 @@ class _Rail:
             host: {"options": [*end.options, "-s", str(size)], "device": end.port.device.name, "port": end.port.number}
             for host, end in self._ends.items()
         }
-        runs, results = self._nodes.ask("alone", orders, self._settings.deadline), []
+        runs, results = self._nodes.ask("alone", orders, _Pingpong, self._settings.deadline), []
         for host, end in self._ends.items():
-            if lost := self._nodes.lost(host):
-                results.append(Result(host, check, Status.FAIL, _EXPECTED, "lost during the test", lost[host]))
+            if why := self._nodes.lost(host):
+                results.append(lost(host, check, _EXPECTED, why[host]))
             elif flaw := output.flaw_alone(end, runs[host], runners[host], size):
                 results.append(Result(host, check, flaw.status, _EXPECTED, flaw.actual, flaw.message, flaw.fix))
             else:
@@ -81,19 +102,19 @@ class _Rail:
         self._rounds += 1
         self._say(f"{self._name}, round {self._rounds}: {counted(len(pairs), 'pair')}")
         ask, seconds = self._nodes.ask, self._settings.deadline
-        ports = ask("serve", {pair[0]: {"options": self._options(pair[0], pair)} for pair in pairs}, seconds)
+        ports = ask("serve", {pair[0]: {"options": self._options(pair[0], pair)} for pair in pairs}, Port, seconds)
         orders = {
             client: {"options": [*self._options(client, (server, client)), "-p", str(port), self._ends[server].address]}
             for server, client in pairs
             if (port := ports.get(server))
         }
-        runs = ask("dial", orders, seconds)
-        runs |= ask("finish", {server: {"grace": _GRACE_SECONDS} for server in ports}, _GRACE_SECONDS)
+        runs = ask("dial", orders, _Pingpong, seconds)
+        runs |= ask("finish", {server: {"grace": _GRACE_SECONDS} for server in ports}, _Pingpong, _GRACE_SECONDS)
         return [self._trial(pair, runs) for pair in pairs]
 
     def _trial(self, pair: Pair, runs: Mapping[str, Any]) -> Trial:
-        if lost := self._nodes.lost(*pair):
-            return Trial(pair, "; ".join(lost.values()), gone=tuple(lost))
+        if gone := self._nodes.lost(*pair):
+            return Trial(pair, "; ".join(gone.values()), gone=tuple(gone))
         complaints = {host: output.complaint(runs[host]) for host in pair if host in runs}
         if "Couldn't connect to" in (said := complaints.get(pair[1], "")):
             return Trial(pair, f"{pair[1]} cannot reach {pair[0]} over TCP, so no RDMA was tried: {said}")
@@ -105,7 +126,7 @@ def _preparation(node: Node, user: str | None, settings: Settings) -> dict[str, 
     slurmd: list[int] = []
     with contextlib.suppress(NoEvidence):
         slurmd = node.facts.pids("slurmd")
-    group = getattr(node.role.specs.get("rdma"), "group", None)
+    group = node.role.spec("rdma", RdmaSpec).group
     return {"user": user, "group": group, "slurmd": slurmd, "seconds": math.ceil(settings.deadline)}
 
 
@@ -123,8 +144,10 @@ def run(
             try:
                 ends[host] = rails.ends_of(node)
             except NotReady as why:
-                results.append(Result(host, CHECK, why.status, _EXPECTED, "not tested", str(why), why.fix))
-        runners = workers.ask("prepare", {host: _preparation(known[host], users[host], settings) for host in ends})
+                results.append(why.result(host, CHECK, _EXPECTED))
+        runners = workers.ask(
+            "prepare", {host: _preparation(known[host], users[host], settings) for host in ends}, _Runner | _NoRunner
+        )
         for host in list(ends):
             runner = runners.get(host) or {"problem": workers.lost(host)[host], "fix": ""}
             if problem := runner.get("problem"):

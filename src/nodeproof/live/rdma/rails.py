@@ -13,6 +13,7 @@ from nodeproof.resources.kind import Node, Rounds
 from nodeproof.resources.nccl.predict import Prediction
 from nodeproof.resources.nccl.spec import NcclSpec
 from nodeproof.resources.rdma import view
+from nodeproof.resources.rdma.spec import RdmaSpec
 from nodeproof.results import Status
 
 
@@ -35,7 +36,7 @@ class End:
 
 
 def _spec(node: Node) -> NcclSpec:
-    return node.role.specs.get("nccl") or NcclSpec()
+    return node.role.spec("nccl", NcclSpec)
 
 
 def rounds(node: Node) -> Rounds:
@@ -51,7 +52,7 @@ def _address(prediction: Prediction, node: Node) -> str:
 
 
 def _missing(node: Node, ports: Sequence[Port]) -> Iterator[str]:
-    for pattern, spec in getattr(node.role.specs.get("rdma"), "devices", {}).items():
+    for pattern, spec in node.role.spec("rdma", RdmaSpec).devices.items():
         if spec.state == "active":
             selection = view.select(pattern, spec, ports)
             yield from selection.missing

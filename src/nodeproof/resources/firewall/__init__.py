@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from nodeproof.agent.ledger import Item
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.firewall import heirs
 from nodeproof.resources.firewall.spec import FirewallSpec
 from nodeproof.resources.firewall.verdicts import judge_allowed, judge_denied
@@ -12,8 +13,11 @@ from nodeproof.resources.verdict import Finding, attempt
 
 
 class Firewall(Kind[FirewallSpec]):
+    """The whole ruleset's verdict on new connections: nftables, iptables, ufw, firewalld."""
+
     key = "firewall"
-    subjects = ("allow", "deny")
+    check_descriptions = described_in(__file__, "checks.yml")
+    subjects = subjects_of(check_descriptions)
     schema = FirewallSpec
     accumulating = (("allow",), ("deny",), ("manage",))
     prunes_last = True

@@ -35,7 +35,7 @@ def nft_rule(verb: str, chain: str, rule: str) -> Command:
     # Of equal rules, the new one is the first if it was inserted, and the last if it was added.
     undo = ("sh", "-c", _DELETE_RULE, "sh", "head" if verb == "insert" else "tail", tag, *chain.split())
     return Command(
-        ("nft", "-f", "-"), f"{verb} rule {chain} {text}\n", snapshot=kernel.NFT_TEXT[1], undo=undo, adds=True
+        ("nft", "-f", "-"), f"{verb} rule {chain} {text}\n", snapshot=kernel.LIST_RULESET, undo=undo, adds=True
     )
 
 

@@ -10,8 +10,9 @@ from nodeproof.formats.firewall.chains import Chain
 from nodeproof.formats.firewall.iptables_rule import IpSets
 from nodeproof.formats.firewall.nft_rule import NftRule
 
-NFT_JSON = probe.run("nft", "--stateless", "--json", "list", "ruleset")
-NFT_TEXT = probe.run("nft", "--stateless", "--handle", "list", "ruleset")
+_LIST_AS_JSON = ("nft", "--stateless", "--json", "list")
+LIST_RULESET = ("nft", "--stateless", "--handle", "list", "ruleset")
+NFT_JSON, NFT_TEXT = probe.run(*_LIST_AS_JSON, "ruleset"), probe.run(*LIST_RULESET)
 WITHOUT_COUNTERS = r"sed -e '/^#/d' -e '/^:/s/ \[[0-9:]*\]$//'"
 """Dates and counters would make each night's answer a new one."""
 _SAVE = f'rules=$("$1") && printf "%s\\n" "$rules" | {WITHOUT_COUNTERS}'
@@ -62,7 +63,7 @@ def _nft_listings(facts: Facts) -> tuple[str, str]:
     if all((tables := nft.tables(listing)).values()):
         return facts.stdout(NFT_JSON), listing
     # A dormant table can break off the JSON of the whole ruleset.
-    awake = (probe.run(*NFT_JSON[1][:-1], "table", *name.split()) for name in tables if tables[name])
+    awake = (probe.run(*_LIST_AS_JSON, "table", *name.split()) for name in tables if tables[name])
     return nft.joined([facts.stdout(command) for command in awake]), listing
 
 

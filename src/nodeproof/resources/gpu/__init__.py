@@ -5,6 +5,7 @@ from functools import partial
 
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.gpu import environments, fabric, health, libcuda, module, persistence, presence, versions, xids
 from nodeproof.resources.gpu.environments import Interpreter
 from nodeproof.resources.gpu.spec import GpuSpec
@@ -14,16 +15,8 @@ from nodeproof.resources.verdict import Finding, Verdict, attempt, passed
 
 __all__ = ["HARDWARE_FAULTS", "Gpu", "GpuSpec"]
 
-HARDWARE_FAULTS = (
-    "gpu.bus",
-    "gpu.ecc",
-    "gpu.remapped_rows",
-    "gpu.recovery",
-    "gpu.throttling",
-    "gpu.nvlink",
-    "gpu.pcie.width",
-    "gpu.xid",
-)
+_CHECKS = described_in(__file__, "checks.yml")
+HARDWARE_FAULTS = tuple(check.id for check in _CHECKS if check.hardware)
 """Globs over check ids, for `matches_any`. A `fail` of one of these, and no other status, is a reason to drain."""
 
 Check = tuple[str, str, Callable[[], Verdict]]
@@ -92,29 +85,11 @@ def _judges_links(spec: GpuSpec, view: GpuView) -> bool:
 
 
 class Gpu(Kind[GpuSpec]):
+    """GPUs, their health, the driver, the toolkit and users' PyTorch builds."""
+
     key = "gpu"
-    subjects = (
-        "bus",
-        "count",
-        "cuda",
-        "driver",
-        "ecc",
-        "ecc_mode",
-        "environments",
-        "fabric",
-        "fabric_manager",
-        "libcuda",
-        "mig",
-        "model",
-        "next_boot",
-        "nvlink",
-        "pcie",
-        "persistence_mode",
-        "recovery",
-        "remapped_rows",
-        "throttling",
-        "xid",
-    )
+    check_descriptions = _CHECKS
+    subjects = subjects_of(check_descriptions)
     schema = GpuSpec
 
     def collect(self, spec: GpuSpec, node: Node) -> Rounds:

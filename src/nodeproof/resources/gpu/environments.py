@@ -13,7 +13,7 @@ from nodeproof.resources.gpu import libcuda
 from nodeproof.resources.gpu.view import FIRST_PROBES, GpuView
 from nodeproof.resources.kind import Rounds
 from nodeproof.resources.verdict import Verdict, failed, passed, warned
-from nodeproof.results import Status
+from nodeproof.results import Reason, Status
 
 _SUDO_UID = probe.run("printenv", "SUDO_UID")
 _NAME_A_USER = "name an ordinary account with --as-user"
@@ -70,9 +70,8 @@ def _answer(interpreter: Interpreter, module: str, facts: Facts) -> dict[str, An
     try:
         output = facts.output(interpreter.script(module))
     except NoEvidence as error:
-        why = str(error).removeprefix(f"the {module} probe").lstrip(": ")
-        fix = error.fix or ("raise --timeout" if "no answer" in why else f"let {interpreter.user} run it")
-        raise NoEvidence(f"{name}, run as {interpreter.user}: {why}", fix) from None
+        fix = error.fix or ("raise --timeout" if error.timed_out else f"let {interpreter.user} run it")
+        raise NoEvidence(f"{name}, run as {interpreter.user}: {error.detail}", fix) from None
     if output is None:
         if interpreter.prefix:
             raise NoEvidence(f"{name} is not installed")
@@ -92,7 +91,12 @@ def _suits_driver(build: dict[str, Any], actual: str, view: GpuView) -> Verdict 
         return None
     needed = f"driver {oldest} or later" if (oldest := cuda_releases.oldest_driver(cuda)) else "a newer driver"
     message = f"{build['path']} is too new for the driver: CUDA {cuda} needs {needed}, and {driver} is loaded"
-    return failed(actual, message, f"install a build for CUDA {view.cuda_ceiling or 'of an older major'}, or {needed}")
+    return failed(
+        actual,
+        message,
+        f"install a build for CUDA {view.cuda_ceiling or 'of an older major'}, or {needed}",
+        reason=Reason.DRIVER_TOO_OLD,
+    )
 
 
 def _suits_gpus(build: dict[str, Any], actual: str, view: GpuView) -> Verdict | None:
@@ -104,7 +108,7 @@ def _suits_gpus(build: dict[str, Any], actual: str, view: GpuView) -> Verdict | 
             message = f"{build['path']} has no kernels for {gpus}, only for {' '.join(built)}"
             fix = f"install a build that supports {gpus}"
             if code is None:
-                return failed(actual, message, fix)
+                return failed(actual, message, fix, reason=Reason.NO_KERNELS_FOR_GPU)
             if build["available"]:
                 return warned(actual, f"{message}; the driver has to compile its PTX, which is slow", fix)
     return None
@@ -120,16 +124,20 @@ def judge_interpreter(interpreter: Interpreter, facts: Facts) -> Verdict:
     if not build["cuda"]:
         kind = "ROCm" if build["hip"] else "CPU-only"
         fix = "uninstall it, and install a CUDA build of PyTorch"
-        return failed(f"torch {build['version']}, {kind}", f"{build['path']} is a {kind} build", fix)
+        return failed(
+            f"torch {build['version']}, {kind}", f"{build['path']} is a {kind} build", fix, reason=Reason.CPU_ONLY_BUILD
+        )
     actual = f"torch {build['version']} for CUDA {build['cuda']}"
     if not view.driver:
-        return failed(actual, "the NVIDIA driver is not loaded", "see gpu.driver")
+        return failed(actual, "the NVIDIA driver is not loaded", "see gpu.driver", reason=Reason.DRIVER_MISSING)
     if too_new := _suits_driver(build, actual, view):
         return too_new
     if interpreter.prefix:
         inside = _answer(interpreter, "libcuda", facts)
         if "problem" not in inside and (library := libcuda.judge(inside)).status is Status.FAIL:
-            return failed(library.actual, f"in the container, {library.message}", library.fix)
+            return failed(
+                library.actual, f"in the container, {library.message}", library.fix, reason=Reason.DRIVER_MISSING
+            )
     if view.failure:
         return failed(actual, f"the driver does not work: {view.failure}", "see gpu.count")
     if unsuited := _suits_gpus(build, actual, view):

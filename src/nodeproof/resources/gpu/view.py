@@ -140,8 +140,7 @@ class GpuView:
         except NotCollected:
             raise
         except NoEvidence as error:
-            why = str(error).removeprefix("the gpu_report probe").lstrip(": ")
-            raise NoEvidence(f"nvidia-smi: {why}", "if it hangs, see gpu.xid, and reboot the node") from None
+            raise NoEvidence(f"nvidia-smi: {error.detail}", "if it hangs, see gpu.xid, and reboot the node") from None
         if report is None:
             raise NoEvidence("the driver is loaded, but nvidia-smi is not installed", "install the driver's utilities")
         if report["status"] == _NO_PERMISSION:

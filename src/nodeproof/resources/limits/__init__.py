@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from nodeproof.formats.limits_conf import RESOURCES, show
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.kind import Fleet, Kind, Node, Role, Rounds
 from nodeproof.resources.limits import ceilings, hosts, logins, slurmd
 from nodeproof.resources.limits.propagation import Propagation
@@ -12,7 +13,10 @@ from nodeproof.resources.verdict import Finding, attempt, failed, worst
 
 
 class Limits(Kind[dict[str, float]]):
+    """Resource limits as a job inherits them."""
+
     key = "limits"
+    check_descriptions = described_in(__file__, "checks.yml")
     subjects = tuple(RESOURCES)
     schema = LimitsSpec
 

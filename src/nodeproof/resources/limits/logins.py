@@ -14,6 +14,7 @@ from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Node, Rounds
 from nodeproof.resources.limits import ceilings, shells
 from nodeproof.resources.limits.shells import Given
+from nodeproof.resources.live_job import LiveJobSpec
 from nodeproof.resources.remedy import Edit, Remedy
 from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
 
@@ -27,7 +28,7 @@ _EDIT_THE_SCRIPT = "raise or remove that `ulimit`; no PAM limits file can overru
 
 
 def _job_user(node: Node) -> str | None:
-    user: str | None = getattr(node.role.specs.get("live_job"), "user", None)
+    user: str | None = node.role.spec("live_job", LiveJobSpec).user
     return user
 
 

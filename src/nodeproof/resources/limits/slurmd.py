@@ -85,7 +85,8 @@ def judge_running(item: str, least: float, sides: Sequence[str], node: Node) -> 
         return failed(actual, f"{message}, and {ceiling.cause}", ceiling.fix)
     new, old = (f"--{item}={unit_limits.written(each, item, 'unlimited')}" for each in (_raised(limits, least), limits))
     effect = "Jobs that start from now on get the new limits; running jobs go on with the old."
-    remedy = ceilings.make_room(item, least, node) + Remedy((Command((*_PRLIMIT, new), undo=(*_PRLIMIT, old)),), effect)
+    raising = Command((*_PRLIMIT, new), undo=(*_PRLIMIT, old), purpose=f"raise the running slurmd's {item}")
+    remedy = ceilings.make_room(item, least, node) + Remedy((raising,), effect)
     return failed(actual, message, f"prlimit --pid $(pgrep -o -x 'slurmd(-wlm)?') {new}", remedy)
 
 

@@ -3,13 +3,18 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import PlainValidator
+from pydantic import PlainValidator, WithJsonSchema
 
 from nodeproof.errors import did_you_mean
 from nodeproof.formats.limits_conf import RESOURCES, UNLIMITED, show
 from nodeproof.resources.schema import BadKey, scalar
 
 _KIB_IN = {"": 1, "k": 1, "m": 1 << 10, "g": 1 << 20, "t": 1 << 30}
+_SIZE = "KiB as in `limits.conf`, a size such as `64M` or `2G`, or `unlimited`."
+_COUNTS = {
+    "nproc": "A number of processes, or `unlimited`.",
+    "nofile": "A number of open files. Above 1048576, also set `fs.nr_open` under `sysctl`.",
+}
 
 
 def _limit(item: str, written: Any) -> float:
@@ -41,7 +46,12 @@ def _limits(written: Any) -> dict[str, float]:
     return limits
 
 
-LimitsSpec = Annotated[dict[str, float], PlainValidator(_limits)]
+_KEYS = {item: {"takes": "value", "description": _COUNTS.get(item, _SIZE)} for item in RESOURCES}
+LimitsSpec = Annotated[
+    dict[str, float],
+    PlainValidator(_limits),
+    WithJsonSchema({"type": "object", "properties": _KEYS, "additionalProperties": False}),
+]
 
 
 def at_least(least: float) -> str:

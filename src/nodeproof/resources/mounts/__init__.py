@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nodeproof import probe
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.mounts import next_boot, running, usage
@@ -19,7 +20,10 @@ def _judge_mounted(point: Point, node: Node) -> Verdict:
 
 
 class Mounts(Kind[dict[str, MountSpec]]):
+    """That file systems are mounted, answer and have room."""
+
     key = "mounts"
+    check_descriptions = described_in(__file__, "checks.yml")
     schema = MountsSpec
 
     def collect(self, spec: dict[str, MountSpec], node: Node) -> Rounds:

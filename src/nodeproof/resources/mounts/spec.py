@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WrapValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from nodeproof.formats import mount_options
-from nodeproof.resources.schema import AbsolutePath, Line, Schema, one_line, scalar, scalars
+from nodeproof.resources.schema import AbsolutePath, Line, Schema, one_line, read_by, scalar, scalars
 
 
 class Room(NamedTuple):
@@ -54,10 +54,10 @@ class MountSpec(Schema):
     """A device, `UUID=...`, `LABEL=...` or `server:/export`. With this and `type`, apply can add it to fstab."""
     type: Annotated[Line, AfterValidator(_type)] | None = None
     """`nfs` also matches nfs4."""
-    options: Annotated[tuple[str, ...], PlainValidator(_options)] = ()
+    options: Annotated[tuple[str, ...], read_by(_options, "text or a list")] = ()
     """Those that it must have, spelled as in /proc/mounts; it may have more. `_netdev` and its kin are looked for in
     fstab alone. Without `ro` it must be writable."""
-    min_free: Annotated[Room, PlainValidator(_room)] | None = None
+    min_free: Annotated[Room, read_by(_room)] | None = None
     """What users can still write: a size like `50G`, in powers of 1024, or a share like `10%`."""
     mount_point: bool | None = None
     """Whether the path must be a mount point. It must, unless `min_free` is all that is asked of it and nothing on the

@@ -10,11 +10,13 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError, nvidia
 from nodeproof.formats.intervals import Network
 from nodeproof.formats.versions import components
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.kind import Fleet, Kind, Node, Rounds, matches_any
 from nodeproof.resources.nccl import conf, hcas, interface, settings
 from nodeproof.resources.nccl.predict import Prediction, Version
 from nodeproof.resources.nccl.settings import Settings
 from nodeproof.resources.nccl.spec import NcclSpec
+from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.rdma import access, view
 from nodeproof.resources.remedy import Remedy
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, no_evidence, passed, worst
@@ -55,7 +57,7 @@ class _Judgement:
 
     def __init__(self, spec: NcclSpec, node: Node) -> None:
         self.spec, self.node = spec, node
-        self.subnets: tuple[Network, ...] = getattr(node.role.specs.get("network"), "cluster_subnet", None) or ()
+        self.subnets: tuple[Network, ...] = node.role.spec("network", NetworkSpec).cluster_subnet or ()
 
     @cached_property
     def version(self) -> Version:
@@ -156,8 +158,11 @@ def prediction(spec: NcclSpec, node: Node) -> Prediction:
 
 
 class Nccl(Kind[NcclSpec]):
+    """The library, its settings, and what it will pick."""
+
     key = "nccl"
-    subjects = ("conf", "gid", "hcas", "interface", "sockets", "traffic_class", "version")
+    check_descriptions = described_in(__file__, "checks.yml")
+    subjects = subjects_of(check_descriptions)
     schema = NcclSpec
 
     def collect(self, spec: NcclSpec, node: Node) -> Rounds:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources import interfaces
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.network import arp, clock, links, logind, names, shm
 from nodeproof.resources.network.spec import NetworkSpec
@@ -21,18 +22,11 @@ def _judges_logind(spec: NetworkSpec) -> bool:
 
 
 class Network(Kind[NetworkSpec]):
+    """Host names, interfaces, clocks, `/dev/shm`."""
+
     key = "network"
-    subjects = (
-        "arp",
-        "cluster_subnet",
-        "hostname",
-        "interfaces",
-        "max_clock_skew_s",
-        "min_shm_mb",
-        "mtu",
-        "peer_names",
-        "remove_ipc",
-    )
+    check_descriptions = described_in(__file__, "checks.yml")
+    subjects = subjects_of(check_descriptions)
     schema = NetworkSpec
 
     def collect(self, spec: NetworkSpec, node: Node) -> Rounds:

@@ -51,7 +51,7 @@ def _mtu_counts(fleet: Fleet) -> dict[Network, Counter[int]]:
     counts: dict[Network, Counter[int]] = defaultdict(Counter)
     for node in fleet.nodes.values():
         with contextlib.suppress(NoEvidence, FormatError):
-            links = on_job_networks(node.role.specs.get("network") or NetworkSpec(), node)
+            links = on_job_networks(node.role.spec("network", NetworkSpec), node)
             for network, mtu in {(address.network, link.mtu) for link, address in links}:
                 counts[network][mtu] += 1
     return counts

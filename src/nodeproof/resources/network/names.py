@@ -15,6 +15,7 @@ from nodeproof.formats.hosts_file import IP
 from nodeproof.formats.intervals import Network
 from nodeproof.resources.interfaces import interfaces_of, ssh_address
 from nodeproof.resources.kind import Fleet, Node
+from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.remedy import Edit, Remedy
 from nodeproof.resources.verdict import Verdict, failed, passed, warned, worst
 from nodeproof.results import Status
@@ -43,7 +44,7 @@ def _answer(addresses: tuple[str, ...], error: str) -> _Answer:
 
 
 def _ring(fleet: Fleet) -> tuple[list[str], dict[str, int]]:
-    hosts = [name for name in fleet.selected if getattr(fleet.roles[name].specs.get("network"), "hostname", None)]
+    hosts = [name for name in fleet.selected if fleet.roles[name].spec("network", NetworkSpec).hostname]
     return hosts, {name: place for place, name in enumerate(hosts)}
 
 

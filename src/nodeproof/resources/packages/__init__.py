@@ -11,6 +11,7 @@ from nodeproof.facts import NoEvidence, NotCollected
 from nodeproof.formats import FormatError
 from nodeproof.formats.package_tools import Move
 from nodeproof.formats.package_versions import PackageRange, compare
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds, matches_any
 from nodeproof.resources.packages.apt import Apt
@@ -21,6 +22,7 @@ from nodeproof.resources.packages.spec import DISRUPTIONS, PackageSpec, Packages
 from nodeproof.resources.remedy import Command, Guard, Reboot, Remedy
 from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, passed
 from nodeproof.results import Status
+from nodeproof.transport.answers import Disruption
 
 _OS_RELEASE = "/etc/os-release"
 _DNF = "/usr/bin/dnf"
@@ -137,7 +139,7 @@ class _Packages:
         moves = self.manager.simulate(self.targets, self._fresh)
         self._refuse_side_effects(moves)
         costs = (self.spec.get(move.name, PackageSpec()).disruption or usual_disruption(move.name) for move in moves)
-        disruption = max(costs, key=DISRUPTIONS.index, default="live")
+        disruption: Disruption = max(costs, key=DISRUPTIONS.index, default="live")
         if disruption == "reboot" and is_stateless(self.node):
             raise Unsolvable("it takes a reboot, which this node's packages do not outlast; change its image")
         steps = self.manager.transaction(self.targets, moves, self._fresh)
@@ -241,7 +243,10 @@ def will_install(node: Node) -> bool:
 
 
 class Packages(Kind[dict[str, PackageSpec]]):
+    """Packages, their versions and holds, through apt or dnf."""
+
     key = "packages"
+    check_descriptions = described_in(__file__, "checks.yml")
     schema = PackagesSchema
 
     def collect(self, spec: dict[str, PackageSpec], node: Node) -> Rounds:

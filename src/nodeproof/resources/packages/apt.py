@@ -126,7 +126,8 @@ class Apt(Manager):
         undo = (*_UNATTENDED, *_UNATTENDED_OPTIONS, *_INSTALL, *back) if back else ()
         # Installing clears a hold, so it is released first: a rollback, going backwards, then ends by restoring it.
         steps += [self.hold(name, None) for name in targets if self.is_held(name)]
-        return (*steps, Command(argv, phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo))
+        purpose = f"have apt change {', '.join(targets)}"
+        return (*steps, Command(argv, phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo, purpose=purpose))
 
     def removal(self, name: str) -> tuple[str, ...]:
         return ("env", "DEBIAN_FRONTEND=noninteractive", "dpkg", "--remove", name)

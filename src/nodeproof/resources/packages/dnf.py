@@ -196,9 +196,10 @@ class Dnf(Manager):
         restore = " ".join(f"{move.name}-{move.old}" for move in moves if move.old)
         remove = " ".join(f"{move.name}-{move.new}" for move in moves if not move.old)
         undo = ("sh", "-c", self.going_back_script, "dnf", restore, remove)
+        purpose = f"have dnf change {', '.join(targets)}"
         options = (*self._unlocking(targets), "dnf", "-y", *(["--refresh"] if fresh else []))
         return tuple(
-            Command((*options, *request), phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo)
+            Command((*options, *request), phase=Phase.PACKAGES, timeout=INSTALL_TIMEOUT, undo=undo, purpose=purpose)
             for request in self._requests(targets, erasing)
         )
 

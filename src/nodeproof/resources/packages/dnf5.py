@@ -90,4 +90,4 @@ class Dnf5(Dnf):
 
     def hold(self, name: str, version: str | None) -> Step:
         argv = ("sh", "-c", _LOCK, "dnf", name, version) if version else ("dnf", "versionlock", "delete", name)
-        return Command(argv, phase=Phase.PACKAGES, touches=(_LOCKS,))
+        return Command(argv, phase=Phase.PACKAGES, touches=(_LOCKS,), purpose=f"hold {name}" if version else "")

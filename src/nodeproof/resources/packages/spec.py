@@ -5,15 +5,16 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from nodeproof.errors import did_you_mean
 from nodeproof.formats.package_versions import PackageRange
-from nodeproof.resources.schema import Schema, one_of, scalar, scalars
+from nodeproof.resources.schema import Schema, one_of, read_by, scalar, scalars
+from nodeproof.transport.answers import Disruption
 
-DISRUPTIONS = ("live", "restart", "reboot")
+DISRUPTIONS: tuple[Disruption, ...] = ("live", "restart", "reboot")
 _STATES = ("present", "absent")
-_BY_NAME = {
+_BY_NAME: dict[Disruption, str] = {
     "live": "libnvidia-container* nvidia-container* cuda-keyring cuda-repo-* *-doc *-docs",
     # A driver's libraries stop working until the loaded module matches them again.
     "reboot": """
@@ -33,7 +34,7 @@ _BY_NAME = {
 
 
 @lru_cache(maxsize=4096)
-def usual_disruption(name: str) -> str:
+def usual_disruption(name: str) -> Disruption:
     matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, each) for each in globs.split()))
     return next(matching, "live")
 
@@ -51,13 +52,13 @@ def _range(written: Any) -> PackageRange:
 class PackageSpec(Schema):
     state: Annotated[str, one_of(*_STATES)] = "present"
     """`present` or `absent`. Removing a package keeps its configuration files."""
-    version: Annotated[PackageRange, PlainValidator(_range)] | None = None
+    version: Annotated[PackageRange, read_by(_range, "version range")] | None = None
     """A version or a range, in dpkg's or rpm's order at the precision written: `2.21` matches 2.21.5-1. Bounds are
     `>=`, `>`, `<=`, `<` and `!=`."""
     hold: bool | None = None
     """Whether upgrades must pass it by, through `apt-mark hold` or dnf's versionlock plugin. Left out, a hold
     stays as it is, even when apply changes the version."""
-    disruption: Annotated[str, one_of(*DISRUPTIONS)] | None = None
+    disruption: Annotated[Disruption, one_of(*DISRUPTIONS)] | None = None
     """What changing it costs: `live`, `restart` or `reboot`. Left out, it goes by the package's name."""
 
     @model_validator(mode="after")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from nodeproof.facts import NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.intervals import Intervals, Network
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.firewall.spec import Connections
 from nodeproof.resources.firewall.verdicts import judge_allowed
 from nodeproof.resources.firewall.view import FirewallView
@@ -33,7 +34,10 @@ def _view(node: Node) -> FirewallView:
 
 
 class Ports(Kind[PortsSpec]):
+    """That firewalls admit the ports which jobs and Slurm use; needs no declaring."""
+
     key = "ports"
+    check_descriptions = described_in(__file__, "checks.yml")
     schema = PortsSpec
     accumulating = (("fixed",),)
 

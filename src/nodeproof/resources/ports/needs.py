@@ -14,8 +14,10 @@ from nodeproof.formats.intervals import Intervals, Network, parse_ports
 from nodeproof.resources import interfaces
 from nodeproof.resources.firewall.spec import FirewallSpec
 from nodeproof.resources.kind import Fleet, Node, Role, Rounds
+from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.schema import Ports, Schema
 from nodeproof.resources.slurm.cluster import Member
+from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.resources.sysctl import PORT_RANGE, RESERVED_PORTS, proc_path
 from nodeproof.resources.verdict import Verdict, passed, warned
 
@@ -40,7 +42,7 @@ _ports = lru_cache(maxsize=256)(parse_ports)
 
 
 def firewall_of(role: Role) -> FirewallSpec:
-    return role.specs.get("firewall") or FirewallSpec()
+    return role.spec("firewall", FirewallSpec)
 
 
 def declared_range(role: Role) -> Intervals:
@@ -49,11 +51,11 @@ def declared_range(role: Role) -> Intervals:
 
 
 def declared_srun_range(role: Role) -> Intervals:
-    return getattr(role.specs.get("slurm"), "srun_port_range", None) or Intervals()
+    return role.spec("slurm", SlurmSpec).srun_port_range or Intervals()
 
 
 def _subnets(role: Role) -> tuple[Network, ...]:
-    return getattr(role.specs.get("network"), "cluster_subnet", None) or ()
+    return role.spec("network", NetworkSpec).cluster_subnet or ()
 
 
 def _in_order(networks: Iterable[Network]) -> tuple[Network, ...]:
@@ -152,7 +154,7 @@ class JobPorts:
 
 def job_ports(node: Node) -> JobPorts:
     """What must get through to a node over TCP. Needs the facts of `rounds`, and raises NoEvidence without them."""
-    own = getattr(node.role.specs.get("ports"), "fixed", None)
+    own = node.role.spec("ports", PortsSpec).fixed
     fixed = dict(slurm_ports(node)) | ({"fixed": own} if own else {})
     return JobPorts(job_networks(node), ephemeral_range(node) - reserved_ports(node), fixed)
 

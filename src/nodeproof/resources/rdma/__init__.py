@@ -12,6 +12,7 @@ from nodeproof.formats.rdma_devices import Port
 from nodeproof.formats.wording import counted
 from nodeproof.probe import Probe
 from nodeproof.resources import modules
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.rdma import access, counters, gpu_direct, links, pcie, ports
 from nodeproof.resources.rdma.spec import DeviceSpec, RdmaSpec
@@ -90,7 +91,10 @@ def _device_findings(pattern: str, every: list[Port], spec: RdmaSpec, node: Node
 
 
 class Rdma(Kind[RdmaSpec]):
+    """InfiniBand and RoCE devices."""
+
     key = "rdma"
+    check_descriptions = described_in(__file__, "checks.yml")
     schema = RdmaSpec
 
     def collect(self, spec: RdmaSpec, node: Node) -> Rounds:

@@ -6,6 +6,7 @@ from typing import Any
 from nodeproof import probe
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.resources.kind import Node
+from nodeproof.resources.rdma.spec import RdmaSpec
 from nodeproof.resources.verdict import Verdict, failed, passed, worst
 
 
@@ -17,7 +18,7 @@ def _shut_out(file: Mapping[str, Any], node: Node) -> str | None:
     """Who cannot open a device file."""
     if node.fleet.as_user and not file["usable"]:
         return node.fleet.as_user
-    group = node.role.specs["rdma"].group if "rdma" in node.role.specs else None
+    group = node.role.spec("rdma", RdmaSpec).group
     if file["mode"] & 0o006 == 0o006 or (file["group"] == group and file["mode"] & 0o060 == 0o060):
         return None
     return f"the group {group}" if group else "users"

@@ -9,6 +9,7 @@ from nodeproof.formats.rdma_devices import Port
 from nodeproof.resources import image
 from nodeproof.resources.interfaces import ADDRESSES, interfaces_of, ssh_address
 from nodeproof.resources.kind import Node
+from nodeproof.resources.network.spec import NetworkSpec
 from nodeproof.resources.remedy import OWN_FILE_HEADER, Command, Edit, Guard, Phase, Remedy
 from nodeproof.resources.verdict import Verdict, failed, passed, worst
 
@@ -63,7 +64,7 @@ def _await_link(port: Port) -> Command:
     """A card takes seconds to train its link, and apply's last check must not come sooner. That check judges it."""
     script = 'for _ in $(seq 30); do grep -q ACTIVE "$0" && break; sleep 1; done'
     state = f"/sys/class/infiniband/{port.device.name}/ports/{port.number}/state"
-    return Command(("sh", "-c", script, state), phase=Phase.RELOAD, undo=("true",))
+    return Command(("sh", "-c", script, state), phase=Phase.RELOAD, undo=("true",), purpose="wait for the link")
 
 
 def switch(port: Port, up: bool, node: Node) -> Remedy:
@@ -85,7 +86,7 @@ def _mtu_remedy(port: Port, link: ip.Interface, mtu: int, node: Node) -> Remedy:
     if mtu > link.mtu and any(address.ip == ssh_address(node.facts) for address in link.addresses):
         # The login that confirms a change is all small packets.
         guards.append(Guard("lock-out", f"SSH uses {link.name}, and would stall if the switch drops {mtu} bytes"))
-    rival = getattr(node.role.specs.get("network"), "interfaces", {}).get(link.name)
+    rival = node.role.spec("network", NetworkSpec).interfaces.get(link.name)
     if rival and rival.mtu not in (None, mtu):
         guards.append(Guard(None, f"network.interfaces and rdma.devices disagree about the MTU of {link.name}"))
     effect = f"Traffic over {link.name} is interrupted, and its switch port must allow the new MTU. {_AT_BOOT}"

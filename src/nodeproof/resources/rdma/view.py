@@ -12,7 +12,7 @@ from nodeproof.formats import rdma_devices
 from nodeproof.formats.hostlist import expand, fold
 from nodeproof.formats.rdma_devices import Port
 from nodeproof.resources.kind import Node
-from nodeproof.resources.rdma.spec import DeviceSpec
+from nodeproof.resources.rdma.spec import DeviceSpec, RdmaSpec
 from nodeproof.resources.verdict import Verdict, attempt, passed, worst
 from nodeproof.results import Status
 
@@ -56,7 +56,7 @@ def select(pattern: str, spec: DeviceSpec, ports: Sequence[Port]) -> Selection:
 
 def declared(node: Node, ports: Sequence[Port]) -> dict[Port, DeviceSpec]:
     """The ports that the role wants active."""
-    devices = node.role.specs["rdma"].devices if "rdma" in node.role.specs else {}
+    devices = node.role.spec("rdma", RdmaSpec).devices
     return {
         port: spec
         for pattern, spec in devices.items()

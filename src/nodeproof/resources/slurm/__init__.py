@@ -5,6 +5,7 @@ from itertools import chain, zip_longest
 
 from nodeproof.formats.intervals import Intervals
 from nodeproof.formats.slurm_conf import Setting, SlurmConf
+from nodeproof.resources.descriptions import described_in, subjects_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.slurm import change, drift, each_node, gpus, sharing
 from nodeproof.resources.slurm.cluster import Cluster, ConfEdit, Member
@@ -13,27 +14,11 @@ from nodeproof.resources.verdict import Finding, Verdict, attempt, failed, only_
 
 
 class Slurm(Kind[SlurmSpec]):
+    """That Slurm can use each node; the cluster's sharing policy and configuration."""
+
     key = "slurm"
-    subjects = (
-        "auth",
-        "conf",
-        "constrain_devices",
-        "default_mem_per_cpu_mb",
-        "default_partition",
-        "drain",
-        "files",
-        "gres",
-        "hardware",
-        "partitions",
-        "running",
-        "sharing",
-        "slurmctld",
-        "slurmd",
-        "srun_port_range",
-        "state",
-        "uids",
-        "version",
-    )
+    check_descriptions = described_in(__file__, "checks.yml")
+    subjects = subjects_of(check_descriptions)
     schema = SlurmSpec
     cluster_wide = True
 

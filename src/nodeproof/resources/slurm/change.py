@@ -121,12 +121,18 @@ def _on_controller(cluster: Cluster, phase: Phase, *argv: str) -> Command:
     return Command(argv, phase=phase, env=env, timeout=3 * _PATIENCE, undo=argv, host=host, stage=Stage.CONTROLLER)
 
 
+def _awaiting(cluster: Cluster, phase: Phase) -> Command:
+    return replace(
+        _on_controller(cluster, phase, "sh", "-c", _AWAIT_CONTROLLER), purpose="wait until slurmctld answers"
+    )
+
+
 def _restart_steps(cluster: Cluster, new: SlurmConf, restart: Restart) -> Iterator[Step]:
     if Restart.SLURMCTLD in restart:
         for member in cluster.members:
             if member.node.facts.pids("slurmctld"):
                 yield _restart(member, "slurmctld", Stage.CONTROLLER, Phase.RUNNING)
-        yield _on_controller(cluster, Phase.RUNNING, "sh", "-c", _AWAIT_CONTROLLER)
+        yield _awaiting(cluster, Phase.RUNNING)
     if Restart.SLURMD in restart:
         # slurmd does not start on a node that the file no longer has.
         removed = Directory(map(NodeNames, reconfigure.removed_nodes(new, cluster.controller)))
@@ -150,8 +156,9 @@ def _daemon_steps(cluster: Cluster, new: SlurmConf, restart: Restart) -> Iterato
     # A file that has killed slurmctld leaves nothing to reconfigure when it is put back.
     revive = shlex.join(_restart(cluster.leader, "slurmctld", Stage.CONTROLLER).argv)
     undo = ("sh", "-c", f'"$@" || {{ {revive} && {{ {_AWAIT_CONTROLLER}; }} && "$@"; }}', "sh", *argv)
-    yield replace(_on_controller(cluster, Phase.RELOAD, *argv), undo=undo)
-    yield _on_controller(cluster, Phase.RESTART, "sh", "-c", _AWAIT_CONTROLLER)
+    purpose = "have Slurm read slurm.conf again" + (", and keep the partitions' states" if states else "")
+    yield replace(_on_controller(cluster, Phase.RELOAD, *argv), undo=undo, purpose=purpose)
+    yield _awaiting(cluster, Phase.RESTART)
 
 
 class _Machines:

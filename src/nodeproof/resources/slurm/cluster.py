@@ -16,6 +16,7 @@ from nodeproof.resources import systemd
 from nodeproof.resources.kind import Fleet, Node, Rounds
 from nodeproof.resources.slurm import processes
 from nodeproof.resources.slurm.shared_files import identifying
+from nodeproof.resources.slurm.spec import SlurmSpec
 from nodeproof.slurm import reconfigure
 from nodeproof.slurm.names import Directory, Host, NodeNames
 from nodeproof.slurm.reconfigure import Consequence, Controller
@@ -70,7 +71,7 @@ class Member:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._named: str | None = getattr(node.role.specs.get("slurm"), "conf_path", None)
+        self._named: str | None = node.role.spec("slurm", SlurmSpec).conf_path
         self._paths = (self._named,) if self._named else _USUAL_PATHS
 
     def conf_rounds(self, also: Sequence[probe.Probe] = ()) -> Rounds:

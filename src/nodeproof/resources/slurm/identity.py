@@ -10,6 +10,7 @@ from nodeproof.facts import File, NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.formats.slurm_conf import SlurmConf, flags
 from nodeproof.resources.kind import Fleet, Rounds
+from nodeproof.resources.live_job import LiveJobSpec
 from nodeproof.resources.slurm.cluster import Cluster, Member
 from nodeproof.resources.verdict import Verdict, failed, only_later, passed, worst
 from nodeproof.results import Status
@@ -42,7 +43,7 @@ def _uses_munge(conf: SlurmConf) -> bool:
 
 
 def _job_users(fleet: Fleet) -> list[str]:
-    named = (getattr(role.specs.get("live_job"), "user", None) for role in fleet.roles.values())
+    named = (role.spec("live_job", LiveJobSpec).user for role in fleet.roles.values())
     return [user for user in dict.fromkeys([fleet.as_user, *named]) if user]
 
 

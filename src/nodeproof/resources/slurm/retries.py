@@ -13,7 +13,8 @@ _PAUSES = ("1", "2", "3")
 
 
 def _tries(query: Probe) -> list[Probe]:
-    _, argv, _, env, _, timeout = query
+    assert isinstance(query, probe.Run)
+    argv, env, timeout = query.argv, query.env, query.timeout
     script = 'sleep "$0"; exec "$@"'
     return [query, *(probe.run("sh", "-c", script, pause, *argv, env=dict(env), timeout=timeout) for pause in _PAUSES)]
 

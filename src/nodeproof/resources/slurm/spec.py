@@ -4,10 +4,10 @@ import contextlib
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator
 
 from nodeproof.formats.intervals import Intervals
-from nodeproof.resources.schema import AbsolutePath, Mebibytes, Schema, one_of, port_range
+from nodeproof.resources.schema import AbsolutePath, Mebibytes, Schema, one_of, port_range, read_by
 
 
 def _srun_range(written: Any) -> Intervals:
@@ -34,7 +34,7 @@ class Policy(Schema):
 class SlurmSpec(Policy):
     partitions: dict[Annotated[str, AfterValidator(_partition_name)], Policy] = {}
     """By name, for partitions that differ from the rest."""
-    srun_port_range: Annotated[Intervals, PlainValidator(_srun_range)] | None = None
+    srun_port_range: Annotated[Intervals, read_by(_srun_range, "ports")] | None = None
     """SrunPortRange. Without one, srun listens on ephemeral ports. `ports` judges the firewalls against it."""
     gres: bool | None = None
     """Whether each node's Gres must match its GPUs. Left out, it must wherever GresTypes names gpu. With false,

@@ -10,6 +10,7 @@ from nodeproof.facts import NoEvidence
 from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.sysctl_conf import DIRECTORIES, LEGACY_FILE, key_to_path
 from nodeproof.formats.wording import counted
+from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.image import Outlook, outlook_of
 from nodeproof.resources.kind import Kind, Node, Rounds
 from nodeproof.resources.remedy import Remedy, SetValue
@@ -23,7 +24,10 @@ __all__ = ["PORT_RANGE", "RESERVED_PORTS", "Sysctl", "proc_path"]
 
 
 class Sysctl(Kind[dict[str, str]]):
+    """Kernel parameters, now and at the next boot."""
+
     key = "sysctl"
+    check_descriptions = described_in(__file__, "checks.yml")
     schema = SysctlSpec
     accumulating = ((RESERVED_PORTS,),)
 

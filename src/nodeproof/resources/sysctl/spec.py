@@ -9,7 +9,7 @@ from pydantic import PlainValidator
 from nodeproof.formats import FormatError, sysctl_conf
 from nodeproof.formats.intervals import parse_ports
 from nodeproof.formats.lines import words
-from nodeproof.resources.schema import BadKey, one_line, port_list, port_range, scalars
+from nodeproof.resources.schema import BadKey, one_line, port_list, port_range, read_by, scalars
 
 PORT_RANGE = "net.ipv4.ip_local_port_range"
 RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
@@ -50,7 +50,7 @@ def _settings(written: Any) -> dict[str, str]:
     return settings
 
 
-SysctlSpec = Annotated[dict[str, str], PlainValidator(_settings)]
+SysctlSpec = Annotated[dict[str, str], PlainValidator(_settings, dict[str, Annotated[str, read_by(str, "value")]])]
 
 
 def _number(word: str) -> int | str:

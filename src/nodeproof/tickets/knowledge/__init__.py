@@ -9,9 +9,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from nodeproof.errors import InputError, Where, did_you_mean
+from nodeproof.live.registry import LIVE_TESTS
 from nodeproof.resources import BUILT_IN
 from nodeproof.resources.kind import Kinds
-from nodeproof.resources.schema import Schema, one_or_many, scalar
+from nodeproof.resources.schema import Schema, one_of, one_or_many, scalar
 from nodeproof.site.saved_tickets import specs_of
 from nodeproof.site.yaml.source import as_input_errors, as_map, display, load_yaml
 from nodeproof.site.yaml.validation import convert
@@ -23,7 +24,7 @@ SEVERAL_HOSTS = "several-hosts"
 Patterns = Annotated[list[Annotated[Any, PlainValidator(lambda value: spellings(scalar(value)))]], one_or_many]
 Names = Annotated[list[Annotated[str, PlainValidator(scalar)]], one_or_many]
 Sentences = Annotated[str, PlainValidator(scalar)]
-Tests = Annotated[list[Literal["ports", "rdma", "collective", "job"]], one_or_many]
+Tests = Annotated[list[Annotated[str, one_of(*LIVE_TESTS)]], one_or_many]
 
 
 def _fragment(written: Any, info: ValidationInfo) -> Any:
@@ -52,7 +53,7 @@ class KnownCause(Schema):
     fault: Literal["cluster", "environment", "application"] | None = None
     explanation: Sentences = ""
     admin: Sentences = ""
-    """What the admin changes."""
+    """What the admin changes. For a fault of the application, it may be left out."""
     workaround: Sentences = ""
     """What the user can do meanwhile."""
     checks: Names = []
@@ -77,6 +78,10 @@ class KnownCause(Schema):
         given = {name: getattr(more, name) for name in more.model_fields_set}
         lists = {name: getattr(self, name) + value for name, value in given.items() if isinstance(value, list)}
         return self.model_copy(update=given | lists)
+
+    @property
+    def for_the_admin(self) -> str:
+        return self.admin or ("Nothing on the nodes." if self.fault == "application" else "")
 
 
 class KnowledgeFile(Schema):

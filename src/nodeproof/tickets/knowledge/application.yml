@@ -3,7 +3,6 @@ causes:
     title: The job's own code or script failed
     fault: application
     explanation: The error comes from the job's code, data, packages or launch options, not from the nodes.
-    admin: Nothing on the nodes.
     workaround: >-
       Start at the lines shown, on the rank that failed first; the other ranks' errors follow from it. A run on one
       GPU often gives a clearer message.

@@ -74,7 +74,7 @@ causes:
     title: The job reached its time limit
     fault: application
     explanation: Slurm ended the job when the time it had asked for was up. A job that hangs also ends this way.
-    admin: Nothing, unless the job's output stopped long before the end.
+    admin: Look for a hang only if the job's output stopped long before the end.
     workaround: Ask for more with --time, or save checkpoints and continue in another job.
     signs:
       - weight: 5

@@ -7,7 +7,7 @@ from typing import Any
 from nodeproof.history import differences
 from nodeproof.history.store import History
 from nodeproof.resources import ticket
-from nodeproof.results import Run, kind_of
+from nodeproof.results import CONNECTION, Run, kind_of
 
 _WITH_FACTS = ("check", "nightly", "plan", "apply", "ticket")
 
@@ -16,7 +16,7 @@ def changes_since(before: float, now: Run, hosts: Collection[str], history: Hist
     """For each earlier run that was the last for some of `hosts`: those hosts, and what differs on them."""
     by_run: dict[str, list[str]] = defaultdict(list)
     for host, visits in history.past(hosts).visits.items():
-        seen = (each for each in visits if each.command in _WITH_FACTS and "connection" not in each.statuses)
+        seen = (each for each in visits if each.command in _WITH_FACTS and CONNECTION not in each.statuses)
         if last := next((each for each in seen if each.started < before), None):
             by_run[last.run].append(host)
     comparisons = []

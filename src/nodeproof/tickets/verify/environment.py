@@ -10,17 +10,17 @@ from nodeproof.formats import FormatError
 from nodeproof.resources.gpu import libcuda
 from nodeproof.resources.gpu.environments import Interpreter, collect_interpreter, interpreter_probes, judge_interpreter
 from nodeproof.resources.verdict import Verdict, attempt
-from nodeproof.results import Result, Status, unreachable
+from nodeproof.results import Reason, Result, Status, unreachable
 from nodeproof.transport.endpoint import AgentError, TransportError
 
 PYTHON, CONTAINER = "python", "container.libcuda"
-CAUSES = {
-    "cpu-only-build": ("is a CPU-only build", "is a ROCm build"),
-    "driver-too-old": ("is too new for the driver",),
-    "gpu-arch": ("has no kernels for",),
-    "driver-missing": ("the NVIDIA driver is not loaded", "in the container, "),
+_CAUSE_OF = {
+    Reason.CPU_ONLY_BUILD: "cpu-only-build",
+    Reason.DRIVER_TOO_OLD: "driver-too-old",
+    Reason.NO_KERNELS_FOR_GPU: "gpu-arch",
+    Reason.DRIVER_MISSING: "driver-missing",
 }
-"""How `judge_interpreter` words each."""
+CAUSES = tuple(_CAUSE_OF.values())
 
 
 def cause_shown(result: Result) -> str | None:
@@ -28,7 +28,7 @@ def cause_shown(result: Result) -> str | None:
         return None
     if result.check == CONTAINER:
         return "driver-missing"
-    return next((cause for cause, words in CAUSES.items() if any(each in result.message for each in words)), None)
+    return _CAUSE_OF.get(result.reason) if result.reason else None
 
 
 def _judge_container(interpreter: Interpreter, facts: Facts) -> Verdict:
@@ -44,7 +44,9 @@ def _judge_container(interpreter: Interpreter, facts: Facts) -> Verdict:
 
 def _results(host: str, interpreter: Interpreter, facts: Facts, with_torch: bool) -> Iterator[Result]:
     def result(check: str, expected: str, verdict: Verdict) -> Result:
-        return Result(host, check, verdict.status, expected, verdict.actual, verdict.message, verdict.fix)
+        return Result(
+            host, check, verdict.status, expected, verdict.actual, verdict.message, verdict.fix, reason=verdict.reason
+        )
 
     may_run = bool(interpreter_probes(interpreter, facts))
     if with_torch or not may_run:
@@ -62,7 +64,7 @@ def try_interpreter(interpreter: Interpreter, hosts: Sequence[str], cluster: Clu
                 for batch in collect_interpreter(interpreter, facts):
                     ask(session, facts, batch, deadline)
         except (TransportError, AgentError) as error:
-            return [unreachable(host, str(error), getattr(error, "fix", ""))]
+            return [unreachable(host, str(error), error.fix)]
         return list(_results(host, interpreter, facts, with_torch))
 
     return [result for results in cluster.connector.each(on, hosts) for result in results]

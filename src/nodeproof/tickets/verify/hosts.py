@@ -10,6 +10,7 @@ from nodeproof.commands.cluster import Cluster
 from nodeproof.facts import Facts, NoEvidence
 from nodeproof.formats import FormatError
 from nodeproof.resources import interfaces
+from nodeproof.resources.traits import has_gpus
 from nodeproof.tickets.logs.clues import is_address, is_this_host
 
 MOST_GUESSED = 64
@@ -87,7 +88,7 @@ class Place:
 
 def compute_nodes(cluster: Cluster) -> list[str]:
     targets = cluster.site.targets
-    return [host for host, target in targets.items() if "gpu" in target.role.specs] or list(targets)
+    return [host for host, target in targets.items() if has_gpus(target.role)] or list(targets)
 
 
 def place_of(names: Iterable[str], directory: Directory, cluster: Cluster, limited: bool, several: bool) -> Place:

@@ -19,9 +19,11 @@ from nodeproof.formats import FormatError, scontrol
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.intervals import Intervals
 from nodeproof.live.launch import Launch
+from nodeproof.live.registry import LIVE_TESTS
 from nodeproof.resources.gpu.environments import Interpreter
 from nodeproof.resources.ticket import KEY, with_inquiries
-from nodeproof.results import SITE, Result, Run, Status, kind_of
+from nodeproof.resources.traits import has_gpus
+from nodeproof.results import CONNECTION, SITE, Result, Run, Status, kind_of
 from nodeproof.site.yaml.source import display
 from nodeproof.slurm.client import NoSlurm, SubmitHost
 from nodeproof.slurm.states import SHOW_NODES
@@ -127,7 +129,7 @@ class Investigation:
             named = scontrol.running_conf(self._slurm().ask("scontrol", "show", "config"), "").controllers
             if hosts := [host for host in map(self.directory.find, named) if host and host in targets]:
                 return hosts
-        return [host for host in targets if "gpu" not in self.roles[host].specs][:1]
+        return [host for host in targets if not has_gpus(self.roles[host])][:1]
 
     def _cause(self, name: str) -> Cause:
         return cause_named(name, self.ticket.causes, self.knowledge)
@@ -228,32 +230,28 @@ class Investigation:
             own = (each for each in run.results if each.check.startswith(inquiry.prefix))
             answers[inquiry.name] = [replace(each, check=each.check.removeprefix(inquiry.prefix)) for each in own]
             involved = inquiry.hosts | inquiry.beside
-            answers[inquiry.name] += (e for e in run.results if e.check in ("connection", KEY) and e.host in involved)
+            answers[inquiry.name] += (e for e in run.results if e.check in (CONNECTION, KEY) and e.host in involved)
             for cause in self.ticket.causes:
                 if cause.cause == inquiry.name:
                     cause.assumed = list(questions.assumptions(asked[inquiry.name], inquiry, self.roles))
         return answers
 
     def _test(self, test: str, hosts: list[str], cause: Cause) -> list[Result]:
-        launch = self.brief.launch
         ports = Intervals.of((port, port) for port in questions.ports_of(cause))
         if (key := (test, frozenset(hosts), ports)) not in self._live:
-            settings = live_tests.default_settings(test)
-            given = {"env": questions.live_env(self.ticket), "force": launch.force, "ports": ports}
-            given["owner"] = self.job.owner if self.job else None
+            chosen = LIVE_TESTS[test]
             # A block between two nodes shows only if those two meet.
-            given["all_pairs"] = test == "ports" and len(hosts) <= verdicts.MOST_WITH_EVERY_LINK
-            fields = {field.name for field in dataclasses.fields(settings)}
-            settings = replace(settings, **{name: value for name, value in given.items() if name in fields})
-            # A few connections disturb no job, and a closed firewall would keep srun from starting them.
-            how = Launch("ssh", force=True) if test == "ports" else replace(launch, idle_only=True)
-            self._live[key] = live_tests.live_test(self.cluster, test, hosts, settings, how, explain=False).results
+            all_pairs = not chosen.disturbs_jobs and len(hosts) <= verdicts.MOST_WITH_EVERY_LINK
+            env, owner = questions.live_env(self.ticket), self.job.owner if self.job else None
+            settings = chosen.with_settings(env=env, ports=ports, owner=owner, all_pairs=all_pairs)
+            launch = replace(self.brief.launch, idle_only=True) if chosen.disturbs_jobs else Launch("ssh", force=True)
+            self._live[key] = live_tests.live_test(self.cluster, test, hosts, launch, settings).results
             self.results += self._live[key]
         return self._live[key]
 
     def _settle(self, cause: Cause, place: Place, fitting: list[Result], others: list[Result]) -> None:
         cause.findings = [*fitting, *(each for each in others if each not in fitting)]
-        lost = {each.host for each in cause.findings if each.check == "connection"}
+        lost = {each.host for each in cause.findings if each.check == CONNECTION}
         hosts = [host for host in place.hosts if host not in lost]
         is_settled = bool(verdicts.confirms(fitting, place))
         # Nodes that the job may never have used are not worth holding just to vouch for them.

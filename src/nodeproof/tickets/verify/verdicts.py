@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nodeproof.formats.hostlist import fold
 from nodeproof.formats.wording import counted
 from nodeproof.resources.kind import matches_any
-from nodeproof.results import Result, Status, kind_of
+from nodeproof.results import CONNECTION, Result, Status, kind_of
 from nodeproof.tickets.diagnosis import Cause
 from nodeproof.tickets.verify.hosts import Place
 
@@ -54,9 +54,9 @@ def _gaps_in_place(place: Place) -> Iterator[str]:
 
 
 def _doubts(results: Sequence[Result]) -> Iterator[str]:
-    if lost := [each for each in results if each.check == "connection"]:
+    if lost := [each for each in results if each.check == CONNECTION]:
         yield f"{_where(lost)} cannot be reached"
-    now = [each for each in results if each.check != "connection" and not fails_only_later(each)]
+    now = [each for each in results if each.check != CONNECTION and not fails_only_later(each)]
     for status in _VERBS:
         if own := [each for each in now if each.status is status]:
             yield _told(own)
@@ -124,8 +124,7 @@ def reopen(cause: Cause, wrong: Sequence[Result]) -> None:
 
 def advise_fixing(cause: Cause) -> None:
     """For a cause outside the cluster, beside which checks of the nodes fail."""
-    own = "" if cause.known.admin.startswith("Nothing") else cause.known.admin
-    cause.known = cause.known.model_copy(update={"admin": f"{own} {_FIX_THEM}".strip()})
+    cause.known = cause.known.model_copy(update={"admin": f"{cause.known.admin} {_FIX_THEM}".strip()})
 
 
 def vouch(cause: Cause, place: Place) -> None:

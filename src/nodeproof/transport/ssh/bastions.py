@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from nodeproof.transport.endpoint import NODE_DOWN, TransportError
+from nodeproof.transport.endpoint import NodeDown, TransportError
 from nodeproof.transport.ssh import system_ssh
 from nodeproof.transport.ssh.ssh_config import SshConfig
 from nodeproof.transport.stream import remaining
@@ -112,10 +112,10 @@ class Gateways:
         with self._lock:
             gateway = self._gateways.setdefault(name, Gateway(self.directory() / name))
         if not gateway.lock.acquire(timeout=remaining(deadline)):
-            raise TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
+            raise NodeDown(f"bastion {hops[-1]}: no answer in time")
         try:
             # One that was down may be back. One that refused us is not asked again, lest it ban us.
-            if gateway.failure and gateway.failure.fix == NODE_DOWN and time.monotonic() > gateway.retry_at:
+            if isinstance(gateway.failure, NodeDown) and time.monotonic() > gateway.retry_at:
                 gateway.failure = None
             if not gateway.failure and not gateway.control_path.exists():
                 began = time.monotonic()
@@ -124,14 +124,14 @@ class Gateways:
                         if not gateway.control_path.exists():
                             self._connect(gateway, hops, config_file, deadline, via)
                 except (TimeoutError, subprocess.TimeoutExpired):
-                    gateway.failure = TransportError(f"bastion {hops[-1]}: no answer in time", NODE_DOWN)
+                    gateway.failure = NodeDown(f"bastion {hops[-1]}: no answer in time")
                 except TransportError as error:
-                    gateway.failure = TransportError(f"bastion {hops[-1]}: {error}", error.fix)
+                    gateway.failure = type(error)(f"bastion {hops[-1]}: {error}", error.fix)
                 # Nodes fail at once meanwhile, so an attempt that costs little is soon made again.
                 now = time.monotonic()
                 gateway.retry_at = now + min(max(_SOONEST_RETRY_SECONDS, 4 * (now - began)), _LATEST_RETRY_SECONDS)
             if gateway.failure:
-                raise TransportError(str(gateway.failure), gateway.failure.fix)
+                raise type(gateway.failure)(str(gateway.failure), gateway.failure.fix)
         finally:
             gateway.lock.release()
         return gateway

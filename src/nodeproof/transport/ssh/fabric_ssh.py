@@ -17,7 +17,7 @@ import fabric
 import paramiko
 from paramiko.auth_strategy import AuthStrategy, InMemoryPrivateKey
 
-from nodeproof.transport.endpoint import NODE_DOWN, TransportError
+from nodeproof.transport.endpoint import NodeDown, TransportError
 from nodeproof.transport.ssh import known_hosts
 from nodeproof.transport.ssh.bastions import Gateway
 from nodeproof.transport.ssh.known_hosts import KnownKeys
@@ -168,10 +168,10 @@ class FabricStream:
             if isinstance(error, TransportError) or not isinstance(error, Exception):
                 raise
             if timed_out:
-                raise TransportError("no answer in time while logging in", NODE_DOWN) from None
+                raise NodeDown("no answer in time while logging in") from None
             if "protocol banner" in str(error):
                 where = "the bastion cannot reach it" if gateway else _NO_BANNER
-                raise TransportError(where, NODE_DOWN) from None
+                raise NodeDown(where) from None
             raise NeedsSystemSsh from None
 
     def _log_in(self, config: SshConfig, known: KnownKeys, command: str, deadline: float) -> paramiko.Channel:
@@ -246,7 +246,7 @@ class FabricStream:
     def explain(self, output: str) -> TransportError | None:
         if self._channel.eof_received or self._channel.exit_status >= 0:  # the command ended, and sshd said so
             return None
-        return TransportError(f"the connection{self.route} was lost while logging in", NODE_DOWN)
+        return NodeDown(f"the connection{self.route} was lost while logging in")
 
     def close(self) -> None:
         self._cut()
@@ -279,4 +279,4 @@ def _dial(config: SshConfig, deadline: float) -> socket.socket:
             if error.errno == errno.EMFILE:
                 raise
             reason = error.strerror or "no answer in time"
-    raise TransportError(f"cannot connect to port {config.port}: {reason}", NODE_DOWN)
+    raise NodeDown(f"cannot connect to port {config.port}: {reason}")

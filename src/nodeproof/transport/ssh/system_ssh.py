@@ -3,7 +3,7 @@
 import math
 import re
 
-from nodeproof.transport.endpoint import NODE_DOWN, TransportError
+from nodeproof.transport.endpoint import NodeDown, TransportError
 from nodeproof.transport.ssh import known_hosts
 from nodeproof.transport.ssh.ssh_config import SshConfig
 from nodeproof.transport.stream import ProcessStream, Stream
@@ -53,11 +53,11 @@ def explain(config: SshConfig, output: str) -> TransportError:
     if "Host key verification failed" in output:
         return known_hosts.unknown_key()
     if config.jumps and ("Stdio forwarding request failed" in output or "UNKNOWN port 65535" in output):
-        return TransportError("the bastion cannot reach it", NODE_DOWN)
+        return NodeDown("the bastion cannot reach it")
     said = (output.strip().splitlines() or ["ssh gave no reason"])[-1][:300]
     if "Permission denied" in output or "authentication failures" in output:
         return TransportError(f"login as {config.get('user')} was refused ({said.rpartition(': ')[2]})", LOGIN_ADVICE)
-    return TransportError(said.removeprefix("ssh: "), NODE_DOWN)
+    return NodeDown(said.removeprefix("ssh: "))
 
 
 def open_stream(config: SshConfig, ssh: list[str], remote_command: str) -> Stream:

@@ -1,0 +1,96 @@
+"""The contract between nodeproof and a live test. docs/own-live-tests.md walks through one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Generic, TypeVar
+
+from nodeproof.live.launch import Launch, Launched, launched
+from nodeproof.live.outcome import Outcome
+from nodeproof.live.readiness import NotReady, Participant
+from nodeproof.resources.descriptions import Check
+from nodeproof.resources.traits import has_slurm
+from nodeproof.results import Result, Status, unreachable
+from nodeproof.slurm.client import SubmitHost
+from nodeproof.transport.connector import Connector
+
+Settings = TypeVar("Settings")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a test may use."""
+
+    connector: Connector
+    say: Callable[[str], None]
+    launch: Launch
+    find_submit_host: Callable[[bool], SubmitHost]
+    """It is told whether root is needed there, and raises NoSlurm."""
+    earlier_figures: Callable[[], Mapping[str, Mapping[str, Sequence[float]]]]
+
+
+class LiveTest(Generic[Settings]):
+    """A subclass's docstring is the help of its command."""
+
+    name: ClassVar[str]
+    """Its command is `nodeproof live NAME`, and its checks' ids start with `live.NAME`."""
+    settings: type[Settings]
+    """A frozen dataclass with a default for every field."""
+    check_descriptions: ClassVar[tuple[Check, ...]] = ()
+    explained_by: ClassVar[tuple[str, ...]] = ()
+    """The kinds that are judged on a node that fails, the likeliest cause first."""
+    needs_partner: ClassVar[bool] = True
+    """It runs between nodes, so a rollout finds a partner for a node that is alone."""
+    disturbs_jobs: ClassVar[bool] = True
+    """If not, a rollout and a ticket run it over SSH, beside users' jobs."""
+    submits_jobs: ClassVar[bool] = False
+    """It has Slurm reach the nodes, so it overrides `start` and takes no --launcher."""
+
+    def run(self, nodes: Sequence[Participant], settings: Settings, context: Context) -> Outcome:
+        """Test nodes that are free for it, and give each at least one result."""
+        raise NotImplementedError
+
+    @property
+    def options(self) -> Callable[..., Settings]:
+        """Makes the settings. Its parameters are the command's own options, as typer reads them."""
+        return self.settings
+
+    def with_settings(self, settings: Settings | None = None, /, **values: Any) -> Settings:
+        """These settings or the defaults, with those of `values` that this test has a field for."""
+        base: Any = settings or self.settings()
+        names = {field.name for field in fields(base)}
+        changed: Settings = replace(base, **{name: value for name, value in values.items() if name in names})
+        return changed
+
+    def settings_in_apply(self, before: Sequence[Result]) -> Settings:
+        """For a play's `verify`. `before` are the results that the plan rests on."""
+        return self.settings()
+
+    def could_explain(self, cause: Result, outcome: Outcome) -> bool:
+        """Whether a check that fails on a node may be why that node failed the test."""
+        return True
+
+    def sit_out(self, launch: Launched) -> None:
+        """Leave out more nodes, once it is known which are free."""
+
+    def start(self, nodes: Sequence[Participant], settings: Settings, context: Context) -> Outcome:
+        """Reach the nodes over SSH or inside a Slurm job, leave out the busy ones, and `run` on the rest."""
+        launch = context.launch
+        is_forced = launch.launcher == "ssh" and launch.force
+        asks_slurm = launch.launcher == "slurm" or (any(has_slurm(node.role) for node in nodes) and not is_forced)
+        find_host = (lambda: context.find_submit_host(False)) if asks_slurm else None
+        with launched(nodes, launch, context.connector, find_host, context.say) as how:
+            self.sit_out(how)
+            outcome = Outcome([], {"blamed": {"nodes": [], "links": []}, "launcher": how.launcher})
+            for host, why in how.left_out.items():
+                if isinstance(why, NotReady):
+                    outcome.results.append(why.result(host, f"live.{self.name}"))
+                else:
+                    outcome.results.append(unreachable(host, str(why), why.fix))
+            if how.nodes:
+                outcome += self.run(how.nodes, settings, replace(context, connector=how.connector))
+        judged, silence = (
+            {result.host for result in outcome.results},
+            NotReady(Status.UNKNOWN, "the test gave it no result"),
+        )
+        outcome.results += (silence.result(node.name, f"live.{self.name}") for node in nodes if node.name not in judged)
+        return outcome

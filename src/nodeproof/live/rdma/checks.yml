@@ -1,0 +1,9 @@
+- id: live.rdma
+  judges: That the node has RDMA ports that can be tested.
+  why: A node that was not tested is not proven.
+  keys: [rdma.devices]
+
+- id: live.rdma.DEVICE
+  judges: That [data moves](../live-rdma.md) between each RDMA port and a partner's.
+  why: A port can be active and carry nothing.
+  keys: [rdma.devices]

@@ -1,0 +1,99 @@
+- id: live
+  judges: That the [nightly run](../nightly.md) could start its live tests on the node.
+  why: A node that was not tested is not proven.
+
+- id: connection
+  judges: That nodeproof can [log in](../ssh.md) and start Python.
+  why: Nothing is known about the node.
+
+- id: rollout
+  judges: That an [apply](../apply.md) finished on the node, and that no timer is about to undo it.
+  why: The node may be half changed, or left drained.
+
+- id: rollback.CHECK
+  judges: That a [rollback](../apply.md#rollback) could take back this check's change.
+  why: The change is still in force.
+
+- id: rollback.reboot
+  judges: Whether the node needs a reboot to finish a rollback.
+  why: It runs with what was taken back until then.
+
+- id: rollback.unfinished
+  judges: That no node keeps part of the change from an earlier apply, which this one finished.
+  why: The cluster is left half changed.
+
+- id: rollback.journal
+  judges: That every entry of the node's journal can be read.
+  why: That entry's change is still in force.
+
+- id: prune.CHECK
+  judges: >-
+    That nothing is left of what apply added for a check that the roles have dropped; `apply --prune` [removes
+    it](../apply.md#pruning).
+  why: The setting stays in force, and nothing judges it.
+
+- id: drain
+  judges: That `--drain` could [drain or resume](../nightly.md#draining) the node.
+  why: Jobs land on a bad node, or a good one stays idle.
+  keys: [critical, drain_on_unknown]
+
+- id: check_only.GLOB
+  judges: That the glob matches a check.
+  why: A mistyped one protects nothing from apply.
+  keys: [check_only]
+
+- id: critical.dropped
+  judges: That no role's plain list [drops an earlier role's entries](../site.md#lists-of-globs).
+  why: A failure stops draining its node, and nobody meant it.
+  keys: [critical]
+
+- id: check_only.dropped
+  judges: That no role's plain list [drops an earlier role's entries](../site.md#lists-of-globs).
+  why: Apply changes what was protected, and nobody meant it.
+  keys: [check_only]
+
+- id: warn_only.dropped
+  judges: That no role's plain list [drops an earlier role's entries](../site.md#lists-of-globs).
+  why: What only warned begins to fail, and nobody meant it.
+  keys: [warn_only]
+
+- id: take_over.dropped
+  judges: That no role's plain list [drops an earlier role's entries](../site.md#lists-of-globs).
+  why: Apply stops editing a file, and nobody meant it.
+  keys: [take_over]
+
+- id: waivers.CHECK:HOSTS
+  judges: That the [waiver](../nightly.md#waivers) still covers a failure.
+  why: It would hide the next one.
+
+- id: checks.TEST
+  judges: One of [the site's own tests](../checks.md), in a nightly run.
+  why: The site declared that jobs need it.
+
+- id: checks
+  judges: That [the site's own tests](../checks.md) could be run.
+  why: The site declared that jobs need it.
+
+- id: nightly.CHANNEL
+  judges: That the night's report was written, or its mail or webhook sent.
+  why: Nobody hears of a failure.
+
+- id: ticket.NAME.CAUSE.CHECK
+  judges: A check that a [saved ticket](../tickets.md#saved-tickets) repeats, held to what that job needed.
+  why: The fault behind the ticket is back.
+
+- id: ticket.NAME.CAUSE.hosts
+  judges: That one of a saved ticket's hosts is still in the inventory.
+  why: The ticket checks nothing.
+
+- id: job.state
+  judges: How Slurm says that the job ended.
+  why: It settles causes such as a time limit.
+
+- id: python
+  judges: That the PyTorch of `--python` can use the GPUs.
+  why: The user's environment may be at fault, and not the node.
+
+- id: container.libcuda
+  judges: That `libcuda.so.1` and `libcuda.so` load behind `--exec-prefix`.
+  why: The container was not given the driver.
