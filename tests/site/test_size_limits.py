@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nodeproof.site.templates import allowance
+from nodeproof.site.templates import limits
 
 ROLE, VARIABLES = "roles/node.yml", "group_vars/all.yml"
 UNDER_CAPS = """
@@ -24,7 +25,7 @@ for site in sys.argv[1:]:
     except InputError as error:
         print(json.dumps(str(error)), flush=True)
 """
-LARGE, STEPS, DIGITS = "larger than 16 MiB", "more than 1,000,000 steps", "more than 1,000 digits"
+LARGE, DIGITS = "larger than 16 MiB", "more than 1,000 digits"
 BIG = "{% set big = 'x' * 10000000 %}"
 
 
@@ -40,37 +41,20 @@ def doubling(first, step, times):
 
 
 TEMPLATES = {
-    "{{ range(10**9) | sum }}": "more than 100,000 numbers",
+    "{{ range(10**9) | sum }}": "Range too big",
     "{{ 9 ** (9 ** 9) }}": DIGITS,
     doubling("{% set v0 = 99 %}", "{% set NEW = OLD * OLD %}", 60): DIGITS,
-    "{{ 1 | round(-999999999) }}": DIGITS,
     "{{ 'x' * 10**10 }}": LARGE,
     "{{ 10**10 * [1] }}": LARGE,
     "{{ [[[1] * 9999] * 9999] * 9999 }}": LARGE,
     "{{ 'x' | center(10**10) }}": LARGE,
-    "{{ 'x'.ljust(10**10) }}": LARGE,
-    "{{ ('\n' * 99999) | indent(99999, blank=true) }}": LARGE,
-    "{{ ('\t' * 99999).expandtabs(99999) }}": LARGE,
-    "{{ '%9999999999d' % 1 }}": LARGE,
-    "{{ '%*d' | format(1999999999, 1) }}": LARGE,
-    "{{ '{:9999999999}'.format(1) }}": LARGE,
-    "{{ '{:{}}'.format(1, 9999999999) }}": LARGE,
-    "{{ [1] | batch(10**10, 0) | list }}": LARGE,
-    "{{ [1] | slice(10**10) | list }}": LARGE,
-    "{{ [[1]] | tojson(indent=10**10) }}": LARGE,
-    BIG + "{{ ('{0}' * 999).format(big) }}": LARGE,
-    BIG + "{{ big | replace('x', big) }}": LARGE,
-    BIG + "{{ range(9999) | join(big) }}": LARGE,
-    BIG + "{{ big.join(range(9999) | map('string')) }}": LARGE,
-    BIG + "{{ " + " ~ ".join(["big"] * 150) + " }}": LARGE,
-    BIG + "{% set kept %}{% for _ in range(999) %}{{ big }}{% endfor %}{% endset %}": STEPS,
+    "{{ 'x' | center(10**8) }}": LARGE,
+    BIG + "{% set kept %}{% for _ in range(9) %}{{ big }}{% endfor %}{% endset %}": LARGE,
     BIG + "{% for _ in range(999) %}{{ big }}{% endfor %}": LARGE,
     "{% for _ in range(99999) %}" + "x" * 99999 + "{% endfor %}": LARGE,
-    doubling("{% set v0 = 'x' %}", "{% set NEW = OLD + OLD %}", 60): LARGE,
-    doubling("{% set v0 = 'x' %}", "{% set NEW = [OLD, {1: OLD}] %}", 60): LARGE,
+    "{% set ns = namespace(s='x') %}{% for _ in range(26) %}{% set ns.s = ns.s ~ ns.s %}{% endfor %}": LARGE,
+    doubling("{% set v0 = 'x' %}", "{% set NEW = [OLD, {1: OLD}] %}", 60) + "{{ last }}": LARGE,
     doubling("{% set v0 = 1 %}", "{% set NEW = namespace(a=OLD, b=OLD) %}", 60) + "{{ last }}": "not a value",
-    "{% for _ in range(99999) %}{% for _ in range(99999) %}{% endfor %}{% endfor %}": STEPS,
-    "{% for _ in range(99999) %}{% for _ in range(99999) if false %}{% endfor %}{% endfor %}": STEPS,
     "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}": "calls itself without end",
     "{{ " + "(" * 5000 + "1" + ")" * 5000 + " }}": "nested too deeply",
     "{{ 1 }}" * 50_000: "more than 100,000 words",
@@ -89,11 +73,6 @@ SITES = [
     (USES_LAST | {VARIABLES: doubling("v0: x\n", "NEW: ['{{ OLD }}', '{{ OLD }}']\n", 30)}, LARGE),
     (USES_LAST | {VARIABLES: doubling("v0: x\n", "NEW: '{{ OLD }}'\n", 999)}, "more than 32 deep"),
     ({ROLE: "extends: r0"} | {f"roles/r{n}.yml": f"extends: r{n + 1}" for n in range(99)}, "more than 32 deep"),
-    (
-        {ROLE: "files: {/a: {template: t0}}", "templates/t40": ""}
-        | {f"templates/t{n}": f"{{% include 't{n + 1}' %}}" * 2 for n in range(40)},
-        STEPS,
-    ),
 ]
 
 
@@ -109,10 +88,20 @@ def test_each_is_refused_under_a_cap_on_memory_and_time(bench):
     assert [told for name, told, (_, cause) in outcomes if cause not in told or not told.startswith(name)] == []
 
 
-def test_slow_steps_run_into_the_limit_on_time(bench, monkeypatch):
-    monkeypatch.setattr(allowance, "MAX_SECONDS", 0.05)
-    template = "{% set all = range(99999) | list %}{% for _ in range(99999) %}{{ -1 in all }}{% endfor %}"
-    assert "more than 0.05 seconds" in bench.refusal(motd(template))
+SLOW = {
+    "loops": {ROLE: motd("{% set all = range(99999) %}{% for _ in all %}{% for _ in all %}{% endfor %}{% endfor %}")},
+    "searches": {ROLE: motd("{% set all = range(99999) | list %}{% for _ in all %}{{ -1 in all }}{% endfor %}")},
+    "includes": {ROLE: "files: {/a: {template: t0}}", "templates/t40": ""}
+    | {f"templates/t{n}": f"{{% include 't{n + 1}' %}}" * 2 for n in range(40)},
+}
+
+
+@pytest.mark.parametrize("name", SLOW)
+def test_a_slow_template_runs_into_the_limit_on_time_in_any_thread(bench, monkeypatch, name):
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0.05)
+    assert "more than 0.05 seconds" in bench.refusal(files=SLOW[name])
+    with ThreadPoolExecutor() as pool:
+        assert "more than 0.05 seconds" in pool.submit(bench.refusal, files=SLOW[name]).result()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, wraps
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,7 @@ from nodeproof.errors import Where
 from nodeproof.formats.package_versions import rpm_order
 from nodeproof.resources.inserted import Inserted, is_one_plain_word
 from nodeproof.site.templates import scalars
-from nodeproof.site.templates.allowance import TooMuch, is_repeat, require_room, size_of, spend
-from nodeproof.site.templates.bounded_jinja import BoundedEnvironment
+from nodeproof.site.templates.limits import LimitedSandbox, TooMuch, checked_size, time_limit
 from nodeproof.site.yaml.source import Text, Tree, display, read_text
 
 MAX_TOKENS = 100_000
@@ -68,7 +67,7 @@ class _Lexer(Lexer):
                 yield line, kind, text
 
 
-class _Sandbox(BoundedEnvironment):
+class _Sandbox(LimitedSandbox):
     context_class = _LazyContext
 
     @cached_property
@@ -96,6 +95,19 @@ class _Sandbox(BoundedEnvironment):
         return super().is_safe_attribute(obj, attr, value)
 
 
+def _refusing_unusable(function: Any) -> Callable[..., Any]:
+    """A filter or a test, such as `is string`, would otherwise answer for a value that nobody knows."""
+
+    @wraps(function)
+    def checked(*arguments: Any, **named: Any) -> Any:
+        for argument in (*arguments, *named.values()):
+            if isinstance(argument, scalars.Unusable):
+                argument.refuse()
+        return function(*arguments, **named)
+
+    return checked
+
+
 def _as_bool(value: Any) -> bool:
     text = "" if value is None else str(value)
     if text and scalars.as_flag(text) is None:
@@ -117,11 +129,10 @@ def _as_json(value: Any, **options: Any) -> str:
 def _finalize(context: Context, value: Any) -> str:
     if isinstance(value, Iterator):
         value = list(value)  # what `map` and `select` give would print as "<generator object>"
-    require_room(size_of(value))
+    checked_size(value)
     if isinstance(value, list | tuple | dict) or callable(value):
         scalars.to_tree(value, Where(""))  # refuses what would print as "Undefined" or "<built-in method>"
     text = "" if value is None else str(value)
-    spend(len(text) / 256)
     if (inserted := _inserted.get()) is not None and not isinstance(value, _Safe) and not is_one_plain_word(text):
         inserted.append(Inserted(text, isinstance(value, _Quoted)))
     return text
@@ -136,13 +147,9 @@ def environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
         return (read_text(path), display(path)) if path else None
 
     def load(name: str) -> tuple[str, str, Callable[[], bool]] | None:
-        def is_current() -> bool:
-            spend(20)
-            return is_repeat(name) or find(name) == found
-
         if (found := find(name)) and found[0].startswith("$ANSIBLE_VAULT"):
             raise ValueError(f"{found[1]} is encrypted with ansible-vault, which nodeproof cannot read")
-        return (*found, is_current) if found else None
+        return (*found, lambda: find(name) == found) if found else None
 
     filters = {
         "bool": _as_bool,
@@ -157,14 +164,15 @@ def environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
         "version": _is_version,
     }
     sandbox = _Sandbox(
-        filters,
-        tests,
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
         finalize=_finalize,
         loader=jinja2.FunctionLoader(load),
     )
+    for name, function in (sandbox.filters | filters).items():
+        sandbox.filters[name] = function if name in ("default", "d") else _refusing_unusable(function)
+    sandbox.tests = {name: _refusing_unusable(function) for name, function in {**sandbox.tests, **tests}.items()}
     # With these, no two runs would agree on what a node should be.
     del sandbox.filters["random"], sandbox.globals["lipsum"]
     sandbox.policies["json.dumps_function"] = _as_json
@@ -184,9 +192,10 @@ def evaluate(sandbox: jinja2.Environment, text: Text, variables: Mapping[str, An
     inserted: list[Inserted] = []
     token = _inserted.set(inserted)
     try:
-        value = run({_HOST: variables})
-        spend(require_room(size_of(value)) / 1024)
-        tree = scalars.to_tree(value, text.where)
+        with time_limit():
+            value = run({_HOST: variables})
+            checked_size(value)
+            tree = scalars.to_tree(value, text.where)
     finally:
         _inserted.reset(token)
     if not isinstance(tree, Text):
@@ -202,4 +211,5 @@ def evaluate(sandbox: jinja2.Environment, text: Text, variables: Mapping[str, An
 
 
 def render_file(sandbox: jinja2.Environment, name: str, variables: Mapping[str, Any]) -> str:
-    return sandbox.get_template(name).render({_HOST: variables})
+    with time_limit():
+        return sandbox.get_template(name).render({_HOST: variables})

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 import jinja2
 
 from nodeproof.errors import InputError, Where
-from nodeproof.site.templates.allowance import spend
 from nodeproof.site.yaml.source import Map, Seq, Text, Tree, map_at, seq_at
 
 FROM_INI = "ini"
@@ -133,7 +132,6 @@ def to_json(value: Any) -> Any:
 
 
 def to_tree(value: Any, where: Where) -> Tree:
-    spend()
     if isinstance(value, jinja2.Undefined):
         return Text(str(value), where)  # raises, naming the variable, except for an `if` with no `else`
     if value is None or isinstance(value, Text | Map | Seq):

@@ -12,7 +12,7 @@ import jinja2
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site import ansible_forms
 from nodeproof.site.templates import jinja, scalars
-from nodeproof.site.templates.allowance import TooMuch, metered, spend
+from nodeproof.site.templates.limits import TOO_LARGE, TooMuch
 from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, display, fingerprint, map_at, seq_at
 from nodeproof.site.yaml.typos import refuse_pasted
 
@@ -99,7 +99,7 @@ class Variables(Mapping[str, Any]):
     def tree(self, name: str) -> Tree:
         """A variable with its templates filled in."""
         self._note(name)
-        return self._opened(name, self._render)
+        return self._opened(name, self.render)
 
     def _opened(self, name: str, work: Callable[[Tree], _Value]) -> _Value:
         written = self._trees[name]
@@ -109,15 +109,13 @@ class Variables(Mapping[str, Any]):
             raise TooMuch(f"variables refer to others more than {MAX_VARIABLE_DEPTH} deep, from '{self._open[0]}' on")
         self._open.append(name)
         try:
-            with metered():
-                return work(written)
+            return work(written)
         finally:
             self._open.pop()
 
     def _computable(self, tree: Tree) -> Any:
         """A part that cannot be worked out is an error only for a template that goes on to use that part."""
         try:
-            _count(tree)
             if isinstance(tree, Seq):
                 return [self._computable(item) for item in tree]
             if isinstance(tree, Map):
@@ -130,16 +128,11 @@ class Variables(Mapping[str, Any]):
 
     def render(self, tree: Tree) -> Tree:
         """A copy with every template filled in. A lone `{{ name }}` may give a list or a map."""
-        with metered():
-            return self._render(tree)
-
-    def _render(self, tree: Tree) -> Tree:
-        _count(tree)
         if isinstance(tree, Seq):
-            return seq_at(tree.where, [self._render(item) for item in tree])
+            return seq_at(tree.where, [self.render(item) for item in tree])
         if isinstance(tree, Map):
             items = self._with_keys_rendered(tree).items()
-            return map_at(tree.where, {key: self._render(value) for key, value in items})
+            return map_at(tree.where, {key: self.render(value) for key, value in items})
         return None if tree is None else self._render_text(tree, as_value=True)
 
     def _with_keys_rendered(self, tree: Map) -> Map:
@@ -171,8 +164,7 @@ class Variables(Mapping[str, Any]):
 
     def render_file(self, name: str) -> str:
         try:
-            with metered():
-                return jinja.render_file(self._environment, name, self)
+            return jinja.render_file(self._environment, name, self)
         except jinja2.TemplateNotFound as error:
             files = (path.relative_to(root) for root in self._directories[:1] for path in root.rglob("*"))
             hint = did_you_mean(str(error.name), map(str, files))
@@ -190,6 +182,8 @@ class Variables(Mapping[str, Any]):
     def _explain(self, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):
             return f"bad template: {ansible_forms.about_template(error.message or '')}"
+        if isinstance(error, MemoryError):
+            return TOO_LARGE
         if isinstance(error, RecursionError | SyntaxError):  # Python refuses to compile some twenty nested loops
             return "the template is nested too deeply, or includes or calls itself without end"
         if not isinstance(error, jinja2.UndefinedError):
@@ -201,13 +195,6 @@ class Variables(Mapping[str, Any]):
             hint = about + hint or did_you_mean(name[1], self)
             return f"the variable '{name[1]}' is undefined for {self._host}{hint}"
         return f"the template fails for {self._host}: {error}{hint}"
-
-
-def _count(tree: Tree) -> None:
-    try:
-        spend()
-    except TooMuch as error:
-        raise TooMuch(error.cause, None if tree is None else tree.where) from None
 
 
 def _typed(tree: Tree) -> Any:
