@@ -224,3 +224,10 @@ def test_prose_may_start_with_a_quotation(bench):
 
 def test_a_key_cannot_be_given_twice_through_an_alias(bench):
     assert "'count' is given twice" in bench.refusal("gpu:\n  &key count: 8\n  *key : 4\n")
+
+
+@pytest.mark.parametrize("text", ["\xe9", "x: \u201c5\u201d", "~{ab~}", "+AGE-", "a" * 9000 + "\xb5", "\ufeffa"])
+@pytest.mark.parametrize(("mark", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be")])
+def test_the_encoding_of_a_short_or_mostly_ascii_file_is_not_guessed(bench, text, mark, encoding):
+    files = {"templates/motd": f"{mark} {text}".encode(encoding)}
+    assert bench.specs("files: {/etc/motd: {template: motd}}", files)["files"]["/etc/motd"].text == f" {text}"

@@ -3,7 +3,6 @@
 Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays text until a schema converts it.
 """
 
-import codecs
 import hashlib
 import os
 import re
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+import webencodings
 import yaml
 
 from nodeproof.errors import InputError, Where
@@ -169,11 +169,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read: {error.strerror}", Where(name)) from None
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"is larger than {MAX_FILE_BYTES >> 20} MiB", Where(name))
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding)
+        # Only a byte order mark makes it anything but UTF-8. A guess could put other text on the nodes.
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8; save it as UTF-8", Where(name, data.count(b"\n", 0, error.start) + 1)) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError("is not UTF-8; save it as UTF-8", Where(name, line)) from None
     if "\0" in text:
         raise InputError("holds NUL bytes; save it as UTF-8 text", Where(name))
     return text.replace("\r\n", "\n").replace("\r", "\n")
