@@ -13,13 +13,15 @@ from nodeproof.formats.secrecy import Secrets
 from nodeproof.resources.kind import Kinds, Role
 from nodeproof.resources.ticket import with_inquiries
 from nodeproof.results import Owner
+from nodeproof.site import salvage
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory import patterns
 from nodeproof.site.inventory.files import load_inventory
 from nodeproof.site.inventory.hosts import Inventory, VariableTrees
 from nodeproof.site.own_kinds import load_kinds
 from nodeproof.site.playbook import Play, RolloutPolicy, load_playbook, policy_of
-from nodeproof.site.roles import RoleLibrary, merge
+from nodeproof.site.problems import Problems, map_all, reworded
+from nodeproof.site.roles import RoleFile, RoleLibrary, merge
 from nodeproof.site.saved_tickets import load_saved_tickets
 from nodeproof.site.secret_sources import DECOY, SecretSources
 from nodeproof.site.settings import Settings, load_settings
@@ -193,7 +195,7 @@ def load_site(
             SecretSources(directory, secrets, fetch_secrets),
         )
     except InputError as error:
-        raise InputError(secrets.hide_passwords(secrets.hide(error.cause)), error.where) from None
+        raise reworded(error, lambda part: secrets.hide_passwords(secrets.hide(part.cause))) from None
 
 
 @as_input_errors()
@@ -211,23 +213,65 @@ def _load(
     if login.ssh_config not in (None, "none") and not Path(str(login.ssh_config)).exists():
         raise InputError(f"there is no ssh configuration at {login.ssh_config}")
     playbook = find_playbook(directory, playbook)
-    plays = load_playbook(playbook)
-    inventory = load_inventory(inventory_sources(directory, inventories), [directory, playbook.parent], login)
-    kinds = load_kinds(directory)
-    library = RoleLibrary(directory / "roles", sources.secrets, kinds)
-    host_variables = _HostVariables(directory, inventory, parse_extra_variables(extra_variables))
-    plays_by_host: dict[str, list[Play]] = {}
-    for play in plays:
-        library.lineage(play.roles)
-        for host in patterns.select(inventory, play.hosts, play.where):
-            plays_by_host.setdefault(host, []).append(play)
+    with Problems() as problems:
+        plays = problems.attempt(load_playbook, playbook)
+        if plays is None:
+            salvage.judge_plays(playbook, problems)
+        inventory_paths = inventory_sources(directory, inventories)
+        inventory = problems.attempt(load_inventory, inventory_paths, [directory, playbook.parent], login)
+        kinds = problems.attempt(load_kinds, directory)
+        extra = problems.attempt(parse_extra_variables, extra_variables)
+        plays_by_host = problems.attempt(_plays_by_host, plays, inventory) if plays and inventory else None
+        everyone, saved = None, None
+        if kinds is not None:
+            library = RoleLibrary(directory / "roles", sources.secrets, kinds)
+            for play in plays or ():  # one that matches no host too
+                library.readable_lineage(play.roles, problems)
+            if inventory and plays_by_host is not None and extra is not None:
+                host_variables = _HostVariables(directory, inventory, extra)
+                everyone = problems.attempt(_targets, plays_by_host, library, host_variables, sources, login)
+            if problems.errors:
+                salvage.judge_roles(playbook, library, kinds, problems)
+            elif everyone:
+                everyone = problems.attempt(_share_cluster_specs, everyone, kinds)
+            else:
+                problems.add(InputError("no play matches a host of the inventory", Where(display(playbook))))
+            hosts = inventory.hosts if inventory else {}
+            saved = problems.attempt(load_saved_tickets, directory, hosts, next(iter(everyone or ()), ""), kinds)
+        waivers = problems.attempt(load_waivers, directory, inventory or Inventory())
+        settings = problems.attempt(load_settings, directory)
+    assert inventory and kinds and everyone and settings and waivers is not None
+    if saved:
+        everyone = {host: replace(each, role=with_inquiries(host, each.role, saved)) for host, each in everyone.items()}
+    chosen = everyone if limit is None else patterns.select(inventory, limit)
+    targets = {host: everyone[host] for host in chosen if host in everyone}
+    if not targets:
+        raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
+    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets, waivers, settings, kinds)
 
+
+def _plays_by_host(plays: list[Play], inventory: Inventory) -> dict[str, list[Play]]:
+    """In the inventory's order. Hosts that no play matches are left out."""
+    matches = map_all(lambda play: patterns.select(inventory, play.hosts, play.where), plays)
+    by_host: dict[str, list[Play]] = {}
+    for play, hosts in zip(plays, matches, strict=True):
+        for host in hosts:
+            by_host.setdefault(host, []).append(play)
+    inventory.read_variable_files(by_host)
+    return {host: by_host[host] for host in inventory.hosts if host in by_host}
+
+
+def _targets(
+    plays_by_host: dict[str, list[Play]],
+    library: RoleLibrary,
+    host_variables: _HostVariables,
+    sources: SecretSources,
+    login: Login,
+) -> dict[str, Target]:
     passwords = PasswordFinder(sources.secrets)
     sources.secrets.add_password(login.become_password or "")
 
-    def target(host: str) -> Target:
-        own_plays = plays_by_host[host]
-        lineage = library.lineage(name for play in own_plays for name in play.roles)
+    def target(host: str, own_plays: list[Play], lineage: list[RoleFile]) -> Target:
         defaults: Tree = map_at(Where(""))
         for role in lineage:
             defaults = merge(defaults, role.variables, lambda path: False)
@@ -236,25 +280,31 @@ def _load(
         nulls: VariableTrees = {name: None for role in lineage for name in role.variables}
         of_plays = {name: value for play in own_plays for name, value in play.variables.items()}
         declared = {name: source for role in lineage for name, source in role.secrets.items()}
-        real: VariableTrees = {
-            name: sources.value(name, source) for name, source in declared.items() if source is not None
-        }
+        names = [name for name, source in declared.items() if source is not None]
+        values = map_all(lambda name: sources.value(name, declared[name]), names)
+        real: VariableTrees = dict(zip(names, values, strict=True))
         decoys: VariableTrees = {name: Text(DECOY, name.where) for name in real}
         variables = host_variables.make(host, nulls | defaults, of_plays | real)
         passwords.search(variables)
         decoy = host_variables.make(host, nulls | defaults, of_plays | decoys) if real else None
         becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
-        endpoint = endpoint_of(host, variables, login, becomes)
-        return Target(host, endpoint, library.resolve(lineage, variables, decoy), policy_of(own_plays), variables)
+        with Problems() as problems:
+            endpoint = problems.attempt(endpoint_of, host, variables, login, becomes)
+            resolved = library.resolve(lineage, variables, decoy)
+        assert endpoint
+        return Target(host, endpoint, resolved, policy_of(own_plays), variables)
 
-    everyone = _share_cluster_specs({host: target(host) for host in inventory.hosts if host in plays_by_host}, kinds)
-    if not everyone:
-        raise InputError("no play matches a host of the inventory", Where(display(playbook)))
-    if saved := load_saved_tickets(directory, inventory.hosts, next(iter(everyone)), kinds):
-        everyone = {host: replace(each, role=with_inquiries(host, each.role, saved)) for host, each in everyone.items()}
-    chosen = everyone if limit is None else patterns.select(inventory, limit)
-    targets = {host: everyone[host] for host in chosen if host in everyone}
-    if not targets:
-        raise InputError(f"-l '{limit}' leaves no host that {display(playbook)} gives a role")
-    waivers, settings = load_waivers(directory, inventory), load_settings(directory)
-    return Site(directory, inventory, everyone, targets, playbook.stem, sources.secrets, waivers, settings, kinds)
+    targets: dict[str, Target] = {}
+    lineages: dict[tuple[str, ...], tuple[list[RoleFile], bool]] = {}
+    with Problems() as of_roles, Problems() as of_hosts:
+        for host, plays in plays_by_host.items():
+            names = tuple(name for play in plays for name in play.roles)
+            if names not in lineages:
+                lineages[names] = library.readable_lineage(names, of_roles)
+            lineage, is_whole = lineages[names]
+            try:
+                if is_whole:
+                    targets[host] = target(host, plays, lineage)
+            except InputError as error:
+                of_hosts.add_at_new_places(error)
+    return targets

@@ -106,8 +106,8 @@ def policy_of(plays: Sequence[Play]) -> RolloutPolicy:
     return RolloutPolicy(**{name: value for play in setting for name, value in play.policy.items()})
 
 
-def load_playbook(path: Path) -> list[Play]:
-    tree = load_yaml(path)
+def load_playbook(path: Path, only_plays: Seq | None = None) -> list[Play]:
+    tree = only_plays or load_yaml(path)
     if not isinstance(tree, Seq) or not tree:
         where = Where(display(path)) if tree is None else tree.where
         raise InputError("a playbook is a list of plays, each starting with `- hosts:`", where)

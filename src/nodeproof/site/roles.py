@@ -1,8 +1,9 @@
 """Role files: following `extends`, merging, and converting the result by each kind's schema."""
 
 import contextlib
+import difflib
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from nodeproof.resources import require_check_glob
 from nodeproof.resources.kind import Dropped, Kinds, Role
 from nodeproof.site import ansible_forms, role_lists
 from nodeproof.site.playbook import Duration
+from nodeproof.site.problems import Problems, TooMuch, as_one, map_all
 from nodeproof.site.secret_sources import differing
 from nodeproof.site.templates.sharing import SharedWork
 from nodeproof.site.templates.variables import Variables
@@ -33,9 +35,10 @@ from nodeproof.site.yaml.source import (
     seq_at,
 )
 from nodeproof.site.yaml.typos import refuse_mistyped
-from nodeproof.site.yaml.validation import convert
+from nodeproof.site.yaml.validation import Placed, convert
 
 MAX_EXTENDS_DEPTH = 32
+_HEADINGS = ("extends", "vars", "secrets")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class RoleFile:
     variables: Map
     secrets: Map
     body: Map
+    unknown_keys: tuple[InputError, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +64,10 @@ class RoleLibrary:
     def __init__(self, directory: Path, secrets: Secrets, kinds: Kinds) -> None:
         self._directory, self._secrets, self._kinds = directory, secrets, kinds
         self._files: dict[str, RoleFile] = {}
+        self.judged: set[tuple[str, str]] = set()
+        """Each role and key that has been put to its schema for some host."""
         self._converted: dict[tuple[str, Hashable], Any] = {}
-        self._work: dict[tuple[str, ...], dict[str, SharedWork[_Part | None]]] = {}
+        self._work: dict[tuple[str, ...], dict[str, SharedWork[_Part | InputError | None]]] = {}
         self._roles: dict[Hashable, Role] = {}
 
     def names(self) -> list[str]:
@@ -83,11 +89,12 @@ class RoleLibrary:
             raise InputError("the role is empty; write {} if it is meant to declare nothing", where)
         ansible_forms.refuse_tasks_as_role(tree)
         document = as_map(tree, "a role", where)
-        known = ("extends", "vars", "secrets", "drain_on_unknown", *role_lists.LISTS, *self._kinds)
-        for key in document:
-            if key not in known:
-                raise InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where)
-        body = {key: value for key, value in document.items() if key not in ("extends", "vars", "secrets")}
+        known = (*_HEADINGS, "drain_on_unknown", *role_lists.LISTS, *self._kinds)
+        unknown = [key for key in document if key not in known]
+        errors = [InputError(f"unknown key '{key}'{did_you_mean(key, known)}", key.where) for key in unknown]
+        if any(difflib.get_close_matches(key.lower(), _HEADINGS, cutoff=0.7) for key in unknown):
+            raise as_one(errors)  # with `vars` mistyped, every use of one would be an error too
+        body = {key: value for key, value in document.items() if key in known and key not in _HEADINGS}
         return RoleFile(
             str(name),
             as_names(document.find("extends"), "extends"),
@@ -95,26 +102,42 @@ class RoleLibrary:
             as_map(document.find("secrets"), "secrets", where),
             # A heading with nothing under it declares nothing; only `null` removes.
             map_at(where, {key: value for key, value in body.items() if value is None or not is_empty(value)}),
+            tuple(errors),
         )
 
     def lineage(self, names: Iterable[Text]) -> list[RoleFile]:
         """The named roles and all that they extend, weakest first, each once."""
+        with Problems() as problems:
+            lineage, _ = self.readable_lineage(names, problems)
+        return lineage
+
+    def readable_lineage(self, names: Iterable[Text], problems: Problems) -> tuple[list[RoleFile], bool]:
+        """As much of the lineage as can be read, and whether that is all of it."""
         ordered: dict[str, RoleFile] = {}
+        unreadable: list[Text] = []
 
         def visit(name: Text, path: tuple[str, ...]) -> None:
-            if name in path:
-                raise InputError(f"roles extend each other: {' -> '.join([*path, name])}", name.where)
-            if len(path) > MAX_EXTENDS_DEPTH:
-                raise InputError(f"`extends` goes more than {MAX_EXTENDS_DEPTH} deep", name.where)
-            if name not in ordered:
+            try:
+                if name in path:
+                    raise InputError(f"roles extend each other: {' -> '.join([*path, name])}", name.where)
+                if len(path) > MAX_EXTENDS_DEPTH:
+                    raise InputError(f"`extends` goes more than {MAX_EXTENDS_DEPTH} deep", name.where)
+                if name in ordered:
+                    return
                 role = self._files[name] = self._files.get(name) or self._load(name)
-                for parent in role.extends:
-                    visit(parent, (*path, name))
-                ordered[name] = role
+            except InputError as error:
+                unreadable.append(name)
+                problems.add(error)
+                return
+            for error_of_key in role.unknown_keys:
+                problems.add(error_of_key)
+            for parent in role.extends:
+                visit(parent, (*path, name))
+            ordered[name] = role
 
         for name in names:
             visit(name, ())
-        return list(ordered.values())
+        return list(ordered.values()), not unreadable
 
     def resolve(self, lineage: list[RoleFile], variables: Variables, decoy: Variables | None) -> Role:
         """`decoy` is the same variables with other values for the secrets, if there are any."""
@@ -122,11 +145,27 @@ class RoleLibrary:
         if names not in self._work:
             # Key by key, so that a host's name in one file does not cost each host its whole role.
             keys = dict.fromkeys(key for role in lineage for key in role.body)
-            self._work[names] = {str(key): SharedWork(partial(self._resolve_key, lineage, key)) for key in keys}
-        parts = {key: part for key, work in self._work[names].items() if (part := work.outcome(variables, decoy))}
+            self._work[names] = {str(key): SharedWork(partial(self._part_or_error, lineage, key)) for key in keys}
+        parts: dict[str, _Part] = {}
+        with Problems() as problems:
+            for key, work in self._work[names].items():
+                outcome = work.outcome(variables, decoy)
+                if isinstance(outcome, InputError):
+                    problems.add(outcome)
+                elif outcome is not None:
+                    parts[key] = outcome
         if (identity := (names, *parts.values())) not in self._roles:
             self._roles[identity] = _role(names, parts, self._kinds)
         return self._roles[identity]
+
+    def _part_or_error(
+        self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
+    ) -> _Part | InputError | None:
+        """An error is returned, so that hosts share it as they would the part."""
+        try:
+            return self._resolve_key(lineage, key, variables, decoy)
+        except InputError as error:
+            return error
 
     def _resolve_key(
         self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
@@ -134,9 +173,10 @@ class RoleLibrary:
         if key in role_lists.LISTS:
             globs, dropped = role_lists.combine(str(key), (own[key] for own in _rendered(lineage, key, variables)))
             if key in role_lists.CHECK_LISTS:
-                _require_check_globs(globs, key, self._kinds)
+                map_all(lambda glob: _require_check_glob(glob, key, self._kinds), globs)
             return _Part(tuple(map(str, globs)), dropped=tuple(dropped))
         merged = _merged(lineage, key, variables, self._kinds)
+        self.judged.update((role.name, key) for role in lineage)
         if not merged:
             return None
         ((key, tree),) = merged.items()
@@ -170,16 +210,17 @@ def _role(names: tuple[str, ...], parts: dict[str, _Part], kinds: Kinds) -> Role
     return Role(names, specs, secret_kinds=secret_kinds, dropped=dropped, **globs)
 
 
-def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> Iterator[Map]:
+def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> list[Map]:
     """For each role that has the key, a map with that key alone."""
-    for role in lineage:
-        if key not in role.body:
-            continue
+
+    def render(role: RoleFile) -> Map:
         body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
         refuse_mistyped(body)
         body = _without_null_items(body)
         assert isinstance(body, Map)
-        yield body
+        return body
+
+    return map_all(render, (role for role in lineage if key in role.body))
 
 
 def _merged(lineage: list[RoleFile], key: Text, variables: Variables, kinds: Kinds) -> Map:
@@ -216,7 +257,12 @@ class _Templates:
 
     def render(self, name: str) -> str:
         self.used = True
-        text, twin = self._variables.render_file(name), None
+        try:
+            text, twin = self._variables.render_file(name), None
+        except TooMuch:
+            raise
+        except InputError as error:
+            raise Placed(error) from None
         with contextlib.suppress(InputError):
             twin = self._decoy.render_file(name) if self._decoy is not None else text
         if text != twin:
@@ -224,12 +270,11 @@ class _Templates:
         return text
 
 
-def _require_check_globs(globs: list[Text], key: str, kinds: Kinds) -> None:
-    for glob in globs:
-        refuse_several_globs(glob, kinds, key, glob.where)
-        if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
-            require_check_glob(glob, kinds, key, glob.where)
-            _require_subject(glob, kinds, key)
+def _require_check_glob(glob: Text, key: str, kinds: Kinds) -> None:
+    refuse_several_globs(glob, kinds, key, glob.where)
+    if key != "critical" or glob.partition(".")[0] not in ("live", "checks"):
+        require_check_glob(glob, kinds, key, glob.where)
+        _require_subject(glob, kinds, key)
 
 
 def refuse_several_globs(glob: str, kinds: Kinds, key: str, where: Where | None) -> None:

@@ -13,6 +13,7 @@ from nodeproof.resources import require_check_glob
 from nodeproof.resources.kind import Kinds
 from nodeproof.resources.schema import BadKey, Line, Schema, one_or_many, scalars
 from nodeproof.resources.ticket import KEY, Inquiry
+from nodeproof.site.problems import map_all
 from nodeproof.site.roles import refuse_several_globs
 from nodeproof.site.yaml.source import Map, Tree, display, load_yaml, refuse_misnamed
 from nodeproof.site.yaml.typos import refuse_pasted
@@ -91,17 +92,19 @@ def inquiries_in(tree: Tree, where: Where, kinds: Kinds, prefix: str = "") -> li
 
 def load_saved_tickets(directory: Path, inventory: Collection[str], first_host: str, kinds: Kinds) -> list[Inquiry]:
     """One whose hosts are all gone is reported on `first_host`."""
-    inquiries = []
     paths = sorted((directory / FOLDER).glob("[!.]*"))
     refuse_misnamed(paths)
-    for path in paths:
-        if path.suffix not in (".yml", ".yaml"):
-            continue
+
+    def load(path: Path) -> list[Inquiry]:
         if path.suffix == ".yaml" and path.with_suffix(".yml") in paths:
             raise InputError(f"both {display(path)} and {path.stem}.yml exist; keep one")
+        inquiries = []
         for inquiry in inquiries_in(load_yaml(path), Where(display(path)), kinds, f"{path.stem}."):
             if any(host in inventory for host in inquiry.hosts):
                 inquiries.append(inquiry)
             else:
                 inquiries.append(replace(inquiry, hosts=frozenset([first_host]), retired=f"{FOLDER}/{path.name}"))
-    return inquiries
+        return inquiries
+
+    by_file = map_all(load, (path for path in paths if path.suffix in (".yml", ".yaml")))
+    return [inquiry for inquiries in by_file for inquiry in inquiries]

@@ -38,6 +38,7 @@ class SecretSources:
         self.secrets = secrets
         self._directory, self._fetch = directory, fetch
         self._values: dict[tuple[str, str], str] = {}
+        self._failures: dict[tuple[str, str], InputError] = {}
 
     def _read(self, source: str, argument: str) -> str:
         if source == "value":
@@ -64,16 +65,26 @@ class SecretSources:
 
     def value(self, name: Text, declared: Tree) -> Text:
         source, argument = key = _source(name, declared)
+        if key in self._failures:
+            raise self._failures[key].with_traceback(None)
         if self._fetch and key not in self._values:
             try:
-                self._values[key] = self._read(source, argument)
-            except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-                cause = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
-                raise InputError(f"the secret '{name}' cannot be had: {cause}", argument.where) from None
-            if len(self._values[key].strip()) < SHORTEST:
-                raise InputError(f"the secret '{name}' has fewer than {SHORTEST} characters", argument.where)
-            self.secrets.add(self._values[key], by_line=True)
+                self._values[key] = self._fetched(name, source, argument)
+            except InputError as error:
+                self._failures[key] = error
+                raise
         return Text(self._values.get(key, DECOY), name.where, tag="!unsafe")
+
+    def _fetched(self, name: Text, source: Text, argument: Text) -> str:
+        try:
+            value = self._read(source, argument)
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            cause = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
+            raise InputError(f"the secret '{name}' cannot be had: {cause}", argument.where) from None
+        if len(value.strip()) < SHORTEST:
+            raise InputError(f"the secret '{name}' has fewer than {SHORTEST} characters", argument.where)
+        self.secrets.add(value, by_line=True)
+        return value
 
 
 def differing(real: Tree, decoy: Tree) -> list[str]:

@@ -13,7 +13,8 @@ from nodeproof.errors import InputError
 from nodeproof.resources.schema import Schema, scalar, scalars
 from nodeproof.site.inventory import patterns
 from nodeproof.site.inventory.hosts import Inventory
-from nodeproof.site.yaml.source import Seq, as_map, is_empty, load_site_file
+from nodeproof.site.problems import map_all
+from nodeproof.site.yaml.source import Map, Seq, as_map, is_empty, load_site_file
 from nodeproof.site.yaml.typos import refuse_pasted
 from nodeproof.site.yaml.validation import convert
 
@@ -74,17 +75,15 @@ def load_waivers(directory: Path, inventory: Inventory) -> tuple[Waiver, ...]:
         return ()
     if not isinstance(tree, Seq):
         raise InputError("the waivers are a list, each starting with `- check:`", tree.where)
-    waivers = []
-    for item in tree:
-        body = as_map(item, "a waiver", tree.where)
-        for key in ("check", "hosts"):
-            refuse_pasted(body.find(key))
-        own: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
-        try:
-            hosts, problem = patterns.select(inventory, own.hosts), ""
-        except InputError as error:  # a node that was retired must not stop the night's run
-            hosts, problem = [], error.cause
-        waivers.append(
-            Waiver(own.check, own.hosts, frozenset(hosts), own.reason, own.expires, str(body.where), problem)
-        )
-    return tuple(waivers)
+    return tuple(map_all(lambda item: _waiver(as_map(item, "a waiver", tree.where), inventory), tree))
+
+
+def _waiver(body: Map, inventory: Inventory) -> Waiver:
+    for key in ("check", "hosts"):
+        refuse_pasted(body.find(key))
+    own: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
+    try:
+        hosts, problem = patterns.select(inventory, own.hosts), ""
+    except InputError as error:  # a node that was retired must not stop the night's run
+        hosts, problem = [], error.cause
+    return Waiver(own.check, own.hosts, frozenset(hosts), own.reason, own.expires, str(body.where), problem)

@@ -11,11 +11,12 @@ from pathlib import Path
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site.endpoints import Login, endpoint_of
 from nodeproof.site.inventory.genders import read_genders
-from nodeproof.site.inventory.hosts import Inventory
+from nodeproof.site.inventory.hosts import Group, Inventory
 from nodeproof.site.inventory.ini import HEADER, IniReader
 from nodeproof.site.inventory.script import parse_json, read_listing, read_script
 from nodeproof.site.inventory.slurm import read_running_slurm, read_slurm_conf
 from nodeproof.site.inventory.variable_files import files_below, refuse_typographic_quotes
+from nodeproof.site.problems import Problems, map_all
 from nodeproof.site.templates.variables import Variables
 from nodeproof.site.yaml.source import (
     Map,
@@ -59,19 +60,25 @@ def load_inventory(
     for parent in {path.resolve(): path for path in [*parents, *also_variables_from]}.values():
         inventory.add_variable_directories(parent.absolute())
     ini = IniReader(inventory)
-    for source in sources:
-        if source in on_disk:
-            for path in _files(source):
-                _read_file(inventory, ini, path, sources)
-        elif str(source).startswith(_SLURM):
-            where = Where(f"-i {source}")
-            host = str(source).removeprefix(_SLURM)
-            read_running_slurm(inventory, _endpoint(inventory, host, login, where) if host else None, where)
-        else:
-            for names in filter(None, re.split(r"\s*,\s*(?![^\[\]]*\])", str(source).strip())):
-                inventory.add_hosts(inventory.groups["ungrouped"], names, {}, Where("-i"))
-    ini.finish()
+    with Problems() as problems:
+        for source in sources:
+            if source in on_disk:
+                for path in _files(source):
+                    problems.attempt(_read_file, inventory, ini, path, sources, problems)
+            elif not problems.errors:  # a bad file may have been meant to say how Slurm's host is reached
+                _read_special(inventory, str(source), login)
+        if not problems.errors:  # or to define a group
+            ini.finish(problems)
     return inventory
+
+
+def _read_special(inventory: Inventory, source: str, login: Login) -> None:
+    if source.startswith(_SLURM):
+        where, host = Where(f"-i {source}"), source.removeprefix(_SLURM)
+        read_running_slurm(inventory, _endpoint(inventory, host, login, where) if host else None, where)
+    else:
+        for names in filter(None, re.split(r"\s*,\s*(?![^\[\]]*\])", source.strip())):
+            inventory.add_hosts(inventory.groups["ungrouped"], names, {}, Where("-i"))
 
 
 def _require_special(source: Path) -> None:
@@ -138,7 +145,7 @@ def _belongs_to_slurm(path: Path) -> bool:
     return path.suffix == ".conf" or _is_slurm_syntax(_first_statement(read_text(path)))
 
 
-def _read_file(inventory: Inventory, ini: IniReader, path: Path, sources: Sequence[Path]) -> None:
+def _read_file(inventory: Inventory, ini: IniReader, path: Path, sources: Sequence[Path], problems: Problems) -> None:
     if _is_program(path):
         return read_script(inventory, path)
     # Read once, since it may be a pipe.
@@ -159,7 +166,7 @@ def _read_file(inventory: Inventory, ini: IniReader, path: Path, sources: Sequen
     # In YAML, a list like [gpu] can stand on a line of its own only if it is indented.
     headers = (HEADER.fullmatch(line if is_yaml else line.strip()) for line in text.split("\n"))
     if (not is_yaml and suffix not in _YAML_SUFFIXES) or any(headers):
-        return ini.read(text, where.file)
+        return ini.read(text, where.file, problems)
     return _read_document(inventory, text, path, sources)
 
 
@@ -187,8 +194,7 @@ def _read_document(inventory: Inventory, text: str, path: Path, sources: Sequenc
             sources = [path.parent]
         raise InputError(f"{cause}; {_through_ansible(sources)}", where)
     refuse_typographic_quotes(document)
-    for name, body in document.items():
-        _read_yaml_group(inventory, name, body)
+    map_all(lambda name: _read_yaml_group(inventory, name, document[name]), document)
 
 
 def _as_map(tree: Tree, what: str, where: Where) -> Map:
@@ -199,25 +205,30 @@ def _as_map(tree: Tree, what: str, where: Where) -> Map:
 
 def _read_yaml_group(inventory: Inventory, name: Text, body: Tree) -> None:
     group = inventory.group(name, name.where)
-    for key, value in _as_map(body, f"the group '{name}'", name.where).items():
-        if key not in ("hosts", "vars", "children"):
-            hint = did_you_mean(key, ("hosts", "vars", "children"))
-            raise InputError(f"unknown key '{key}' in the group '{name}'{hint}", key.where)
-        if isinstance(value, Seq) and key != "vars":
-            raise InputError(f"'{key}' of the group '{name}' must be a map: write `NAME:`, not `- NAME`", value.where)
-        if isinstance(value, Text) and value and key != "vars":
-            if len(value.split()) > 1:
-                raise InputError(f"each of the {key} of the group '{name}' needs a colon after it", value.where)
-            value = map_at(value.where, {value: None})
-        section = value if isinstance(value, Map) else _as_map(value, f"'{key}' of the group '{name}'", key.where)
-        if key == "vars":
-            group.variables |= section
-        if key != "vars":
-            for member, details in section.items():
-                if key == "hosts":
-                    inventory.add_hosts(
-                        group, member, _as_map(details, f"the host '{member}'", member.where), member.where
-                    )
-                else:
-                    _read_yaml_group(inventory, member, details)
-                    group.children[str(member)] = None
+    sections = _as_map(body, f"the group '{name}'", name.where)
+    map_all(lambda key: _read_yaml_section(inventory, group, name, key, sections[key]), sections)
+
+
+def _read_yaml_section(inventory: Inventory, group: Group, name: Text, key: Text, value: Tree) -> None:
+    if key not in ("hosts", "vars", "children"):
+        hint = did_you_mean(key, ("hosts", "vars", "children"))
+        raise InputError(f"unknown key '{key}' in the group '{name}'{hint}", key.where)
+    if isinstance(value, Seq) and key != "vars":
+        raise InputError(f"'{key}' of the group '{name}' must be a map: write `NAME:`, not `- NAME`", value.where)
+    if isinstance(value, Text) and value and key != "vars":
+        if len(value.split()) > 1:
+            raise InputError(f"each of the {key} of the group '{name}' needs a colon after it", value.where)
+        value = map_at(value.where, {value: None})
+    section = value if isinstance(value, Map) else _as_map(value, f"'{key}' of the group '{name}'", key.where)
+
+    def add_host(host: Text) -> None:
+        inventory.add_hosts(group, host, _as_map(section[host], f"the host '{host}'", host.where), host.where)
+
+    def add_child(child: Text) -> None:
+        _read_yaml_group(inventory, child, section[child])
+        group.children[str(child)] = None
+
+    if key == "vars":
+        group.variables |= section
+    else:
+        map_all(add_host if key == "hosts" else add_child, section)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, hostlist
 from nodeproof.formats.passwords import SWITCHES, is_secret_name
 from nodeproof.site.inventory.variable_files import VariableFiles
+from nodeproof.site.problems import TooMuch, map_all
 from nodeproof.site.templates import scalars
 from nodeproof.site.templates.masking import Mask, holds_password
 from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors
@@ -73,7 +74,7 @@ class Inventory:
         """Names that one word stands for, and that get so many variables each. Modest ranges add up."""
         self._from_ranges += max(0, len(names) - 1) * (1 + variables)
         if self._from_ranges > MAX_FROM_RANGES:
-            raise InputError(f"the inventory's ranges give more than {MAX_FROM_RANGES:,} names and variables", where)
+            raise TooMuch(f"the inventory's ranges give more than {MAX_FROM_RANGES:,} names and variables", where)
         return names
 
     def expand(self, ranges: str, where: Where, variables: int = 0) -> list[str]:
@@ -87,7 +88,7 @@ class Inventory:
             if len(name) > hostlist.MAX_NAME_LENGTH or not _HOST_NAME.fullmatch(name):
                 raise InputError(f"'{name[:80]}' is not a host name{odd_character(name)}", where)
             if len(self.hosts) >= hostlist.MAX_HOSTS:
-                raise InputError(f"the inventory has more than {hostlist.MAX_HOSTS:,} hosts", where)
+                raise TooMuch(f"the inventory has more than {hostlist.MAX_HOSTS:,} hosts", where)
             self.hosts[str(name)] = {}
         self.hosts[name].update(variables)
         group.hosts[str(name)] = None
@@ -184,6 +185,13 @@ class Inventory:
     def groups_of(self, host: str) -> list[str]:
         """Weakest first."""
         return self._groups_by_host[host]
+
+    def read_variable_files(self, hosts: Collection[str]) -> None:
+        """Reads now what these hosts will need, so that a bad file does not hide the next."""
+        groups = dict.fromkeys(name for host in hosts for name in self.groups_of(host))
+        needed = [(files, name) for files, _ in self._variable_files for name in groups]
+        needed += [(files, name) for _, files in self._variable_files for name in hosts]
+        map_all(lambda pair: pair[0].layers(pair[1]), needed)
 
     def layers_of(self, host: str) -> Iterator[VariableTrees]:
         """Each set of variables that the host gets, weakest first."""

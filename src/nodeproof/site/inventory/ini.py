@@ -8,6 +8,7 @@ import warnings
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site.inventory.hosts import Group, Inventory, VariableTrees, odd_character
 from nodeproof.site.inventory.variable_files import TYPOGRAPHIC_QUOTES
+from nodeproof.site.problems import Problems
 from nodeproof.site.templates import scalars
 from nodeproof.site.yaml.source import Text, Tree, fingerprint, map_at, seq_at
 
@@ -24,7 +25,8 @@ class IniReader:
         self._undefined: dict[str, Where] = {}
         self._awaited_by: dict[str, list[Group]] = {}
 
-    def read(self, text: str, file: str) -> None:
+    def read(self, text: str, file: str, problems: Problems) -> None:
+        """An error that leaves the next lines' meaning open is raised: a bad header, or a value that may run on."""
         group, section = self._inventory.groups["ungrouped"], "hosts"
         of_section: VariableTrees = {}
         for number, line in enumerate(text.split("\n"), 1):
@@ -44,12 +46,15 @@ class IniReader:
                     # Only the first word is shown: the rest may be a password.
                     raise InputError(f"expected name=value in a :vars section, at '{line.split()[0]}'", where)
                 literal = _COMMENTED_LITERAL.fullmatch(value)
-                key = _assign(of_section, name, literal[1] if literal else value, where)
-                group.variables[key] = of_section[key]
+                if key := problems.attempt(_assign, of_section, name, literal[1] if literal else value, where):
+                    group.variables[key] = of_section[key]
             elif section == "children":
                 self._add_child(group, re.split("[#;]", line)[0].rstrip(), where)
-            else:
+            elif line.count("'") % 2 or line.count('"') % 2:
                 self._inventory.add_hosts(group, *_host_line(line, where), where)
+            else:
+                with problems.collecting():
+                    self._inventory.add_hosts(group, *_host_line(line, where), where)
 
     def _open(self, name: str, section: str, where: Where) -> Group:
         if section not in ("hosts", "vars", "children"):
@@ -73,7 +78,7 @@ class IniReader:
         for parent in self._awaited_by.pop(name, ()):
             parent.children[name] = None
 
-    def finish(self) -> None:
+    def finish(self, problems: Problems) -> None:
         """After the last source, of whatever kind."""
         known = {name for name, group in self._inventory.groups.items() if group.is_defined}
         for name, where in list(self._undefined.items()):
@@ -81,7 +86,7 @@ class IniReader:
                 hint = odd_character(name) or did_you_mean(name, known)
                 if name in self._inventory.hosts:
                     hint = "; it is a host, and a :children section lists groups"
-                raise InputError(f"there is no group called '{name}'{hint}", where)
+                problems.add(InputError(f"there is no group called '{name}'{hint}", where))
             self._define(name)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import lookalikes
+from nodeproof.site.problems import map_all
 from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_map, display, parse_yaml, read_text
 
 TYPOGRAPHIC_QUOTES = tuple(lookalikes.QUOTES)
@@ -64,7 +65,7 @@ class VariableFiles:
             return []
         if entry not in self._loaded:
             paths = files_below(self._directory / entry, lambda path: path.suffix in _SUFFIXES)
-            self._loaded[entry] = [self._load(path) for path in paths]
+            self._loaded[entry] = map_all(self._load, paths)
         return self._loaded[entry]
 
     def _load(self, path: Path) -> Map:

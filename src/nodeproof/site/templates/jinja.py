@@ -18,8 +18,9 @@ from jinja2.utils import missing
 from nodeproof.errors import Where
 from nodeproof.formats.package_versions import rpm_order
 from nodeproof.resources.inserted import Inserted, is_one_plain_word
+from nodeproof.site.problems import TooMuch
 from nodeproof.site.templates import scalars
-from nodeproof.site.templates.limits import LimitedSandbox, TooMuch, checked_size, time_limit
+from nodeproof.site.templates.limits import LimitedSandbox, checked_size, time_limit
 from nodeproof.site.yaml.source import Text, Tree, display, read_text
 
 MAX_TOKENS = 100_000

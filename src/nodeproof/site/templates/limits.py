@@ -13,7 +13,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
-from nodeproof.errors import InputError
+from nodeproof.site.problems import TooMuch
 
 MAX_SIZE = 16 << 20
 ITEM_SIZE = 64
@@ -24,10 +24,6 @@ MAX_SECONDS = 20
 TOO_LARGE = f"the template makes a value larger than {MAX_SIZE >> 20} MiB"
 _MAX_BITS = (10**MAX_DIGITS).bit_length()
 _is_timed: ContextVar[bool] = ContextVar("is_timed", default=False)
-
-
-class TooMuch(InputError):
-    """Unlike other errors in a variable, this is raised at once, whether or not the value is then used."""
 
 
 def _out_of_time(*_: object) -> NoReturn:

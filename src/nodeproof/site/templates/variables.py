@@ -11,8 +11,9 @@ import jinja2
 
 from nodeproof.errors import InputError, Where, did_you_mean
 from nodeproof.site import ansible_forms
+from nodeproof.site.problems import TooMuch, map_all
 from nodeproof.site.templates import jinja, scalars
-from nodeproof.site.templates.limits import TOO_LARGE, TooMuch
+from nodeproof.site.templates.limits import TOO_LARGE
 from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, display, fingerprint, map_at, seq_at
 from nodeproof.site.yaml.typos import refuse_pasted
 
@@ -129,10 +130,10 @@ class Variables(Mapping[str, Any]):
     def render(self, tree: Tree) -> Tree:
         """A copy with every template filled in. A lone `{{ name }}` may give a list or a map."""
         if isinstance(tree, Seq):
-            return seq_at(tree.where, [self.render(item) for item in tree])
+            return seq_at(tree.where, map_all(self.render, tree))
         if isinstance(tree, Map):
-            items = self._with_keys_rendered(tree).items()
-            return map_at(tree.where, {key: self.render(value) for key, value in items})
+            tree = self._with_keys_rendered(tree)
+            return map_at(tree.where, dict(zip(tree, map_all(self.render, tree.values()), strict=True)))
         return None if tree is None else self._render_text(tree, as_value=True)
 
     def _with_keys_rendered(self, tree: Map) -> Map:
@@ -177,7 +178,9 @@ class Variables(Mapping[str, Any]):
                 frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")
             ]
             where = Where(frames[-1].filename, frames[-1].lineno or 0) if frames else Where(name)
-            raise InputError(error.cause if isinstance(error, InputError) else self._explain(error), where) from None
+            if isinstance(error, InputError):
+                raise type(error)(error.cause, where) from None
+            raise InputError(self._explain(error), where) from None
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +17,7 @@ import yaml
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import lookalikes, passwords
+from nodeproof.site.problems import reworded
 
 MAX_FILE_BYTES = 32 << 20
 MAX_DEPTH = 64
@@ -133,13 +135,24 @@ def display(path: Path) -> str:
     return min(os.path.relpath(path), str(path), key=len)
 
 
-def _line_at(where: Where | None) -> str:
-    if not where or not where.line or not os.path.isfile(where.file):  # a pipe cannot be read again
-        return ""
+def _lines_of(file: str) -> list[str]:
+    if not os.path.isfile(file):  # a pipe cannot be read again
+        return []
     try:
-        return "".join(read_text(Path(where.file)).split("\n")[where.line - 1 : where.line])[:2000]
+        return read_text(Path(file)).split("\n")
     except InputError:
-        return ""
+        return []
+
+
+def _without_passwords(error: InputError) -> InputError:
+    lines_of = cache(_lines_of)
+
+    def hidden(part: InputError) -> str:
+        file, number = part.where or Where("")
+        line = "".join(lines_of(file)[number - 1 : number]) if number else ""
+        return passwords.hidden_in_complaint(part.cause, line[:2000])
+
+    return reworded(error, hidden)
 
 
 @contextmanager
@@ -151,9 +164,7 @@ def as_input_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (cause := passwords.hidden_in_complaint(error.cause, _line_at(error.where))) == error.cause:
-            raise
-        raise InputError(cause, error.where) from None
+        raise _without_passwords(error) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", Where(display(Path(error.filename or ".")))) from None
     except RecursionError:
