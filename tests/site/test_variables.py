@@ -170,3 +170,8 @@ def test_a_template_file_must_be_in_the_site(bench, tmp_path):
 def test_extra_variables(bench, argument, variables):
     bench.write({"more.yml": "a: 12.10"})
     assert to_json(parse_extra_variables([argument])) == variables
+
+
+def test_a_template_file_that_has_changed_is_read_again_by_the_next_load(bench):
+    for text in ("one", "two"):
+        assert bench.specs("files: {/a: {template: a}}", {"templates/a": text})["files"]["/a"].text == text

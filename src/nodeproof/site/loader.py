@@ -25,6 +25,7 @@ from nodeproof.site.roles import RoleFile, RoleLibrary, merge
 from nodeproof.site.saved_tickets import load_saved_tickets
 from nodeproof.site.secret_sources import DECOY, SecretSources
 from nodeproof.site.settings import Settings, load_settings
+from nodeproof.site.templates.jinja import forget_files
 from nodeproof.site.templates.masking import PasswordFinder
 from nodeproof.site.templates.variables import Variables
 from nodeproof.site.waivers import Waiver, load_waivers
@@ -101,6 +102,7 @@ class _HostVariables(Mapping[str, Variables]):
         self._inventory = inventory
         self._extra = extra
         self._templates = (directory / "templates", directory / "roles", directory)
+        forget_files(self._templates)
         self._made: dict[str, Variables] = {}
 
     def make(self, host: str, defaults: VariableTrees, of_plays: VariableTrees) -> Variables:

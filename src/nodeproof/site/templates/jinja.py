@@ -141,16 +141,15 @@ def _finalize(context: Context, value: Any) -> str:
 
 @cache
 def environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
-    def find(name: str) -> tuple[str, str] | None:
+    def load(name: str) -> tuple[str, str, None] | None:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             return None
-        path = next((path for root in template_directories if (path := root / name).is_file()), None)
-        return (read_text(path), display(path)) if path else None
-
-    def load(name: str) -> tuple[str, str, Callable[[], bool]] | None:
-        if (found := find(name)) and found[0].startswith("$ANSIBLE_VAULT"):
-            raise ValueError(f"{found[1]} is encrypted with ansible-vault, which nodeproof cannot read")
-        return (*found, lambda: find(name) == found) if found else None
+        path = next((root / name for root in template_directories if (root / name).is_file()), None)
+        if path is None:
+            return None
+        if (text := read_text(path)).startswith("$ANSIBLE_VAULT"):
+            raise ValueError(f"{display(path)} is encrypted with ansible-vault, which nodeproof cannot read")
+        return text, display(path), None
 
     filters = {
         "bool": _as_bool,
@@ -178,6 +177,12 @@ def environment(template_directories: tuple[Path, ...]) -> jinja2.Environment:
     del sandbox.filters["random"], sandbox.globals["lipsum"]
     sandbox.policies["json.dumps_function"] = _as_json
     return sandbox
+
+
+def forget_files(template_directories: tuple[Path, ...]) -> None:
+    """Each load of a site reads its template files anew, and once."""
+    if compiled := environment(template_directories).cache:
+        compiled.clear()
 
 
 @lru_cache(maxsize=4096)
