@@ -55,12 +55,12 @@ def _ssh_options(variables: Variables) -> list[tuple[str, str]]:
         if text := _setting(variables, name):
             try:
                 words = shlex.split(text)
-                own, others = getopt.getopt(words, _SSH_OPTIONS)
+                parsed, others = getopt.getopt(words, _SSH_OPTIONS)
             except (ValueError, getopt.GetoptError) as error:
                 raise InputError(f"{name}: {str(error)[0].lower()}{str(error)[1:]}", text.where) from None
             if others := others or [word for word in words if not word.replace("\t", " ").isprintable()]:
                 raise InputError(f"{name}: {others[0]!r} is not an option of ssh", text.where)
-            options += own
+            options += parsed
     return options
 
 

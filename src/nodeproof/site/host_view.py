@@ -61,7 +61,7 @@ def view_in_site(site: Site, playbook: Path | None, host: str, extra: VariableTr
         "plays": [
             {"hosts": play.hosts, "roles": list(map(str, play.roles)), "from": str(play.where)} for play in plays
         ],
-        "roles": [each.name for each in lineage],
+        "roles": [role.name for role in lineage],
         "role": scalars.to_json(role),
         "values": list(tracer.values(role, ())),
     }
@@ -117,8 +117,8 @@ class _Tracer:
         assert isinstance(merged, Map)
         for key, tree in merged.items():
             if key in role_lists.LISTS and isinstance(tree, Map):
-                own = (body[key] for body in bodies if isinstance(body, Map) and key in body)
-                merged[key] = seq_at(tree.where, [*role_lists.combine(key, own).globs])
+                lists = (body[key] for body in bodies if isinstance(body, Map) and key in body)
+                merged[key] = seq_at(tree.where, [*role_lists.combine(key, lists).globs])
         return merged
 
     def _fill(self, tree: Tree, template: Text | None = None) -> Tree:
@@ -127,7 +127,9 @@ class _Tracer:
             keys = (key if template else Text(str(self._variables.render(key)), key.where) for key in tree)
             return map_at(tree.where, dict(zip(keys, (self._fill(v, template) for v in tree.values()), strict=True)))
         if isinstance(tree, Seq):
-            return seq_at(tree.where, [each for item in tree if (each := self._fill(item, template)) is not None])
+            return seq_at(
+                tree.where, [filled_item for item in tree if (filled_item := self._fill(item, template)) is not None]
+            )
         if tree is None or template is None:
             return self._fill(self._variables.render(tree), tree) if tree is not None and is_template(tree) else tree
         filled = _Filled(tree, template.where, tree.plain, tree.tag)

@@ -244,7 +244,9 @@ def _load(
         settings = problems.attempt(load_settings, directory)
     assert inventory and kinds and everyone and settings and waivers is not None
     if saved:
-        everyone = {host: replace(each, role=with_inquiries(host, each.role, saved)) for host, each in everyone.items()}
+        everyone = {
+            host: replace(target, role=with_inquiries(host, target.role, saved)) for host, target in everyone.items()
+        }
     chosen = everyone if limit is None else patterns.select(inventory, limit)
     targets = {host: everyone[host] for host in chosen if host in everyone}
     if not targets:
@@ -273,14 +275,14 @@ def _targets(
     passwords = PasswordFinder(sources.secrets)
     sources.secrets.add_password(login.become_password or "")
 
-    def target(host: str, own_plays: list[Play], lineage: list[RoleFile]) -> Target:
+    def target(host: str, host_plays: list[Play], lineage: list[RoleFile]) -> Target:
         defaults: Tree = map_at(Where(""))
         for role in lineage:
             defaults = merge(defaults, role.variables, lambda path: False)
         assert isinstance(defaults, Map)
         # A default of null stays defined, so that `"{{ name }}"` can switch a setting off.
         nulls: VariableTrees = {name: None for role in lineage for name in role.variables}
-        of_plays = {name: value for play in own_plays for name, value in play.variables.items()}
+        of_plays = {name: value for play in host_plays for name, value in play.variables.items()}
         declared = {name: source for role in lineage for name, source in role.secrets.items()}
         names = [name for name, source in declared.items() if source is not None]
         values = map_all(lambda name: sources.value(name, declared[name]), names)
@@ -289,12 +291,12 @@ def _targets(
         variables = host_variables.make(host, nulls | defaults, of_plays | real)
         passwords.search(variables)
         decoy = host_variables.make(host, nulls | defaults, of_plays | decoys) if real else None
-        becomes = next((play.become for play in reversed(own_plays) if play.become is not None), None)
+        becomes = next((play.become for play in reversed(host_plays) if play.become is not None), None)
         with Problems() as problems:
             endpoint = problems.attempt(endpoint_of, host, variables, login, becomes)
             resolved = library.resolve(lineage, variables, decoy)
         assert endpoint
-        return Target(host, endpoint, resolved, policy_of(own_plays), variables)
+        return Target(host, endpoint, resolved, policy_of(host_plays), variables)
 
     targets: dict[str, Target] = {}
     lineages: dict[tuple[str, ...], tuple[list[RoleFile], bool]] = {}

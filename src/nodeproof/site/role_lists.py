@@ -47,4 +47,4 @@ def combine(key: str, trees: Iterable[Tree]) -> Combined:
             globs = list(dict.fromkeys([*globs, *as_names(tree[verb], key)]))
         else:
             globs, dropped = as_names(tree[verb], key), []
-    return Combined(globs, [each for each in dropped if not _covers(key, globs, each.glob)])
+    return Combined(globs, [entry for entry in dropped if not _covers(key, globs, entry.glob)])

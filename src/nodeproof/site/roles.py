@@ -171,7 +171,7 @@ class RoleLibrary:
         self, lineage: list[RoleFile], key: Text, variables: Variables, decoy: Variables | None
     ) -> _Part | None:
         if key in role_lists.LISTS:
-            globs, dropped = role_lists.combine(str(key), (own[key] for own in _rendered(lineage, key, variables)))
+            globs, dropped = role_lists.combine(str(key), (body[key] for body in _rendered(lineage, key, variables)))
             if key in role_lists.CHECK_LISTS:
                 map_all(lambda glob: _require_check_glob(glob, key, self._kinds), globs)
             return _Part(tuple(map(str, globs)), dropped=tuple(dropped))
@@ -206,7 +206,7 @@ def _role(names: tuple[str, ...], parts: dict[str, _Part], kinds: Kinds) -> Role
     specs = {key: part.value for key, part in parts.items() if key in kinds}
     globs = {key: part.value for key, part in parts.items() if key not in kinds}
     secret_kinds = frozenset(key for key in specs if parts[key].secret)
-    dropped = tuple(each for part in parts.values() for each in part.dropped)
+    dropped = tuple(entry for part in parts.values() for entry in part.dropped)
     return Role(names, specs, secret_kinds=secret_kinds, dropped=dropped, **globs)
 
 
@@ -214,7 +214,7 @@ def _rendered(lineage: list[RoleFile], key: Text, variables: Variables) -> list[
     """For each role that has the key, a map with that key alone."""
 
     def render(role: RoleFile) -> Map:
-        body = variables.render(map_at(role.body.where, {own: role.body[own] for own in role.body if own == key}))
+        body = variables.render(map_at(role.body.where, {name: role.body[name] for name in role.body if name == key}))
         refuse_mistyped(body)
         body = _without_null_items(body)
         assert isinstance(body, Map)
@@ -287,7 +287,7 @@ def _require_subject(glob: Text, kinds: Kinds, key: str) -> None:
     known = kinds[kind].subjects if kind in kinds else ()
     # A * may span dots, so only what comes before the first wildcard can be checked against the glob.
     start, wildcard, *_ = *re.split(r"([*?\[])", rest.partition(".")[0]), ""
-    if rest and known and not any(each.startswith(start) if wildcard else each == start for each in known):
+    if rest and known and not any(subject.startswith(start) if wildcard else subject == start for subject in known):
         raise InputError(f"{key}: '{glob}' matches no check of {kind}{did_you_mean(start, known)}", glob.where)
 
 

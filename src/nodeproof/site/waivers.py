@@ -43,16 +43,16 @@ def _date(written: Any) -> date:
     return readings.pop()
 
 
-def _said(text: str) -> str:
+def _filled(text: str) -> str:
     if not text.strip():
         raise ValueError("this is required")
     return text.strip()
 
 
 class _WaiverSchema(Schema):
-    check: Annotated[str, AfterValidator(_said)]
-    hosts: Annotated[str, PlainValidator(lambda written: _said(",".join(scalars(written))))]
-    reason: Annotated[str, AfterValidator(_said)]
+    check: Annotated[str, AfterValidator(_filled)]
+    hosts: Annotated[str, PlainValidator(lambda written: _filled(",".join(scalars(written))))]
+    reason: Annotated[str, AfterValidator(_filled)]
     expires: Annotated[date, PlainValidator(_date)]
 
 
@@ -81,9 +81,9 @@ def load_waivers(directory: Path, inventory: Inventory) -> tuple[Waiver, ...]:
 def _waiver(body: Map, inventory: Inventory) -> Waiver:
     for key in ("check", "hosts"):
         refuse_pasted(body.find(key))
-    own: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
+    waiver: _WaiverSchema = convert(_WaiverSchema, body, "", body.where)
     try:
-        hosts, problem = patterns.select(inventory, own.hosts), ""
+        hosts, problem = patterns.select(inventory, waiver.hosts), ""
     except InputError as error:  # a node that was retired must not stop the night's run
         hosts, problem = [], error.cause
-    return Waiver(own.check, own.hosts, frozenset(hosts), own.reason, own.expires, str(body.where), problem)
+    return Waiver(waiver.check, waiver.hosts, frozenset(hosts), waiver.reason, waiver.expires, str(body.where), problem)

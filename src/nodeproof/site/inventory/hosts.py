@@ -44,7 +44,7 @@ class Group:
 
 def odd_character(text: str) -> str:
     """The end of a message about text with a character that looks like another, or like nothing."""
-    odd = next((each for each in text if not each.isascii() and not each.isalnum()), None)
+    odd = next((character for character in text if not character.isascii() and not character.isalnum()), None)
     return f"; it holds U+{ord(odd):04X} {unicodedata.name(odd, '').lower()}".rstrip() if odd else ""
 
 
@@ -156,11 +156,11 @@ class Inventory:
         for name in self._depths:
             family, seen, hosts = [name], {name}, dict[str, None]()
             for relative in family:
-                own, children = self._own_hosts(relative), list(self._children(relative))
-                if (work := work + len(own) + len(children)) > MAX_MEMBERSHIPS:
+                direct, children = self._own_hosts(relative), list(self._children(relative))
+                if (work := work + len(direct) + len(children)) > MAX_MEMBERSHIPS:
                     cause = f"the inventory's groups have more than {MAX_MEMBERSHIPS:,} members in all"
                     raise InputError(cause, self.groups[name].where if name != "all" else None)
-                hosts |= own
+                hosts |= direct
                 family += (child for child in children if child not in seen)
                 seen.update(children)
             members[name] = list(hosts)
@@ -197,8 +197,12 @@ class Inventory:
         """Each set of variables that the host gets, weakest first."""
         groups = self.groups_of(host)
         for name in groups:
-            own = self.groups[name].variables
-            yield {key: value for key, value in own.items() if key != _PRIORITY} if _PRIORITY in own else own
+            variables = self.groups[name].variables
+            yield (
+                {key: value for key, value in variables.items() if key != _PRIORITY}
+                if _PRIORITY in variables
+                else variables
+            )
         # Beside the playbook beats beside the inventory, whatever the groups' depths; only `all` is weaker than both.
         for names in (groups[:1], groups[1:]):
             for (of_groups, _), name in product(self._variable_files, names):
@@ -223,9 +227,9 @@ class Inventory:
             return _STARS if _PASSWORD.fullmatch(name) else _listed(tree, mask.is_secret(name))
 
         host_variables = {
-            host: {str(name): shown(name, tree) for name, tree in own.items()}
+            host: {str(name): shown(name, tree) for name, tree in trees.items()}
             for host in chosen
-            if (own := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
+            if (trees := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
         }
         listing: dict[str, Any] = {"_meta": {"hostvars": host_variables}}
         for name in self.groups:

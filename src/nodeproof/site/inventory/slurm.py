@@ -46,7 +46,7 @@ class _Cluster:
 
     def _add(self, group: str, name: str, addresses: list[str], where: Where) -> None:
         # From here, a loopback address leads to this machine and not to the node.
-        address = next((each for each in addresses if each and not _is_loopback(each)), name)
+        address = next((candidate for candidate in addresses if candidate and not _is_loopback(candidate)), name)
         variables: VariableTrees = {}
         if address != name:
             if not re.fullmatch(r"[\w:][\w.:%-]*", address):
@@ -66,7 +66,7 @@ class _Cluster:
     def add_nodes(self, record: Settings) -> None:
         where = self.where(record["nodename"])
         listed = (record[key].value for key in ("feature", "features", "availablefeatures") if key in record)
-        features = [feature for each in listed for feature in each.split(",") if feature]
+        features = [feature for written in listed for feature in written.split(",") if feature]
         names = self._inventory.expand(record["nodename"].value, where, len(features))
         if not names or "=" in names[0]:
             raise InputError("NodeName has no value", where)
@@ -205,6 +205,6 @@ def _ask_over_ssh(endpoint: Endpoint, where: Where) -> list[str]:
         if answer.get("error") == "absent":
             raise InputError(f"{endpoint.name} has no scontrol; add its directory to the host's nodeproof_path", where)
         if "error" in answer or answer["status"]:
-            said = answer.get("detail") or (answer["stderr"] or answer["stdout"]).strip().rpartition("\n")[2][:300]
-            raise InputError(f"`{' '.join(question)}` failed on {endpoint.name}: {said}", where)
+            reason = answer.get("detail") or (answer["stderr"] or answer["stdout"]).strip().rpartition("\n")[2][:300]
+            raise InputError(f"`{' '.join(question)}` failed on {endpoint.name}: {reason}", where)
     return [answer["stdout"] for answer in answers]

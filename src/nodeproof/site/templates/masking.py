@@ -91,7 +91,7 @@ class Mask:
                 texts.setdefault(name, []).extend(texts_in(tree, is_secret_name(name)))
         # What a password is made from is as secret as the password.
         self._wholly_secret = set(declared)
-        pending = [text for own in texts.values() for text, is_secret in own if is_secret]
+        pending = [text for its_texts in texts.values() for text, is_secret in its_texts if is_secret]
         while pending:
             for used in {word for word in words_in(pending.pop()) if word in texts} - self._wholly_secret:
                 self._wholly_secret.add(used)
@@ -99,8 +99,9 @@ class Mask:
         self._holding_secrets = set(self._wholly_secret)
         while more := [
             name
-            for name, own in texts.items()
-            if name not in self._holding_secrets and any(is_secret or self._reveals(text) for text, is_secret in own)
+            for name, its_texts in texts.items()
+            if name not in self._holding_secrets
+            and any(is_secret or self._reveals(text) for text, is_secret in its_texts)
         ]:
             self._holding_secrets.update(more)
 

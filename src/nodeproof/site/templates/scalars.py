@@ -35,7 +35,7 @@ def _unless_ambiguous(compare: Callable[[Any, Any], bool]) -> Callable[["Real", 
         if not isinstance(other, float):
             return compare(float(self), other)
         answer = compare(float(self), float(other))
-        ours, theirs = (re.fullmatch(r"([1-9][0-9]*)\.([0-9]+)", str(each)) for each in (self, other))
+        ours, theirs = (re.fullmatch(r"([1-9][0-9]*)\.([0-9]+)", str(number)) for number in (self, other))
         if ours and theirs and ours[1] == theirs[1] and compare(int(ours[2]), int(theirs[2])) != answer:
             raise ValueError(
                 f"{self} and {other} compare one way as numbers and the other as versions; "

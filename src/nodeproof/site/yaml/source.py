@@ -213,7 +213,7 @@ def parse_yaml(text: str, name: str) -> Tree:
             hint = "; YAML takes spaces, not tabs"
         elif pasted := [number for number, text in enumerate(lines[:line], 1) if re.search(r"^ *\xa0|[:-]\xa0", text)]:
             hint = f"; line {pasted[-1]} has a no-break space where YAML needs a plain one"
-        elif any(quote in each for each in lines[begun - 1 : line] for quote in lookalikes.QUOTES):
+        elif any(quote in written for written in lines[begun - 1 : line] for quote in lookalikes.QUOTES):
             hint = "; there are typographic quotes here, so use straight ones"
         elif shown.startswith(("<<<<<<<", "=======", ">>>>>>>")) or re.search(r"^<{7} ", text, re.MULTILINE):
             hint = "; the file has the marks of a merge conflict"

@@ -33,7 +33,7 @@ class Sieve:
             self._by_word[max(phrase.needs, key=lambda word: (word not in _COMMON, len(word), word))].append(phrase)
         self._clue_words = clue_words
         self._words = frozenset(self._by_word) | self._clue_words
-        self._needed = self._words.union(*(each.needs for group in self._by_word.values() for each in group))
+        self._needed = self._words.union(*(phrase.needs for group in self._by_word.values() for phrase in group))
         self._by_vocabulary: dict[frozenset[bytes], _Candidates | None] = {}
         self._known: set[bytes] = set()
         self._promising: dict[bytes, _Candidates] = {}
@@ -126,6 +126,6 @@ class Sieve:
                 wanted.remove(shapes[index])
             text = line.decode(errors="replace").replace("\xa0", " ").strip()
             words = as_words(line) if candidates else ""
-            found = [each for each in candidates if each.is_in(text, words)]
+            found = [phrase for phrase in candidates if phrase.is_in(text, words)]
             if has_room or self._is_worth_more(frozenset(found), size):
                 yield Line(file, block.numbers[index], text), found
