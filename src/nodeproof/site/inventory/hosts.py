@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ from nodeproof.errors import InputError, Where
 from nodeproof.formats import FormatError, hostlist
 from nodeproof.formats.passwords import SWITCHES, is_secret_name
 from nodeproof.site.inventory.variable_files import VariableFiles
+from nodeproof.site.problems import TooMuch, map_all
 from nodeproof.site.templates import scalars
 from nodeproof.site.templates.masking import Mask, holds_password
 from nodeproof.site.yaml.source import ENCRYPTED_FILE, Map, Seq, Text, Tree, as_input_errors
@@ -43,7 +44,7 @@ class Group:
 
 def odd_character(text: str) -> str:
     """The end of a message about text with a character that looks like another, or like nothing."""
-    odd = next((each for each in text if not each.isascii() and not each.isalnum()), None)
+    odd = next((character for character in text if not character.isascii() and not character.isalnum()), None)
     return f"; it holds U+{ord(odd):04X} {unicodedata.name(odd, '').lower()}".rstrip() if odd else ""
 
 
@@ -73,7 +74,7 @@ class Inventory:
         """Names that one word stands for, and that get so many variables each. Modest ranges add up."""
         self._from_ranges += max(0, len(names) - 1) * (1 + variables)
         if self._from_ranges > MAX_FROM_RANGES:
-            raise InputError(f"the inventory's ranges give more than {MAX_FROM_RANGES:,} names and variables", where)
+            raise TooMuch(f"the inventory's ranges give more than {MAX_FROM_RANGES:,} names and variables", where)
         return names
 
     def expand(self, ranges: str, where: Where, variables: int = 0) -> list[str]:
@@ -87,7 +88,7 @@ class Inventory:
             if len(name) > hostlist.MAX_NAME_LENGTH or not _HOST_NAME.fullmatch(name):
                 raise InputError(f"'{name[:80]}' is not a host name{odd_character(name)}", where)
             if len(self.hosts) >= hostlist.MAX_HOSTS:
-                raise InputError(f"the inventory has more than {hostlist.MAX_HOSTS:,} hosts", where)
+                raise TooMuch(f"the inventory has more than {hostlist.MAX_HOSTS:,} hosts", where)
             self.hosts[str(name)] = {}
         self.hosts[name].update(variables)
         group.hosts[str(name)] = None
@@ -155,11 +156,11 @@ class Inventory:
         for name in self._depths:
             family, seen, hosts = [name], {name}, dict[str, None]()
             for relative in family:
-                own, children = self._own_hosts(relative), list(self._children(relative))
-                if (work := work + len(own) + len(children)) > MAX_MEMBERSHIPS:
+                direct, children = self._own_hosts(relative), list(self._children(relative))
+                if (work := work + len(direct) + len(children)) > MAX_MEMBERSHIPS:
                     cause = f"the inventory's groups have more than {MAX_MEMBERSHIPS:,} members in all"
                     raise InputError(cause, self.groups[name].where if name != "all" else None)
-                hosts |= own
+                hosts |= direct
                 family += (child for child in children if child not in seen)
                 seen.update(children)
             members[name] = list(hosts)
@@ -185,12 +186,23 @@ class Inventory:
         """Weakest first."""
         return self._groups_by_host[host]
 
+    def read_variable_files(self, hosts: Collection[str]) -> None:
+        """Reads now what these hosts will need, so that a bad file does not hide the next."""
+        groups = dict.fromkeys(name for host in hosts for name in self.groups_of(host))
+        needed = [(files, name) for files, _ in self._variable_files for name in groups]
+        needed += [(files, name) for _, files in self._variable_files for name in hosts]
+        map_all(lambda pair: pair[0].layers(pair[1]), needed)
+
     def layers_of(self, host: str) -> Iterator[VariableTrees]:
         """Each set of variables that the host gets, weakest first."""
         groups = self.groups_of(host)
         for name in groups:
-            own = self.groups[name].variables
-            yield {key: value for key, value in own.items() if key != _PRIORITY} if _PRIORITY in own else own
+            variables = self.groups[name].variables
+            yield (
+                {key: value for key, value in variables.items() if key != _PRIORITY}
+                if _PRIORITY in variables
+                else variables
+            )
         # Beside the playbook beats beside the inventory, whatever the groups' depths; only `all` is weaker than both.
         for names in (groups[:1], groups[1:]):
             for (of_groups, _), name in product(self._variable_files, names):
@@ -215,9 +227,9 @@ class Inventory:
             return _STARS if _PASSWORD.fullmatch(name) else _listed(tree, mask.is_secret(name))
 
         host_variables = {
-            host: {str(name): shown(name, tree) for name, tree in own.items()}
+            host: {str(name): shown(name, tree) for name, tree in trees.items()}
             for host in chosen
-            if (own := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
+            if (trees := {name: tree for name, tree in self.variables_of(host).items() if name.tag != ENCRYPTED_FILE})
         }
         listing: dict[str, Any] = {"_meta": {"hostvars": host_variables}}
         for name in self.groups:

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 import jinja2
 
 from nodeproof.errors import InputError, Where
-from nodeproof.site.templates.allowance import spend
 from nodeproof.site.yaml.source import Map, Seq, Text, Tree, map_at, seq_at
 
 FROM_INI = "ini"
@@ -36,7 +35,7 @@ def _unless_ambiguous(compare: Callable[[Any, Any], bool]) -> Callable[["Real", 
         if not isinstance(other, float):
             return compare(float(self), other)
         answer = compare(float(self), float(other))
-        ours, theirs = (re.fullmatch(r"([1-9][0-9]*)\.([0-9]+)", str(each)) for each in (self, other))
+        ours, theirs = (re.fullmatch(r"([1-9][0-9]*)\.([0-9]+)", str(number)) for number in (self, other))
         if ours and theirs and ours[1] == theirs[1] and compare(int(ours[2]), int(theirs[2])) != answer:
             raise ValueError(
                 f"{self} and {other} compare one way as numbers and the other as versions; "
@@ -133,7 +132,6 @@ def to_json(value: Any) -> Any:
 
 
 def to_tree(value: Any, where: Where) -> Tree:
-    spend()
     if isinstance(value, jinja2.Undefined):
         return Text(str(value), where)  # raises, naming the variable, except for an `if` with no `else`
     if value is None or isinstance(value, Text | Map | Seq):

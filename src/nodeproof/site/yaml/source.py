@@ -3,19 +3,21 @@
 Plain YAML would read `12.10` as 12.1 and `0644` as 420. Here a scalar stays text until a schema converts it.
 """
 
-import codecs
 import hashlib
 import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+import webencodings
 import yaml
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import lookalikes, passwords
+from nodeproof.site.problems import reworded
 
 MAX_FILE_BYTES = 32 << 20
 MAX_DEPTH = 64
@@ -133,13 +135,24 @@ def display(path: Path) -> str:
     return min(os.path.relpath(path), str(path), key=len)
 
 
-def _line_at(where: Where | None) -> str:
-    if not where or not where.line or not os.path.isfile(where.file):  # a pipe cannot be read again
-        return ""
+def _lines_of(file: str) -> list[str]:
+    if not os.path.isfile(file):  # a pipe cannot be read again
+        return []
     try:
-        return "".join(read_text(Path(where.file)).split("\n")[where.line - 1 : where.line])[:2000]
+        return read_text(Path(file)).split("\n")
     except InputError:
-        return ""
+        return []
+
+
+def _without_passwords(error: InputError) -> InputError:
+    lines_of = cache(_lines_of)
+
+    def hidden(part: InputError) -> str:
+        file, number = part.where or Where("")
+        line = "".join(lines_of(file)[number - 1 : number]) if number else ""
+        return passwords.hidden_in_complaint(part.cause, line[:2000])
+
+    return reworded(error, hidden)
 
 
 @contextmanager
@@ -151,9 +164,7 @@ def as_input_errors() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (cause := passwords.hidden_in_complaint(error.cause, _line_at(error.where))) == error.cause:
-            raise
-        raise InputError(cause, error.where) from None
+        raise _without_passwords(error) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", Where(display(Path(error.filename or ".")))) from None
     except RecursionError:
@@ -169,11 +180,12 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read: {error.strerror}", Where(name)) from None
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"is larger than {MAX_FILE_BYTES >> 20} MiB", Where(name))
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding)
+        # Only a byte order mark makes it anything but UTF-8. A guess could put other text on the nodes.
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        raise InputError("is not UTF-8; save it as UTF-8", Where(name, data.count(b"\n", 0, error.start) + 1)) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError("is not UTF-8; save it as UTF-8", Where(name, line)) from None
     if "\0" in text:
         raise InputError("holds NUL bytes; save it as UTF-8 text", Where(name))
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -201,7 +213,7 @@ def parse_yaml(text: str, name: str) -> Tree:
             hint = "; YAML takes spaces, not tabs"
         elif pasted := [number for number, text in enumerate(lines[:line], 1) if re.search(r"^ *\xa0|[:-]\xa0", text)]:
             hint = f"; line {pasted[-1]} has a no-break space where YAML needs a plain one"
-        elif any(quote in each for each in lines[begun - 1 : line] for quote in lookalikes.QUOTES):
+        elif any(quote in written for written in lines[begun - 1 : line] for quote in lookalikes.QUOTES):
             hint = "; there are typographic quotes here, so use straight ones"
         elif shown.startswith(("<<<<<<<", "=======", ">>>>>>>")) or re.search(r"^<{7} ", text, re.MULTILINE):
             hint = "; the file has the marks of a merge conflict"
