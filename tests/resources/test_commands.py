@@ -62,3 +62,14 @@ def test_a_denied_read_does_not_pass_as_no_match(lab, admin):
     result = admin.check("-u", "alice").result("commands.it")
     assert result.status == "unknown"
     assert "-b" in result.fix
+
+
+def test_a_failed_check_shows_the_end_of_its_output(here):
+    (result,) = here.declare("commands: {loud: 'seq 30; echo why >&2; exit 3'}").check("--only", "commands").wrong
+    assert result.message.splitlines() == ["(19 earlier lines)", *map(str, range(20, 31)), "why"]
+
+
+def test_a_plan_says_what_shell_text_is_for_before_showing_it(here):
+    here.declare("commands: {a: {check: 'false', fix: 'echo one; echo two'}}")
+    assert "  # the role's fix\n  $ sh -ec 'echo one; echo two'\n" in here.text("plan").stdout
+    assert "echo one" not in here.text("plan --brief").stdout

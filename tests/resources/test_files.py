@@ -1,5 +1,9 @@
 import json
 
+import pytest
+
+from support.admin import Admin
+
 
 def test_content_mode_and_owner_are_written_exactly(lab, admin):
     text = "caf\u00e9 'a' \"b\" $(touch /tmp/ran) `touch /tmp/ran`\r\n\ttab\nno newline"
@@ -72,3 +76,20 @@ def test_two_names_for_one_file_must_agree(lab, admin):
     assert (planned.status, planned.changes) == (1, [])
     assert "/etc/two and /etc/one one file" in planned.result("files./etc/two").message
     admin.declare("files: {/etc/one: {content: new}, /etc/two: {content: new}}", "cn01").fix()
+
+
+@pytest.mark.parametrize(
+    ("mode", "more", "diff"),
+    [
+        (0o644, {}, ["-level = 1", "-password = (secret)", "+level = 2"]),
+        (0o640, {}, []),
+        (0o644, {"mode": "0600"}, []),
+        (0o644, {"secret": True}, []),
+    ],
+)
+def test_drift_shows_its_diff_if_every_user_may_read_the_file(tmp_path, mode, more, diff):
+    (file := tmp_path / "file").write_text("same\nlevel = 1\npassword = hunter22\n")
+    file.chmod(mode)
+    role = json.dumps({"files": {str(file): {"content": "same\nlevel = 2\n", **more}}})
+    (result,) = Admin(tmp_path / "site").declare(role).check("--only", "files").wrong
+    assert result.message.splitlines()[1:] == diff

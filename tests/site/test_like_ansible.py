@@ -16,6 +16,8 @@ from nodeproof.site.inventory.patterns import select
 from support import ansible_oracle, needs
 from support.admin import nodeproof
 
+pytestmark = pytest.mark.lengthy
+
 GROUPS = ["gpu", "cpu", "rack_1", "rack-2", "login", "Top", "ib.fabric"]
 HOSTS = ["head", "cn01", "cn02", "cn[01:04]", "cn[03:09:3]", "n[8:11].ib", "r[a:c]-x[1:2]", "cn05:2222", "cn02:22"]
 HOSTS += ["192.0.2.[1:3]", "fd00::7", "fd00::[1:2]", "db_1.example"]

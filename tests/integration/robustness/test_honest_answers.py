@@ -68,3 +68,9 @@ def test_a_card_in_switchdev_mode_has_a_port_for_each_function(tmp_path):
 def test_ip_may_print_empty_entries_but_every_node_has_an_interface(links, believed):
     answer = printing(links)
     assert (vetted(probe.run("ip", "-json", "address"), answer) == answer) is believed
+
+
+def test_an_answer_that_does_not_fit_is_refused_by_the_name_of_its_member():
+    line = json.dumps({"value": {"status": "0", "stdout": "", "stderr": ""}}).encode()
+    with pytest.raises(ValueError, match=r"not what processes\.run returns: status: "):
+        value_in(line, "processes.run", {})

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from nodeproof.site.inventory.files import load_inventory
 from nodeproof.site.inventory.patterns import select
 from support import needs
@@ -53,6 +55,7 @@ PATTERNS = [
 ]
 
 
+@pytest.mark.lengthy
 def test_past_a_limit_the_refusal_is_clear_and_takes_little_memory_and_time(bench):
     bench.write({name: text for name, text, _ in FILES} | {"small": "cn1", "9.conf": "", "loop/hosts": "cn1"})
     bench.write({f"{n}.conf": f"Include {n + 1}.conf\n" * 9 for n in range(1, 9)})

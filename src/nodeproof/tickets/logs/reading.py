@@ -1,7 +1,6 @@
 """Bytes to numbered, cleaned lines, a block at a time, so that a log of any size fits in memory."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -12,9 +11,11 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import webencodings
 
 from nodeproof.errors import InputError, Where
 from nodeproof.tickets.logs.pasted import unwrapped, without_mangled_colours
@@ -25,12 +26,6 @@ LONGEST_LINE = 4000
 _OVERLAP = 400
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open}
 _COMPRESSED |= {b"BZh%d" % level: bz2.open for level in range(1, 10)}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NOT_TEXT = (b"\x7fELF", b"PK\x03\x04", b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"\x28\xb5\x2f\xfd")
 _CONTROL = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 _ANSI = re.compile(rb"\x1b(?:\[[0-9;?]{0,32}[ -/]?[@-~]|\][^\x07\x1b\n]{0,256}\x07?|[()][A-Z0-9])?")
@@ -137,29 +132,15 @@ def _in_pieces(numbers: Sequence[int], lines: list[bytes]) -> Block:
     return Block(piece_numbers, pieces)
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:400:2], start[1:400:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros) and letters.count(0) < 0.1 * len(letters):
-            return encoding
-    return None
-
-
 def _as_utf8(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    first = next(chunks, b"")
-    if encoding := _wide_encoding(first):
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-        return
+    start = next(chunks, b"")
+    texts, _ = webencodings.iter_decode(chain([start], chunks), "utf-8")
+    first = next(texts, "").encode()
     sample = first[:8192]
-    if first.startswith(_NOT_TEXT) or len(sample) - len(sample.translate(None, _CONTROL)) > 8 + len(sample) / 20:
+    if start.startswith(_NOT_TEXT) or len(sample) - len(sample.translate(None, _CONTROL)) > 8 + len(sample) / 20:
         raise NotText("is not text; give the log itself, plain or packed with gzip, bzip2 or xz", Where(name))
-    yield first.removeprefix(codecs.BOM_UTF8)
-    yield from chunks
+    yield first
+    yield from map(str.encode, texts)
 
 
 def _refuse(error: OSError) -> None:
