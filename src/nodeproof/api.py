@@ -35,7 +35,7 @@ def _several(given: object) -> tuple[Any, ...]:
 
 
 def _paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
-    return [Path(each) for each in _several(given)]
+    return [Path(path) for path in _several(given)]
 
 
 def _path(given: AnyPath | None) -> Path | None:

@@ -78,13 +78,13 @@ class _OwnResults:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
         if report.when == "call" or not report.passed:
-            said = call.excinfo.exconly().removeprefix("AssertionError: ")[:500] if call.excinfo else ""
+            reason = call.excinfo.exconly().removeprefix("AssertionError: ")[:500] if call.excinfo else ""
             no_evidence = report.when != "call" or (
                 call.excinfo and call.excinfo.errisinstance((TransportError, AgentError))
             )
             status = "pass" if report.passed else "skip" if report.skipped else "unknown" if no_evidence else "fail"
             if self._rows[item.nodeid]["status"] != "fail":
-                self._rows[item.nodeid] |= {"status": status, "message": said}
+                self._rows[item.nodeid] |= {"status": status, "message": reason}
         return report
 
     def pytest_sessionfinish(self) -> None:
@@ -96,12 +96,12 @@ def _caveats(session: pytest.Session) -> str:
     stash = session.config.stash
     scope = stash[_CLUSTER].scope() if _CLUSTER in stash else Scope()
     run = stash.get(_CHECK, None) or Run("", "check", 0, scope=scope)
-    said = caveats(run)
+    remarks = caveats(run)
     chosen = sum("role_check" in getattr(item, "fixturenames", ()) for item in session.items)
     if chosen < len(run.results) or not chosen:
         checks = f"{chosen} of {len(run.results)} role checks" if chosen else "no role checks"
-        said["Partial run"] = ", ".join(filter(None, (checks, said.get("Partial run"))))
-    return printable("; ".join(f"{label.lower()}: {text}" for label, text in said.items()))
+        remarks["Partial run"] = ", ".join(filter(None, (checks, remarks.get("Partial run"))))
+    return printable("; ".join(f"{label.lower()}: {text}" for label, text in remarks.items()))
 
 
 class _Summary:
@@ -111,8 +111,8 @@ class _Summary:
         session.config.stash[_CAVEATS] = _caveats(session)
 
     def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
-        if said := config.stash.get(_CAVEATS, ""):
-            terminalreporter.write_line(f"nodeproof: {said}", yellow=True)
+        if remarks := config.stash.get(_CAVEATS, ""):
+            terminalreporter.write_line(f"nodeproof: {remarks}", yellow=True)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -163,8 +163,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session", autouse=True)
 def nodeproof_scope(request: pytest.FixtureRequest) -> None:
     """Puts the caveats into the report of --junitxml."""
-    if (said := request.config.stash.get(_CAVEATS, "")) and request.config.getoption("xmlpath", None):
-        request.getfixturevalue("record_testsuite_property")("nodeproof", said)
+    if (remarks := request.config.stash.get(_CAVEATS, "")) and request.config.getoption("xmlpath", None):
+        request.getfixturevalue("record_testsuite_property")("nodeproof", remarks)
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ def grub_default(config: str, environment: str, entries: Dict[str, str]) -> Entr
     for step in choice.split(">"):
         if not item.items:
             break
-        chosen = (each for index, each in enumerate(item.items) if step == str(index) or step in each.names)
+        chosen = (child for index, child in enumerate(item.items) if step == str(index) or step in child.names)
         item = next(chosen, item.items[0])  # as GRUB falls back
     words = arguments(item.linux)
     if not words:

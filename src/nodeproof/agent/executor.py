@@ -99,9 +99,9 @@ class _Execution:
         It goes on past failures: every step back may be the one that lets SSH in.
         """
         run = self._header["run"]
-        own = [entry for entry in self._journal.entries(run) if entry["step"] > earlier_steps]
-        if own and own[0]["change"]["type"] == "undo":
-            undo.redo(self._root, own)
+        entries = [entry for entry in self._journal.entries(run) if entry["step"] > earlier_steps]
+        if entries and entries[0]["change"]["type"] == "undo":
+            undo.redo(self._root, entries)
             return
         for item in undo.plan(self._root, run):
             if not item["possible"] or item["step"] <= earlier_steps:

@@ -57,8 +57,8 @@ def _step(order: Order, found_there: List[List[str]]) -> Optional[str]:
     if done.returncode == 0 and mark:
         found_there.extend(json.loads(report.splitlines()[0]))
         return None
-    said = done.stderr.decode(errors="replace").strip().splitlines()
-    return "; ".join(said[:2]) or "srun exited with {}, and its task printed nothing".format(done.returncode)
+    stderr = done.stderr.decode(errors="replace").strip().splitlines()
+    return "; ".join(stderr[:2]) or "srun exited with {}, and its task printed nothing".format(done.returncode)
 
 
 def _gpus(order: Order) -> Optional[str]:
@@ -149,8 +149,8 @@ def _on_one_node(order: Order) -> List[List[str]]:
     failures = _failures([("user", _tried("the name service", seconds, _user, order))])
     # The step comes first: a GPU in exclusive mode takes one process at a time.
     failures += _failures([("step", _tried("srun", 2 * seconds, _step, order, in_the_step))])
-    own = [] if any(stage == "gpus" for stage, _ in in_the_step) else _resources(order)
-    failures += own or in_the_step
+    problems = [] if any(stage == "gpus" for stage, _ in in_the_step) else _resources(order)
+    failures += problems or in_the_step
     failures += _failures([("home", _tried("the home directory", seconds, _home))])
     return failures + _failures([("scratch", _tried(path, seconds, _write, path)) for path in order["scratch"]])
 

@@ -32,7 +32,7 @@ def _receive(listener: socket.socket, seconds: float, counts: List[int]) -> None
         return  # what is missing shows in the count
 
 
-def _exchange(listener: socket.socket, own: str, other: str, seconds: float) -> str:
+def _exchange(listener: socket.socket, our_address: str, other: str, seconds: float) -> str:
     counts: List[int] = []
     receiving = threading.Thread(target=_receive, args=(listener, seconds, counts))
     receiving.start()
@@ -41,19 +41,19 @@ def _exchange(listener: socket.socket, own: str, other: str, seconds: float) -> 
         with socket.create_connection((host, int(port)), seconds) as connection:
             connection.sendall(bytes(_BYTES))
     except OSError as error:
-        return "failed {} cannot send to {} port {}: {}".format(own, host, port, error.strerror or error)
+        return "failed {} cannot send to {} port {}: {}".format(our_address, host, port, error.strerror or error)
     receiving.join()
     if sum(counts) < _BYTES:
-        return "missed {} received {} of {} bytes from {}".format(own, sum(counts), _BYTES, host)
+        return "missed {} received {} of {} bytes from {}".format(our_address, sum(counts), _BYTES, host)
     return "done"
 
 
 def task(seconds: float) -> None:
     """Says where it listens, is told where both tasks do, and says how the exchange went."""
     listener, name = _listener(), socket.gethostname()
-    own = "{}:{}".format(name, listener.getsockname()[1])
-    print(_MARK + own, flush=True)
-    other = next(word for word in sys.stdin.readline().split() if word != own)
+    our_address = "{}:{}".format(name, listener.getsockname()[1])
+    print(_MARK + our_address, flush=True)
+    other = next(word for word in sys.stdin.readline().split() if word != our_address)
     print(_MARK + _exchange(listener, name, other, seconds), flush=True)
 
 
@@ -65,18 +65,18 @@ def run(task_command: List[str], seconds: float) -> Optional[str]:
     watchdog = threading.Timer(seconds, srun.kill)
     watchdog.daemon = True
     watchdog.start()
-    said: List[str] = []
+    lines: List[str] = []
     others: List[str] = []
     for raw in srun.stdout:
         line = raw.decode(errors="replace").strip()
         if _MARK not in line:
             others.append(line)
             continue
-        said.append(line.partition(_MARK)[2])
-        if len(said) == 2:
-            srun.stdin.write(" ".join(said).encode() + b"\n")
+        lines.append(line.partition(_MARK)[2])
+        if len(lines) == 2:
+            srun.stdin.write(" ".join(lines).encode() + b"\n")
             srun.stdin.flush()
-    outcomes = said[2:]
+    outcomes = lines[2:]
     if srun.wait() == 0 and outcomes == ["done", "done"]:
         return None
     # A sender knows why; the receiver only that nothing came.
@@ -84,6 +84,6 @@ def run(task_command: List[str], seconds: float) -> Optional[str]:
     if problems:
         return problems[0].partition(" ")[2]
     if srun.returncode == -signal.SIGKILL and not others:
-        heard = " and ".join(address.rpartition(":")[0] for address in said[:2]) or "no node"
+        heard = " and ".join(address.rpartition(":")[0] for address in lines[:2]) or "no node"
         return "srun on {} heard from {} alone in {:.0f} s".format(socket.gethostname(), heard, seconds)
     return "; ".join(others[:2]) or "srun exited with {}".format(srun.returncode)

@@ -63,8 +63,8 @@ class Journal:
 
     def begin(self, header: Dict[str, Any], change: Dict[str, Any], before: Dict[str, Any]) -> Entry:
         """Put an entry on disk ahead of its change."""
-        own = self._directory(header["run"])
-        for directory in (self._root, own):
+        run_directory = self._directory(header["run"])
+        for directory in (self._root, run_directory):
             if not os.path.isdir(directory):
                 os.mkdir(directory, 0o700)
                 atomic.sync_directory(os.path.dirname(directory))

@@ -60,8 +60,10 @@ def _run(order: Dict[str, Any], line: Line) -> Dict[str, Any]:
             if not _CHATTER.match(text) or _TELLS_THE_NETWORK.search(text):
                 output.append(to_text(raw).rstrip())
     if process.wait():
-        said = [text.strip() for text in output if _COMPLAINT.search(text)][:1] or list(output)[-1:]
-        raise RuntimeError(": ".join(["{} exited with {}".format(order["name"], process.returncode), *said])[:500])
+        complaints = [text.strip() for text in output if _COMPLAINT.search(text)][:1] or list(output)[-1:]
+        raise RuntimeError(
+            ": ".join(["{} exited with {}".format(order["name"], process.returncode), *complaints])[:500]
+        )
     return {"results": results, "output": "\n".join(output)}
 
 

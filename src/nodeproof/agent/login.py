@@ -114,11 +114,13 @@ def _limits(pid: object) -> str:
         return file.read()
 
 
-def _start_shell(account: pwd.struct_passwd, own: bool, trace: int) -> "subprocess.Popen[bytes]":
-    shell = (account.pw_shell if own else shutil.which("bash")) or "/bin/sh"
+def _start_shell(account: pwd.struct_passwd, with_dotfiles: bool, trace: int) -> "subprocess.Popen[bytes]":
+    shell = (account.pw_shell if with_dotfiles else shutil.which("bash")) or "/bin/sh"
     name = os.path.basename(shell)
     environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", "SHELL": shell, "TERM": "dumb"}
-    environment.update(HOME=account.pw_dir if own else "/nonexistent", USER=account.pw_name, LOGNAME=account.pw_name)
+    environment.update(
+        HOME=account.pw_dir if with_dotfiles else "/nonexistent", USER=account.pw_name, LOGNAME=account.pw_name
+    )
     arguments = ["-i"]  # it ends at the end of its input
     if name == "bash":
         environment.update(PS4=_TRACE_PROMPT, BASH_XTRACEFD=str(trace))

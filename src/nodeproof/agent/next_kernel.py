@@ -97,7 +97,9 @@ def lost_modules(kernel: Dict[str, Any], names: List[str]) -> Dict[str, List[str
     if not shutil.which("modprobe"):
         return lost  # no kernel could load any
     for name in names:
-        lacking = [each for each in kernel["releases"] if each != kernel["running"] and not _has(each, name)]
+        lacking = [
+            release for release in kernel["releases"] if release != kernel["running"] and not _has(release, name)
+        ]
         if lacking and _has(kernel["running"], name):
             lost[name] = lacking
     return lost

@@ -98,8 +98,8 @@ def enforcer(report: Report) -> str:
 
 def _log() -> Dict[str, List[str]]:
     text = (output_of("dmesg") if shutil.which("dmesg") else None) or ""
-    said = list(dict.fromkeys(_DRIVERS_WORDS.findall(text)))  # each attempt to load repeats them
-    return {"rejections": sorted(set(_REJECTION.findall(text))), "driver": [line[:200] for line in said[:8]]}
+    messages = list(dict.fromkeys(_DRIVERS_WORDS.findall(text)))  # each attempt to load repeats them
+    return {"rejections": sorted(set(_REJECTION.findall(text))), "driver": [line[:200] for line in messages[:8]]}
 
 
 def main() -> None:

@@ -30,10 +30,10 @@ def _memlock(user: str, slurmd: List[int]) -> Tuple[int, str]:
         return resource.getrlimit(resource.RLIMIT_MEMLOCK)[0], whose
     if slurmd:
         return resource.prlimit(slurmd[0], resource.RLIMIT_MEMLOCK)[1], "slurmd's"
-    said = _output(["runuser", "-u", user, "--", "/bin/sh", "-c", "ulimit -l"]).strip()
-    if not re.fullmatch("unlimited|[0-9]+", said):
+    printed = _output(["runuser", "-u", user, "--", "/bin/sh", "-c", "ulimit -l"]).strip()
+    if not re.fullmatch("unlimited|[0-9]+", printed):
         raise OSError("runuser did not tell the limits of " + user)
-    return resource.RLIM_INFINITY if said == "unlimited" else int(said) << 10, "that of a login"
+    return resource.RLIM_INFINITY if printed == "unlimited" else int(printed) << 10, "that of a login"
 
 
 class _Runner:
@@ -84,11 +84,11 @@ class _Runner:
         process, self._running = self._running, None
         assert process
         try:
-            said = process.communicate(timeout=grace)[0]
+            output = process.communicate(timeout=grace)[0]
         except subprocess.TimeoutExpired:
             process.kill()
-            said = process.communicate()[0]
-        return {"status": process.returncode, "said": said.decode(errors="replace")[-4096:]}
+            output = process.communicate()[0]
+        return {"status": process.returncode, "said": output.decode(errors="replace")[-4096:]}
 
     def dial(self, options: List[str]) -> Dict[str, Any]:
         self._start(options)
@@ -110,7 +110,7 @@ class _Runner:
             port: int = free.getsockname()[1]
         process = self._start([*options, "-p", str(port)])
         while process.poll() is None:
-            if any(port == each for _, each in listening()):
+            if any(port == listened_on for _, listened_on in listening()):
                 return port
             time.sleep(0.05)
         return 0

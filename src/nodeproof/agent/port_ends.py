@@ -109,8 +109,8 @@ class _Listeners:
             with peer, contextlib.suppress(OSError):
                 peer.setblocking(False)
                 _reset_on_close(peer)
-                said = yield from _receive(peer, len(token), time.monotonic() + _REPLY_SECONDS)
-                if hmac.compare_digest(said, token.encode()):
+                reply = yield from _receive(peer, len(token), time.monotonic() + _REPLY_SECONDS)
+                if hmac.compare_digest(reply, token.encode()):
                     peer.send(_reply(token, name))
                     yield from _receive(peer, _MOST_PADDING + 1, until)
 
@@ -129,7 +129,7 @@ class _Listeners:
 
         for address, port, may_bind in places:
             covering = (address, "::") if ":" in address else (address, "::", "0.0.0.0")
-            served = any((each, port) in services for each in covering)
+            served = any((covered_by, port) in services for covered_by in covering)
             holders.append("service" if served else "nobody")
             if may_bind and not served:
                 listener = _socket(address)

@@ -50,8 +50,10 @@ def _gids(port: Path) -> Optional[List[List[Any]]]:
 
 def _interface(device: Path, port: Path) -> Optional[str]:
     """The first GID names a bond rightly; Soft-RoCE names its parent; partitions of IPoIB have longer names."""
-    own = (net.name for net in _entries(device / "device/net") if _text(net / "dev_port") == str(int(port.name) - 1))
-    return _text(port / "gid_attrs/ndevs/0") or _text(device / "parent") or next(own, None)
+    interfaces = (
+        net.name for net in _entries(device / "device/net") if _text(net / "dev_port") == str(int(port.name) - 1)
+    )
+    return _text(port / "gid_attrs/ndevs/0") or _text(device / "parent") or next(interfaces, None)
 
 
 def _port(device: Path, port: Path) -> Record:

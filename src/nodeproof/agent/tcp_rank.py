@@ -151,10 +151,10 @@ class TcpRank(Rank):
         """Afterwards, this rank's own part holds the sum."""
         self.whole = bytearray(self.data)
         for step in range(1, self.ranks):
-            own = self._part(self.rank - step - 1)
-            theirs = memoryview(bytearray(len(own)))
+            part = self._part(self.rank - step - 1)
+            theirs = memoryview(bytearray(len(part)))
             self._pass_on(self._part(self.rank - step), theirs)
-            own[:] = _added(own, theirs)
+            part[:] = _added(part, theirs)
 
     def _gather(self) -> None:
         for step in range(self.ranks - 1):

@@ -48,7 +48,9 @@ def begin(root: str, record: Record) -> None:
 
 def mark_tested(root: str, site: str, playbook: str) -> None:
     records = read(root)
-    due = [each for each in records if each["untested"] and (each["site"], each["playbook"]) == (site, playbook)]
+    due = [
+        record for record in records if record["untested"] and (record["site"], record["playbook"]) == (site, playbook)
+    ]
     for record in due:
         record["untested"] = False
     if due:

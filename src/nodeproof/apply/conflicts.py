@@ -52,7 +52,7 @@ class _Rehearsal:
         if (chosen := (*self._own, *paths)) not in self._judged:
             facts = self._node.facts.after({path: self._written[path] for path in chosen})
             found = judge_kind(self._key, replace(self._node, facts=facts))
-            self._judged[chosen] = {each.result.check: each for each in found}
+            self._judged[chosen] = {judged.result.check: judged for judged in found}
         return self._judged[chosen]
 
     def culprit(self, after: Judged, others: list[str]) -> str | None:
@@ -73,8 +73,8 @@ def between_subjects(
     for key in node.fleet.specs_of(node.name):
         if node.fleet.kinds[key].cluster_wide:
             continue
-        own = (f"{key}.", f"{prune.PREFIX}{key}.") if node.fleet.kinds[key].prunes_last else (f"{key}.",)
-        others = {path: [c for c in checks if not f"{c}.".startswith(own)] for path, checks in writers.items()}
+        prefixes = (f"{key}.", f"{prune.PREFIX}{key}.") if node.fleet.kinds[key].prunes_last else (f"{key}.",)
+        others = {path: [c for c in checks if not f"{c}.".startswith(prefixes)] for path, checks in writers.items()}
         if not (others := {path: checks for path, checks in others.items() if checks}):
             continue
         rehearsal = _Rehearsal(key, node, written, others)

@@ -110,11 +110,13 @@ def _write(root: Path, path: str, file: _Exported) -> None:
 
 def export(directory: Path, nodes: Sequence[Node], changes: Sequence[Change]) -> Iterator[str]:
     """Write the tree, and say what the admin should know of it."""
-    own: dict[str, list[Change]] = defaultdict(list)
+    by_host: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        own[change.host].append(change)
+        by_host[change.host].append(change)
     left_out: dict[str, set[str]] = defaultdict(set)
-    trees = {node.name: _tree(node, own[node.name], left_out) for node in list(filter(is_stateless, nodes)) or nodes}
+    trees = {
+        node.name: _tree(node, by_host[node.name], left_out) for node in list(filter(is_stateless, nodes)) or nodes
+    }
     paths = {path for tree in trees.values() for path in tree}
     shared = {path for path in paths if len({tree.get(path) for tree in trees.values()}) == 1}
     for index, (host, tree) in enumerate(trees.items()):

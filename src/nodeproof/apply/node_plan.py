@@ -73,8 +73,8 @@ class NodePlan:
         self._written: dict[str, File | None] = {}
         self._writers: dict[str, list[str]] = {}
         groups: dict[object, list[Wanted]] = defaultdict(list)
-        for each in wanted:
-            groups[self._target(each) if isinstance(each.step, Edit) else each.step].append(each)
+        for wish in wanted:
+            groups[self._target(wish) if isinstance(wish.step, Edit) else wish.step].append(wish)
         changes = [change for key, group in groups.items() if (change := self._change(key, group))]
         changes.sort(key=lambda change: (change.stage, change.action["phase"]))
         self.changes = reboot_guard.guarded(changes, node)
@@ -95,16 +95,16 @@ class NodePlan:
         return file.target if file and not edit.remove else location(edit.path, self._node.facts)
 
     def _change(self, key: object, group: list[Wanted]) -> Change | None:
-        secret = any(each.secret for each in group)
+        secret = any(wanted.secret for wanted in group)
         if not (described := self._described(key, group, secret)):
             return None
         action, diff, undo_diff = described
         path = action["path"] if action["type"] == "file" or action["type"] == "value" else ""
         if hidden := secret or path in self._secret_paths:
             diff = undo_diff = diffs.hidden(action["argv"][0] if action["type"] == "command" else path or "reboot")
-        first, *others = dict.fromkeys(each.check for each in group)
-        remedy = sum((replace(each.remedy, steps=()) for each in group), Remedy())
-        stage = int(max(each.step.stage for each in group))
+        first, *others = dict.fromkeys(wanted.check for wanted in group)
+        remedy = sum((replace(wanted.remedy, steps=()) for wanted in group), Remedy())
+        stage = int(max(wanted.step.stage for wanted in group))
         cuts_access = remedy.cuts_access or ssh_paths.passes_through(path)
         marks = {"disruption": remedy.disruption, "cuts_access": cuts_access, "secret": secret}
         action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
@@ -123,7 +123,9 @@ class NodePlan:
             action["phase"] = Phase.RUNNING
             diff, undo_diff = diffs.of_value(key), diffs.of_value(SetValue(key.path, key.value, key.before))
         elif isinstance(key, Command):
-            shares = [(each.check, share) for each in group for whole, share in each.remedy.shares if whole == key]
+            shares = [
+                (wanted.check, share) for wanted in group for whole, share in wanted.remedy.shares if whole == key
+            ]
             shares += [(group[0].check, key)] if key.adds and key.undo else []
             action = _command(key)
             action["adds"] = [{**_command(share), "check": check} for check, share in shares]
@@ -136,15 +138,15 @@ class NodePlan:
         return action, diff, undo_diff
 
     def _file(self, target: str, group: list[Wanted], secret: bool) -> _Described | None:
-        edits = [each.step for each in group if isinstance(each.step, Edit)]
+        edits = [wanted.step for wanted in group if isinstance(wanted.step, Edit)]
         rewriting = [edit for edit in edits if edit.change]
         path, adds = edits[0].path, []
         old = new = _current(min(rewriting or edits, key=lambda edit: edit.whole), self._node.facts, secret)
-        for each, edit in zip(group, edits, strict=True):
+        for wanted, edit in zip(group, edits, strict=True):
             earlier, new = new, _edited(new, edit)
             if new and edit.change and new.digest != (earlier.digest if earlier else None):
                 item: dict[str, Any] = {
-                    "check": each.check,
+                    "check": wanted.check,
                     "type": "file",
                     "path": path,
                     "created": not earlier,
@@ -158,7 +160,7 @@ class NodePlan:
             # A file that is not there yet is known to the facts only as it was asked for.
             for name in (target, *(edit.path for edit in edits if not old)):
                 self._written[name] = new and replace(new, target=target)
-                self._writers[name] = [each.check for each in group]
+                self._writers[name] = [wanted.check for wanted in group]
         action: FileAction = {
             "type": "file",
             "phase": Phase.FILES,

@@ -54,33 +54,33 @@ def make_plan(
                 if guard.name not in allow:
                     objections[guard.refusal].append(result.host)
 
-    pruning = [each for each in judged if each.result.check.startswith(prune.PREFIX) and each.remedy]
+    pruning = [item for item in judged if item.result.check.startswith(prune.PREFIX) and item.remedy]
     last: dict[str, list[Judged]] = defaultdict(list)
     first = []
-    for each in pruning:
-        if _goes_last(each, survey.fleet.kinds):
-            last[each.result.host].append(each)
+    for item in pruning:
+        if _goes_last(item, survey.fleet.kinds):
+            last[item.result.host].append(item)
         else:
-            first.append(each)
+            first.append(item)
     # Mostly pruning goes first, so that it cannot take away what this plan adds.
     take(first)
-    take([each for each in judged if not each.result.check.startswith(prune.PREFIX)])
+    take([item for item in judged if not item.result.check.startswith(prune.PREFIX)])
     for host, going in last.items():
-        staying = heirs(survey.fleet.nodes[host], [each.result.check.removeprefix(prune.PREFIX) for each in going])
-        for result in (each.result for each in staying if not each.remedy):
+        staying = heirs(survey.fleet.nodes[host], [judged.result.check.removeprefix(prune.PREFIX) for judged in going])
+        for result in (judged.result for judged in staying if not judged.remedy):
             objections[f"{result.check} may rely on what --prune removes: {result.message}"].append(host)
         take([*staying, *going])
     plan = Plan()
     for host, node in survey.fleet.nodes.items():
-        own = NodePlan(node, wanted[host])
-        if own.paths and (more := follow_ups(node, own.paths)):
+        node_plan = NodePlan(node, wanted[host])
+        if node_plan.paths and (more := follow_ups(node, node_plan.paths)):
             take(more)
-            own = NodePlan(node, wanted[host])
-        _for_the_ledger(own.changes, owner, stale.get(host, ()))
-        plan.changes += own.changes
-        for conflict in own.conflicts(passing[host]):
+            node_plan = NodePlan(node, wanted[host])
+        _for_the_ledger(node_plan.changes, owner, stale.get(host, ()))
+        plan.changes += node_plan.changes
+        for conflict in node_plan.conflicts(passing[host]):
             objections[conflict].append(host)
-        if own.changes and not node.facts.is_root:
+        if node_plan.changes and not node.facts.is_root:
             objections[f"changing a node needs root: {USE_SUDO}"].append(host)
     # One journal names all who share the cluster's change, and the others name that one: a rollback must have them all.
     if staged := [change for change in plan.changes if change.stage]:

@@ -38,11 +38,11 @@ def _hash_of(change: Change, action: Mapping[str, object]) -> str:
 def as_saved(
     hosts: Iterable[str], changes: Sequence[Change], only: Sequence[str], skip: Sequence[str], prune: bool
 ) -> dict[str, Any]:
-    own: dict[str, list[str]] = {host: [] for host in hosts}
+    hashes_of: dict[str, list[str]] = {host: [] for host in hosts}
     for change in changes:
-        own[change.host].append(change_hash(change))
+        hashes_of[change.host].append(change_hash(change))
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for host, hashes in own.items():
+    for host, hashes in hashes_of.items():
         alike[tuple(hashes)].append(host)
     groups = [{"hosts": hosts, "seals": list(hashes)} for hashes, hosts in alike.items()]
     return {"format": FORMAT, "only": list(only), "skip": list(skip), "prune": prune, "nodes": groups}
@@ -76,9 +76,9 @@ class SavedPlan:
         """Leave alone each node that now needs a change which the plan did not show."""
         # Older plans included the content's hash with every change of a file.
         unseen = [
-            each
-            for each in changes
-            if self.hashes[each.host].isdisjoint((change_hash(each), _hash_of(each, each.action)))
+            change
+            for change in changes
+            if self.hashes[change.host].isdisjoint((change_hash(change), _hash_of(change, change.action)))
         ]
         moved = {change.host for change in unseen}
         # The cluster's changes are made everywhere or nowhere.

@@ -26,15 +26,15 @@ def _is_own(item: Item, owner: Owner, own_runs: Collection[str]) -> bool:
 
 def stale_items(node: Node, owner: Owner, own_runs: Collection[str], checks: Collection[str]) -> list[Item]:
     """The newest first. `checks` are the node's; a bare kind among them could not say what its own are."""
-    own = (item for item in reversed(node_state.added(node.facts)) if _is_own(item, owner, own_runs))
-    gone = (item for item in own if item["check"] not in checks and kind_of(item["check"]) not in checks)
+    of_this_site = (item for item in reversed(node_state.added(node.facts)) if _is_own(item, owner, own_runs))
+    gone = (item for item in of_this_site if item["check"] not in checks and kind_of(item["check"]) not in checks)
     return [item for item in gone if node.fleet.wants(item["check"])]
 
 
 def probes(items: Sequence[Item]) -> list[Probe]:
     paths = [item["path"] for item in items if item["type"] == "file"]
     values = [probe.value(item["path"]) for item in items if item["type"] == "value"]
-    return [*map(probe.read, paths), *(asked for path in paths for asked in locations.probes(path)), *values]
+    return [*map(probe.read, paths), *(query for path in paths for query in locations.probes(path)), *values]
 
 
 def _digests(target: str, items: Sequence[Item], facts: Facts) -> set[str]:
@@ -95,9 +95,9 @@ def leftovers(node: Node, items: Sequence[Item], prune: bool) -> Iterator[Judged
     for item in items:
         by_check[item["check"]].append(item)
     texts: dict[str, str] = {}
-    for check, own in by_check.items():
+    for check, its_items in by_check.items():
         try:
-            steps = tuple(dict.fromkeys(_steps(own, items, node, texts)))
+            steps = tuple(dict.fromkeys(_steps(its_items, items, node, texts)))
         except NoEvidence as error:
             yield Judged(Result(node.name, PREFIX + check, Status.UNKNOWN, message=str(error), fix=error.fix))
             continue
@@ -112,10 +112,11 @@ def leftovers(node: Node, items: Sequence[Item], prune: bool) -> Iterator[Judged
                 node.name, PREFIX + check, Status.WARN, "gone", f"still in {places}", message, "apply --prune"
             )
             remedy = sum(
-                (Remedy(disruption=item["disruption"], cuts_access=item["cuts_access"]) for item in own), Remedy(steps)
+                (Remedy(disruption=item["disruption"], cuts_access=item["cuts_access"]) for item in its_items),
+                Remedy(steps),
             )
             yield Judged(
                 result,
                 remedy if prune and not matches_any(check, node.role.check_only) else Remedy(),
-                any(item["secret"] for item in own),
+                any(item["secret"] for item in its_items),
             )

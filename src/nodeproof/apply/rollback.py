@@ -33,7 +33,7 @@ def _ask_everyone(
 def _out_of_reach(survey: Survey, history: History) -> list[str]:
     """Applies that changed nodes which cannot be asked now. Without them, `last` could be an older one."""
     summaries = history.summaries(_RUNS_LOOKED_BACK) if survey.unreachable else []
-    runs = (history.load(each.id) for each in summaries if each.command == "apply" and each.changes)
+    runs = (history.load(summary.id) for summary in summaries if summary.command == "apply" and summary.changes)
     touched = ("done", "unknown", "undone")
     return [run.id for run in runs if any(c.host in survey.unreachable and c.state in touched for c in run.changes)]
 
@@ -50,11 +50,11 @@ def _own_applies(journalled: dict[str, list[Any]], site: str, history: History) 
     return applies
 
 
-def _chosen(name: str, own: Collection[str], journalled: dict[str, list[Any]], survey: Survey) -> str:
+def _chosen(name: str, of_this_site: Collection[str], journalled: dict[str, list[Any]], survey: Survey) -> str:
     """Another site's apply must be named."""
-    known = sorted({*own, *(summary["run"] for runs in journalled.values() for summary in runs)})
-    if name == "last" and own:
-        return max(own)
+    known = sorted({*of_this_site, *(summary["run"] for runs in journalled.values() for summary in runs)})
+    if name == "last" and of_this_site:
+        return max(of_this_site)
     if name in known:
         return name
     what = "an apply of this site" if name == "last" else f"an apply called '{name}'"
@@ -105,15 +105,15 @@ def plan_rollback(
                 fix = f"`nodeproof report {undone_run}` has the diffs; undo that one by hand"
                 run.results.append(Result(host, "rollback.journal", Status.UNKNOWN, "", "", why, fix, manual=True))
             elif not entry["possible"]:
-                said = (str(entry.get("diff", "")).strip(), "this cannot be undone", "undo it by hand, if need be")
-                run.results.append(Result(host, f"rollback.{entry.get('check')}", Status.WARN, "", *said, manual=True))
+                texts = (str(entry.get("diff", "")).strip(), "this cannot be undone", "undo it by hand, if need be")
+                run.results.append(Result(host, f"rollback.{entry.get('check')}", Status.WARN, "", *texts, manual=True))
             else:
                 run.changes.append(undoing(host, undone_run, entry, force))
             if entry["edited"] and not force:
                 objections[f"{entry['edited']} was changed after run {undone_run}; --force overwrites that"].append(
                     host
                 )
-            if (absent := [each for each in entry.get("together", ()) if each not in nodes]) and not force:
+            if (absent := [partner for partner in entry.get("together", ()) if partner not in nodes]) and not force:
                 objections[f"without {fold(absent)}, this would split the cluster's configuration (--force)"].append(
                     host
                 )
@@ -121,36 +121,40 @@ def plan_rollback(
             if nodes[host].role.may_reboot:
                 run.changes.append(Change(host, "rollback.reboot", "$ reboot\n", {"type": "reboot"}, "", "reboot"))
             else:
-                said = ("", "the apply rebooted this node, and its undoing needs a reboot too", "reboot it")
-                run.results.append(Result(host, "rollback.reboot", Status.WARN, "", *said, manual=True))
+                texts = ("", "the apply rebooted this node, and its undoing needs a reboot too", "reboot it")
+                run.results.append(Result(host, "rollback.reboot", Status.WARN, "", *texts, manual=True))
     run.refusals = [f"{fold(hosts)}: {reason}" for reason, hosts in objections.items()]
     return [host for host, entries in journals.items() if entries]
 
 
 def read_back(run: Run, hosts: Sequence[str], executor: NodeExecutor, connector: Connector) -> list[Result]:
     """What each node is like afterwards. Of an undo command, no more is known than that it succeeded."""
-    own: dict[str, list[Change]] = defaultdict(list)
+    by_host: dict[str, list[Change]] = defaultdict(list)
     for change in run.changes:
-        own[change.host].append(change)
+        by_host[change.host].append(change)
 
     damaged = {result.host for result in run.results if result.check == "rollback.journal"}
 
     def result(host: str) -> Result:
-        said = partial(Result, host, "rollback", expected=f"as before run {run.details['rolls_back']}")
-        if left := [change for change in own[host] if not change.made]:
-            return said(Status.FAIL, actual=f"{len(left)} of {len(own[host])} not undone", fix="roll back again")
+        result_with = partial(Result, host, "rollback", expected=f"as before run {run.details['rolls_back']}")
+        if left := [change for change in by_host[host] if not change.made]:
+            return result_with(
+                Status.FAIL, actual=f"{len(left)} of {len(by_host[host])} not undone", fix="roll back again"
+            )
         try:
             same = executor.call(host, "undo", "read_back", root=ROOT, run=run.details["rolls_back"])
         except NodeTrouble as error:
-            return said(Status.UNKNOWN, message=f"it cannot be read back: {error}", fix="roll back again")
+            return result_with(Status.UNKNOWN, message=f"it cannot be read back: {error}", fix="roll back again")
         if differing := ", ".join(path for path in sorted(same) if not same[path]):
-            if own[host]:
-                return said(Status.FAIL, actual=f"{differing} not as before", fix="compare with the node's journal")
-            return said(Status.WARN, actual=f"{differing} changed since an earlier rollback", manual=True)
+            if by_host[host]:
+                return result_with(
+                    Status.FAIL, actual=f"{differing} not as before", fix="compare with the node's journal"
+                )
+            return result_with(Status.WARN, actual=f"{differing} changed since an earlier rollback", manual=True)
         if host in damaged:
-            return said(Status.UNKNOWN, message="all is undone that its journal still has")
-        commands = sum(change.action.get("undoes") == "command" for change in own[host])
+            return result_with(Status.UNKNOWN, message="all is undone that its journal still has")
+        commands = sum(change.action.get("undoes") == "command" for change in by_host[host])
         message = f"undo commands that succeeded: {commands}; `check` judges their effect" if commands else ""
-        return said(Status.PASS, actual=f"files and kernel values read back: {len(same)}", message=message)
+        return result_with(Status.PASS, actual=f"files and kernel values read back: {len(same)}", message=message)
 
     return connector.each(result, hosts)

@@ -263,7 +263,9 @@ class Rollout:
             return self.executor.make(host, changes[host], policy.reboot_timeout, untested=bool(policy.verify))
 
         went_well = self.connector.each(make, changes, doing="Changing nodes")
-        moved = {host for host, own in changes.items() if any(change.state == "moved" for change in own)}
+        moved = {
+            host for host, its_changes in changes.items() if any(change.state == "moved" for change in its_changes)
+        }
         failed = (host for host, well in zip(changes, went_well, strict=True) if not well and host not in moved)
         return dict.fromkeys(failed, "a change failed"), moved
 

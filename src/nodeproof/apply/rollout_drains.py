@@ -107,7 +107,7 @@ class RolloutDrains:
         """From now on only a pass of these checks, by host, and of an earlier run's, brings the nodes back."""
         if checks:
             self._only_waiting -= checks.keys()
-            codes = {host: _codes(own) | self.suspect.get(host, set()) for host, own in checks.items()}
+            codes = {host: _codes(host_checks) | self.suspect.get(host, set()) for host, host_checks in checks.items()}
             self._drains.drain(checks, self._reason + CHANGING, codes)
 
     def resume(self, hosts: Collection[str]) -> None:

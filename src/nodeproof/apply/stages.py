@@ -14,11 +14,11 @@ def stopped(host: str, why: str, status: Status = Status.FAIL, fix: str = "") ->
 
 
 def _by_host(changes: Sequence[Change], stage: int | None = None) -> dict[str, list[Change]]:
-    own: dict[str, list[Change]] = defaultdict(list)
+    by_host: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
         if stage in (None, change.stage):
-            own[change.host].append(change)
-    return own
+            by_host[change.host].append(change)
+    return by_host
 
 
 def make_stages(
@@ -36,16 +36,16 @@ def make_stages(
         return
     stages = sorted({change.stage for change in changes})
     for stage in stages:
-        say(f"Changing {fold(own := _by_host(changes, stage))}")
-        went_well = connector.each(lambda item: executor.make(*item), own.items())
-        if not (failed := [host for host, well in zip(own, went_well, strict=True) if not well]):
+        say(f"Changing {fold(by_host := _by_host(changes, stage))}")
+        went_well = connector.each(lambda item: executor.make(*item), by_host.items())
+        if not (failed := [host for host, well in zip(by_host, went_well, strict=True) if not well]):
             continue
         sequel = ", and was undone on every node" if run_to_undo else ""
         if run_to_undo:
             for made in stages[: stages.index(stage) + 1]:
-                say(f"Rolling back {fold(own := _by_host(changes, made))}")
-                problems = connector.each(lambda item: executor.undo(*item), own.items())
-                for host, problem in zip(own, problems, strict=True):
+                say(f"Rolling back {fold(by_host := _by_host(changes, made))}")
+                problems = connector.each(lambda item: executor.undo(*item), by_host.items())
+                for host, problem in zip(by_host, problems, strict=True):
                     if problem:
                         sequel, fix = ", and could not be wholly undone", f"see `nodeproof rollback {run_to_undo}`"
                         yield Result(host, "rollout", Status.FAIL, "", "not as it was", problem, fix)

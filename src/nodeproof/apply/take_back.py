@@ -38,10 +38,10 @@ class TakeBack:
         """Roll nodes back, side by side. `failed` says why, by host. Returns those that are as healthy as before."""
         hosts, healthy = [], set()
         for host, why in failed.items():
-            own = self.nodes[host].changes
-            awaits_a_reboot = any(change.disruption == "reboot" for change in own) and not _reboots(own)
-            if not own or (awaits_a_reboot and all(change.made and not change.error for change in own)):
-                self._note(host, "not healthy", why, "reboot it, and apply again" if own else "")
+            changes = self.nodes[host].changes
+            awaits_a_reboot = any(change.disruption == "reboot" for change in changes) and not _reboots(changes)
+            if not changes or (awaits_a_reboot and all(change.made and not change.error for change in changes)):
+                self._note(host, "not healthy", why, "reboot it, and apply again" if changes else "")
             else:
                 self.say(f"Rolling back {host}: {why}")
                 hosts.append(host)

@@ -67,11 +67,11 @@ class Verifier:
     def _worse(self, hosts: Sequence[str], strictly: Collection[str], excused: Excused) -> dict[str, list[Result]]:
         self._after |= {host: [] for host in hosts}
         for whole in (False, True):
-            own = dict.fromkeys(host for host in hosts if (host in strictly or host in self._judged_whole) == whole)
-            if not own:
+            group = dict.fromkeys(host for host in hosts if (host in strictly or host in self._judged_whole) == whole)
+            if not group:
                 continue
-            for result in self._check(list(own), whole):
-                if result.host in own:
+            for result in self._check(list(group), whole):
+                if result.host in group:
                     self._after[result.host].append(result)
         worse: dict[str, list[Result]] = defaultdict(list)
         for host in hosts:
@@ -86,13 +86,13 @@ class Verifier:
         """Nodes with a check that has stopped passing; `strictly`, with any that fails or is unknown."""
         found = self._worse(hosts, strictly, excused)
         # One slow answer is no reason to roll a node back.
-        unsure = [host for host, own in found.items() if all(result.status is Status.UNKNOWN for result in own)]
-        found = {host: own for host, own in found.items() if host not in unsure}
+        unsure = [host for host, results in found.items() if all(result.status is Status.UNKNOWN for result in results)]
+        found = {host: results for host, results in found.items() if host not in unsure}
         found |= self._worse(unsure, strictly, excused)
         worse = {}
-        for host, own in found.items():
-            self._wrong[host].update(result.check for result in own)
-            worse[host] = next((result for result in reversed(own) if result.status is Status.FAIL), own[-1])
+        for host, results in found.items():
+            self._wrong[host].update(result.check for result in results)
+            worse[host] = next((result for result in reversed(results) if result.status is Status.FAIL), results[-1])
         verbs = {Status.FAIL: "fails", Status.UNKNOWN: "is unknown"}
         return {host: f"{r.check} {verbs[r.status]} now: {r.message or r.actual}" for host, r in worse.items()}
 
@@ -125,9 +125,9 @@ class Verifier:
         for test in tests:
             is_alone = not LIVE_TESTS[test].needs_partner
             results = self._live(test, hosts if is_alone else [*hosts, *partners])
-            own = [result for result in results if result.host in batch]
-            outcome.results += own
-            outcome.failed = {r.host: f"{r.check} fails: {r.message}" for r in own if r.status is Status.FAIL}
+            its_results = [result for result in results if result.host in batch]
+            outcome.results += its_results
+            outcome.failed = {r.host: f"{r.check} fails: {r.message}" for r in its_results if r.status is Status.FAIL}
             if outcome.failed:
                 break
             # Busy nodes may sit a test out, but some of the batch, and a partner if it has one, must have passed it.

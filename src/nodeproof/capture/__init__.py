@@ -89,7 +89,7 @@ class _Examiner:
         return self._survey(_SURVEYING_ROLE, everything=True).fleet.nodes[self._target.name]
 
     def results(self, text: str) -> list[Result]:
-        return [each.result for each in judge(self._survey(text, everything=False))]
+        return [judged.result for judged in judge(self._survey(text, everything=False))]
 
 
 def _read(node: Node, unread: list[str]) -> Parts:
@@ -112,8 +112,8 @@ def _why(result: Result) -> str:
 
 def _behind(result: Result, entries: Sequence[Entry]) -> list[Entry]:
     """The setting that the check judges, or else all those without which it would not run."""
-    if own := [entry for entry in entries if entry.is_judged_by(result.check)]:
-        return own
+    if its_entries := [entry for entry in entries if entry.is_judged_by(result.check)]:
+        return its_entries
     return [entry for entry in entries if kind_of(result.check) in (entry.kind, *entry.turns_on)]
 
 
@@ -126,11 +126,13 @@ def _hold_to_the_node(draft: Draft, examiner: _Examiner) -> None:
     # One setting bears on others' checks, so what is left is judged again. Each round takes at least one away.
     while draft.standing:
         results, standing = examiner.results(draft.text()), draft.standing
-        if not (wrong := [each for each in results if each.status in (Status.FAIL, Status.UNKNOWN)]):
-            draft.parts += (Note(kind_of(each.check), _why(each)) for each in results if each.status is Status.WARN)
+        if not (wrong := [result for result in results if result.status in (Status.FAIL, Status.UNKNOWN)]):
+            draft.parts += (
+                Note(kind_of(result.check), _why(result)) for result in results if result.status is Status.WARN
+            )
             return
         # A whole kind goes only once the single settings have, since one of those may be to blame.
-        narrow = [each for each in wrong if any(entry.is_judged_by(each.check) for entry in standing)]
+        narrow = [result for result in wrong if any(entry.is_judged_by(result.check) for entry in standing)]
         for result in narrow or wrong:
             if not (behind := _behind(result, standing)):
                 raise CannotCapture(_why(result))

@@ -40,7 +40,7 @@ class Entry:
 
     def is_judged_by(self, check: str) -> bool:
         ids = self.checks or (".".join(self.path),)
-        return any(check.startswith(each) if each.endswith(".") else check == each for each in ids)
+        return any(check.startswith(known_id) if known_id.endswith(".") else check == known_id for known_id in ids)
 
 
 @dataclass(frozen=True)
@@ -81,18 +81,18 @@ def _comment(text: str, depth: int = 0) -> list[str]:
     return textwrap.wrap(_one_line(text), _WIDTH, initial_indent=start, subsequent_indent=start, break_on_hyphens=False)
 
 
-def _lines(entries: Sequence[Entry], depth: int, said: set[str]) -> Iterator[str]:
+def _lines(entries: Sequence[Entry], depth: int, printed: set[str]) -> Iterator[str]:
     for key in dict.fromkeys(entry.path[depth] for entry in entries):
-        own = [entry for entry in entries if entry.path[depth] == key]
+        its_entries = [entry for entry in entries if entry.path[depth] == key]
         # A heading with nothing but comments under it would be an error.
-        start = "  " * depth + "# " * all(entry.objection for entry in own) + f"{_scalar(key)}:"
-        if len(own[0].path) > depth + 1:
+        start = "  " * depth + "# " * all(entry.objection for entry in its_entries) + f"{_scalar(key)}:"
+        if len(its_entries[0].path) > depth + 1:
             yield start
-            yield from _lines(own, depth + 1, said)
+            yield from _lines(its_entries, depth + 1, printed)
             continue
-        entry = own[0]
-        if entry.objection and entry.objection not in said:
-            said.add(entry.objection)
+        entry = its_entries[0]
+        if entry.objection and entry.objection not in printed:
+            printed.add(entry.objection)
             yield from _comment(entry.objection, depth)
         yield f"{start} {_flow(entry.value)}" + (f" # {_one_line(entry.remark)}" if entry.remark else "")
 
@@ -109,7 +109,7 @@ class Draft:
     def text(self) -> str:
         blocks = [_comment(self.heading), _GUARD]
         for kind in sorted(dict.fromkeys(part.kind for part in self.parts), key=lambda kind: not kind):
-            own = [part for part in self.parts if part.kind == kind]
-            notes = [line for part in own if isinstance(part, Note) for line in _comment(part.text)]
-            blocks.append([*notes, *_lines([part for part in own if isinstance(part, Entry)], 0, set())])
+            parts = [part for part in self.parts if part.kind == kind]
+            notes = [line for part in parts if isinstance(part, Note) for line in _comment(part.text)]
+            blocks.append([*notes, *_lines([part for part in parts if isinstance(part, Entry)], 0, set())])
         return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)

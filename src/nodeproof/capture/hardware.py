@@ -40,19 +40,21 @@ def gpu(node: Node) -> Parts:
         return
     devices = view.devices
     yield Entry(("gpu", "count"), len(view.usable))
-    if models := sorted({name.removeprefix("NVIDIA ") for each in devices if (name := each.text("product_name"))}):
+    if models := sorted({name.removeprefix("NVIDIA ") for device in devices if (name := device.text("product_name"))}):
         yield Entry(("gpu", "model"), models[0] if len(models) == 1 else models)
     yield Entry(("gpu", "driver"), view.driver, 'or a range, such as ">=550,<560"')
     if toolkit := versions.toolkit(GpuSpec().cuda_home, node.facts):
         yield Entry(("gpu", "cuda"), _release(toolkit.version), toolkit.source)
-    if _common(each.flag("persistence_mode") for each in devices):
+    if _common(device.flag("persistence_mode") for device in devices):
         yield Entry(("gpu", "persistence_mode"), True)
     for key, check in (("ecc", "gpu.ecc_mode"), ("mig", "gpu.mig")):
-        if (mode := _common(each.flag(f"{key}_mode/current_{key}") for each in devices)) is not None:
+        if (mode := _common(device.flag(f"{key}_mode/current_{key}") for device in devices)) is not None:
             yield Entry(("gpu", key), mode, checks=(check,))
     # The best GPU sets the standard, so that one with a bad link shows instead of lowering it.
     for key, element in (("generation", "max_link_gen"), ("width", "current_link_width")):
-        if best := max((value for each in devices for value in each.numbers(f"{_PCIE}/{element}").values()), default=0):
+        if best := max(
+            (value for device in devices for value in device.numbers(f"{_PCIE}/{element}").values()), default=0
+        ):
             yield Entry(("gpu", f"pcie_{key}"), best, checks=(f"gpu.pcie.{key}",))
     if links := max(filter(None, fabric.active_links(view).values()), default=0):
         yield Entry(("gpu", "nvlinks"), links, checks=("gpu.nvlink",))
@@ -70,7 +72,9 @@ def _device_settings(ports: list[Port], node: Node) -> dict[str, Value]:
             wanted["roce_version"] = 2
         if first.forced_traffic_class is not None:
             wanted["traffic_class"] = first.forced_traffic_class
-        if link := next((each for each in interfaces_of(node.facts) if each.name == first.interface), None):
+        if link := next(
+            (interface for interface in interfaces_of(node.facts) if interface.name == first.interface), None
+        ):
             wanted["mtu"] = link.mtu
     return wanted
 
@@ -83,8 +87,8 @@ def rdma(node: Node) -> Parts:
         if port.state == "active" and not port.device.virtual:
             in_use.setdefault(port.device.name, []).append(port)
     groups: dict[str, tuple[dict[str, Value], list[str]]] = {}
-    for name, own in in_use.items():
-        wanted = _device_settings(own, node)
+    for name, its_ports in in_use.items():
+        wanted = _device_settings(its_ports, node)
         # As a key, an odd name could be read as a glob or a range.
         groups.setdefault(repr(wanted), (wanted, []))[1].extend([name] if re.fullmatch(r"[\w.-]+", name) else [])
     named = {name for _, names in groups.values() for name in names}

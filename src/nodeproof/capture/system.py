@@ -52,14 +52,14 @@ def sysctl(node: Node) -> Parts:
         yield Entry(("sysctl", RESERVED_PORTS), reserved)
     drop_ins = node.facts.files(f"{sysctl_conf.DIRECTORIES[0]}/*.conf")
     files = [file for file in (*drop_ins, node.facts.file(sysctl_conf.LEGACY_FILE)) if file]
-    own = {
+    declared = {
         file.path: sysctl_conf.parse(file.text, file.path)
         for file in files
         if not _FROM_UBUNTU.fullmatch(posixpath.basename(file.path))
     }
     passed_over = []
-    for path in dict.fromkeys(each.path for parsed in own.values() for each in parsed):
-        key, winner = sysctl_conf.path_to_key(path), sysctl_conf.winner(path, own)
+    for path in dict.fromkeys(assignment.path for parsed in declared.values() for assignment in parsed):
+        key, winner = sysctl_conf.path_to_key(path), sysctl_conf.winner(path, declared)
         if key in (PORT_RANGE, RESERVED_PORTS) or not winner:
             continue
         if _NOT_A_SETTING.search(key) or re.search(r"[*?\[]", key):
@@ -85,8 +85,8 @@ def limits(node: Node) -> Parts:
 
 def _subnets(link: ip.Interface) -> list[str]:
     """IPv4's, or else IPv6's. A host route says only what the node's own address is."""
-    shared = [each for each in link.addresses if not each.is_link_local and each.network.num_addresses > 2]
-    return [str(each.network) for each in [each for each in shared if each.version == 4] or shared]
+    shared = [address for address in link.addresses if not address.is_link_local and address.network.num_addresses > 2]
+    return [str(address.network) for address in [address for address in shared if address.version == 4] or shared]
 
 
 def _job_links(node: Node) -> list[ip.Interface]:
@@ -111,7 +111,9 @@ def network(node: Node) -> Parts:
             yield entry(("interfaces", link.name), {"mtu": link.mtu}, "", f"network.interfaces.{link.name}.")
     # Left to itself, /dev/shm has half of the memory, which differs a little between equal nodes.
     fstab = node.facts.file("/etc/fstab")
-    sizes = [each.option("size") for each in mount_table.parse(fstab.text if fstab else "") if each.point == "/dev/shm"]
+    sizes = [
+        mount.option("size") for mount in mount_table.parse(fstab.text if fstab else "") if mount.point == "/dev/shm"
+    ]
     if sizes and (size := re.fullmatch(r"([1-9][0-9]*)([mg])", (sizes[0] or "").lower())):
         yield entry(("min_shm_mb",), int(size[1]) * (1024 if size[2] == "g" else 1))
 
@@ -158,8 +160,8 @@ def slurm_policy(conf: SlurmConf, version: tuple[int, ...]) -> Iterator[tuple[tu
     for name, record in conf.partitions.items():
         if policies[name] != usual:
             yield ("partitions", name, "sharing"), policies[name]
-        if (own := _memory(record)) and own != megabytes:
-            yield ("partitions", name, "default_mem_per_cpu_mb"), own
+        if (node_memory := _memory(record)) and node_memory != megabytes:
+            yield ("partitions", name, "default_mem_per_cpu_mb"), node_memory
     if ports := conf.get("SrunPortRange"):
         yield ("srun_port_range",), ports
 

@@ -59,7 +59,7 @@ def _reason(causes: list[Result], kinds: Kinds) -> str:
     first = (hardware or failing or causes)[0]
     text = f"{first.check} {_NO_PASS[first.status]}: {first.actual or first.message}"
     # Slurm keeps a reason on one line, and `scontrol show` cannot be read back if it holds Key=value.
-    text = "".join(each if each.isprintable() and each not in '="' else " " for each in text[:200])
+    text = "".join(character if character.isprintable() and character not in '="' else " " for character in text[:200])
     return f"{_FOR_A_PERSON} {text}" if hardware else text
 
 
@@ -119,7 +119,7 @@ class _Review:
     def _find_causes(self) -> dict[str, list[Result]]:
         causes: dict[str, list[Result]] = defaultdict(list)
         unknown = []
-        for result in (result for own in self._critical.values() for result in own):
+        for result in (result for results in self._critical.values() for result in results):
             if result.status is Status.FAIL:
                 causes[result.host].append(result)
             elif result.status is Status.UNKNOWN and self._fleet.roles[result.host].drain_on_unknown is not None:

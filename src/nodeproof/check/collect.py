@@ -69,19 +69,19 @@ def _read_node(name: str, fleet: Fleet, session: Session, deadline: float, also:
         if not batches:
             break
         active = [rounds for rounds, _ in batches]
-        ask(session, node.facts, (asked for _, batch in batches for asked in batch), deadline)
+        ask(session, node.facts, (query for _, batch in batches for query in batch), deadline)
     links = [probe.stat(path) for path in sorted(node_state.marked_secret(node.facts))]
     if set(also).issuperset(node_state.FOR_PLANNING):
         links += _for_pruning(node)
-    node.facts.private.update(asked for asked in links if asked not in node.facts.answers)
+    node.facts.private.update(query for query in links if query not in node.facts.answers)
     ask(session, node.facts, links, deadline)
     ask(session, node.facts, [node_state.TIMER_AFTER], deadline)
     if paths := node_state.secret_paths(node.facts):
         node.facts.private.update(
-            asked
-            for asked, answer in node.facts.answers.items()
-            if isinstance(asked, probe.OfPath | probe.OfGlob)
-            and not paths.isdisjoint([asked.path, *answer.get("matches", ())])
+            query
+            for query, answer in node.facts.answers.items()
+            if isinstance(query, probe.OfPath | probe.OfGlob)
+            and not paths.isdisjoint([query.path, *answer.get("matches", ())])
         )
     return node
 
@@ -146,7 +146,7 @@ def collect_more(
 
     def read(name: str) -> None:
         facts, deadline = survey.fleet.nodes[name].facts, connector.deadline()
-        facts.private.update(asked for asked in wanted[name] if asked not in facts.answers)
+        facts.private.update(query for query in wanted[name] if query not in facts.answers)
         with (
             contextlib.suppress(TransportError, AgentError),
             connector.session(targets[name].endpoint, deadline) as session,

@@ -36,8 +36,8 @@ def lint(fleet: Fleet) -> list[Result]:
             for finding in fleet.kinds[key].lint(spec, host, fleet):
                 verdict = finding.verdict
                 softened = verdict.status is Status.FAIL and matches_any(finding.check, fleet.roles[host].warn_only)
-                said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
-                results.append(Result(host, finding.check, Status.WARN if softened else verdict.status, *said))
+                texts = (finding.expected, verdict.actual, verdict.message, verdict.fix)
+                results.append(Result(host, finding.check, Status.WARN if softened else verdict.status, *texts))
     return results + _dropped_globs(fleet)
 
 
@@ -49,10 +49,10 @@ def _dropped_globs(fleet: Fleet) -> list[Result]:
             by_key.setdefault(dropped.key, {}).setdefault(dropped, []).append(host)
     results = []
     for key, hosts_of in by_key.items():
-        globs = ", ".join(dict.fromkeys(each.glob for each in hosts_of))
+        globs = ", ".join(dict.fromkeys(dropped.glob for dropped in hosts_of))
         message = "; ".join(
-            f"{each.replaced} drops {each.glob} of {each.written}, for {fold(hosts)}"
-            for each, hosts in hosts_of.items()
+            f"{dropped.replaced} drops {dropped.glob} of {dropped.written}, for {fold(hosts)}"
+            for dropped, hosts in hosts_of.items()
         )
         fix = f"write `{key}: {{add: [...]}}` to keep the earlier entries, or `{key}: {{replace: [...]}}` to drop them"
         results.append(Result(SITE, f"{key}.dropped", Status.WARN, "", f"without {globs}", message, fix, True))

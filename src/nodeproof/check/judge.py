@@ -91,16 +91,16 @@ def _judged(finding: Finding, node: Node, cluster_wide: bool) -> Judged:
         verdict = replace(verdict, remedy=Remedy(), fix=f"{verdict.fix}; {objection}")
     if verdict.status is Status.FAIL and matches_any(finding.check, role.warn_only):
         verdict = replace(verdict, status=Status.WARN)
-    said = (finding.expected, verdict.actual, verdict.message, verdict.fix)
+    texts = (finding.expected, verdict.actual, verdict.message, verdict.fix)
     if (
         finding.secret and not node.fleet.kinds[kind_of(finding.check)].keeps_secrets
     ):  # what was found may be yesterday's
-        said = (HIDDEN, HIDDEN, "", verdict.fix)
+        texts = (HIDDEN, HIDDEN, "", verdict.fix)
     result = Result(
         host,
         finding.check,
         verdict.status,
-        *said,
+        *texts,
         wrong and not verdict.remedy,
         later=verdict.later,
         reason=verdict.reason,
@@ -115,9 +115,9 @@ def judge_kind(key: str, node: Node) -> list[Judged]:
 
 def follow_ups(node: Node, written: Collection[str]) -> list[Judged]:
     found = (
-        each
+        finding
         for key, spec in node.fleet.specs_of(node.name).items()
-        for each in node.fleet.kinds[key].follow(spec, node, written)
+        for finding in node.fleet.kinds[key].follow(spec, node, written)
     )
     return [_judged(finding, node, False) for finding in found if node.fleet.wants(finding.check)]
 
@@ -126,9 +126,9 @@ def heirs(node: Node, pruned: Collection[str]) -> list[Judged]:
     """Whatever --only says: what stays in the role must not suffer from what is pruned."""
     added = node_state.added(node.facts)
     found = (
-        each
+        finding
         for key, spec in node.role.specs.items()
-        for each in node.fleet.kinds[key].outlive(spec, node, pruned, added)
+        for finding in node.fleet.kinds[key].outlive(spec, node, pruned, added)
     )
     return [_judged(finding, node, False) for finding in found]
 
@@ -158,7 +158,7 @@ class _Judge:
         for key in fleet.specs_of(name):
             if self._speaks_for_all.get(key, name) == name:
                 judged += judge_kind(key, fleet.nodes[name])
-        return [_for_now(each) if each.result.host in self._in_doubt else each for each in judged]
+        return [_for_now(item) if item.result.host in self._in_doubt else item for item in judged]
 
 
 def judge(survey: Survey) -> list[Judged]:
@@ -174,12 +174,12 @@ def results_of(survey: Survey) -> list[Result]:
 
     def judged_together(names: Sequence[str]) -> list[tuple[str, tuple[Any, ...]]]:
         alike: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # what is one object is pickled once
-        results = (each.result for name in names for each in early.get(name) or one.host(name))
-        return [(result.host, alike.setdefault(said := without_host(result), said)) for result in results]
+        results = (judged.result for name in names for judged in early.get(name) or one.host(name))
+        return [(result.host, alike.setdefault(fields := without_host(result), fields)) for result in results]
 
     batches = [fleet.selected[start : start + _BATCH] for start in range(0, len(fleet.selected), _BATCH)]
     found = spread(judged_together, batches, _LEAST_BATCHES_EACH)
-    return [Result(host, *said) for batch in found for host, said in batch]
+    return [Result(host, *fields) for batch in found for host, fields in batch]
 
 
 def _for_now(judged: Judged) -> Judged:

@@ -46,9 +46,9 @@ def secret_paths(facts: Facts) -> set[str]:
 
 def _files_read(facts: Facts) -> dict[str, Answer]:
     files: dict[str, Answer] = {}
-    for asked, answer in facts.answers.items():
-        if isinstance(asked, probe.OfPath | probe.OfGlob) and asked.view in ("read", "digest"):
-            files |= answer.get("matches", {asked.path: answer})
+    for query, answer in facts.answers.items():
+        if isinstance(query, probe.OfPath | probe.OfGlob) and query.view in ("read", "digest"):
+            files |= answer.get("matches", {query.path: answer})
     return files
 
 

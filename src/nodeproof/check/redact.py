@@ -27,7 +27,7 @@ def _result(result: Result, secrets: Secrets) -> Result:
 
 
 def _results(results: list[Result], secrets: Secrets) -> list[Result]:
-    hidden = cache(lambda said: without_host(_result(Result("", *said), secrets)))
+    hidden = cache(lambda fields: without_host(_result(Result("", *fields), secrets)))
     return [Result(result.host, *hidden(without_host(result))) for result in results]
 
 
@@ -42,7 +42,7 @@ def _hidden(value: Any, secrets: Secrets) -> Any:
 def _details(run: Run, secrets: Secrets) -> Any:
     """A ticket's details quote its results, so what is withheld from those is withheld here."""
     withheld = copy.deepcopy(secrets)
-    for expected, *found in {(each.expected, each.actual, each.message, each.fix) for each in run.results}:
+    for expected, *found in {(result.expected, result.actual, result.message, result.fix) for result in run.results}:
         if secrets.found_in(expected):
             for text in found:
                 withheld.add(text)
@@ -52,11 +52,11 @@ def _details(run: Run, secrets: Secrets) -> Any:
 def _keep_private(everyones: Iterable[Facts], secrets: Secrets) -> None:
     telling: dict[tuple[Probe, int], bool] = {}  # an answer that nodes share is searched once
     for facts in everyones:
-        for asked, answer in facts.answers.items():
-            if (key := (asked, id(answer))) not in telling:
-                telling[key] = secrets.found_in(repr((asked, answer)))
+        for probe, answer in facts.answers.items():
+            if (key := (probe, id(answer))) not in telling:
+                telling[key] = secrets.found_in(repr((probe, answer)))
             if telling[key]:
-                facts.private.add(asked)
+                facts.private.add(probe)
 
 
 @cache

@@ -20,8 +20,8 @@ def _covers(waiver: Waiver, result: Result) -> bool:
 def waived(result: Result, waivers: Sequence[Waiver], today: date) -> Result:
     if result.status not in _WRONG:
         return result
-    own = (waiver for waiver in waivers if _covers(waiver, result))
-    if not (waiver := max(own, key=lambda waiver: waiver.expires, default=None)):
+    its_waivers = (waiver for waiver in waivers if _covers(waiver, result))
+    if not (waiver := max(its_waivers, key=lambda waiver: waiver.expires, default=None)):
         return result
     if waiver.expires < today:
         return replace(result, message=f"{result.message} (its waiver expired on {waiver.expires})".strip())
@@ -33,10 +33,10 @@ def _is_moot(waiver: Waiver, by_host: Mapping[str, list[Result]], whole: bool, k
     """Whether this run shows that the waiver covers nothing. One that left its nodes or checks out cannot."""
     results = [result for host in waiver.hosts for result in by_host.get(host, ())]
     reached = {result.host for result in results} - {r.host for r in results if r.check == CONNECTION}
-    own = [result for result in results if _covers(waiver, result)]
-    judged_here = bool(own) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
+    its_results = [result for result in results if _covers(waiver, result)]
+    judged_here = bool(its_results) or (whole and kind_of(waiver.check) not in ("live", "checks", "prune"))
     blind = any(result.check in kinds for result in results)
-    return judged_here and waiver.hosts <= reached and not blind and all(r.status is Status.PASS for r in own)
+    return judged_here and waiver.hosts <= reached and not blind and all(r.status is Status.PASS for r in its_results)
 
 
 def review(

@@ -47,8 +47,8 @@ app.add_typer(live.app, name="live")
 app.add_typer(lab.app, name="lab")
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_given: bool) -> None:
+    if is_given:
         print(f"nodeproof {__version__}")
         raise typer.Exit
 

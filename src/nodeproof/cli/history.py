@@ -41,8 +41,8 @@ def _folded(changes: Iterable["Change"], indent: str = "") -> Iterator[str]:
     hosts: dict[tuple[str, str], list[str]] = defaultdict(list)
     for change in changes:
         hosts[change.check, change.diff].append(change.host)
-    for (subject, lines), own in hosts.items():
-        yield f"{indent}{fold(own)} {subject}"
+    for (subject, lines), names in hosts.items():
+        yield f"{indent}{fold(names)} {subject}"
         yield from (f"{indent}  {line}" for line in lines.splitlines())
 
 
@@ -102,7 +102,7 @@ def _show_streaks(output: Listing, store: "History", hosts: list[str], globs: tu
     for streak in found:
         begun_together[streak.host, streak.run_before, streak.since_run].append(streak)
     lines = [line for together in begun_together.values() for line in _lines_of(together)]
-    listed = [each._asdict() | {"also_changed": _listed(each.also_changed)} for each in found]
+    listed = [streak._asdict() | {"also_changed": _listed(streak.also_changed)} for streak in found]
     _show(output, lines or ["No such check is on record." if globs else "Nothing is failing."], streaks=listed)
 
 

@@ -63,23 +63,27 @@ class Cluster(RunContext):
         """Sets the run's results and facts."""
         judged, stale = judge(survey), {}
         # Apply leaves a waived failure alone: it may be meant.
-        shown = self.waived(each.result for each in judged)
+        shown = self.waived(item.result for item in judged)
         judged = [
             Judged(r) if r.status is Status.WAIVED else j._replace(result=r) for r, j in zip(shown, judged, strict=True)
         ]
         if planning:
             judged = [_as_in_apply(one, self.site.kinds) for one in judged]
             checks: dict[str, set[str]] = defaultdict(set)
-            for each in judged:
-                checks[each.result.host].add(each.result.check)
+            for item in judged:
+                checks[item.result.host].add(item.result.check)
             nodes = survey.fleet.nodes
             owner, own_runs = self.site.owner, self.history.run_ids()
             stale = {host: prune.stale_items(node, owner, own_runs, checks[host]) for host, node in nodes.items()}
-            collect_more(survey, self.site.everyone, self.connector, {h: prune.probes(own) for h, own in stale.items()})
-            judged += (
-                each for host, own in stale.items() for each in prune.leftovers(nodes[host], own, self.options.prune)
+            collect_more(
+                survey, self.site.everyone, self.connector, {h: prune.probes(items) for h, items in stale.items()}
             )
-        run.results, run.facts = [each.result for each in judged], survey.facts
+            judged += (
+                judged
+                for host, items in stale.items()
+                for judged in prune.leftovers(nodes[host], items, self.options.prune)
+            )
+        run.results, run.facts = [item.result for item in judged], survey.facts
         run.results += fleets.idle_globs(survey.fleet, run.results)
         return judged, stale
 
@@ -89,7 +93,7 @@ class Cluster(RunContext):
         plan = make_plan(survey, judged, self.options.allow, self.site.owner, stale)
         run.changes, run.refusals = plan.changes, plan.refusals
         changing = (self.site.everyone[host] for host in dict.fromkeys(change.host for change in run.changes))
-        run.refusals += objections_to_changes(file for each in changing for file in each.variables.encrypted_files)
+        run.refusals += objections_to_changes(file for target in changing for file in target.variables.encrypted_files)
         run.refusals += self._refusals(run, survey)
         return run
 
@@ -230,8 +234,8 @@ class Cluster(RunContext):
             try:
                 self._judged(run, self.survey(hosts, survey.unreachable, node_state.FOR_PLANNING), planning=True)
             except InputError as error:
-                said = ("", "not checked again", str(error), "run `nodeproof check`")
-                run.results, run.facts = [Result(host, "rollout", Status.UNKNOWN, *said) for host in hosts], {}
+                texts = ("", "not checked again", str(error), "run `nodeproof check`")
+                run.results, run.facts = [Result(host, "rollout", Status.UNKNOWN, *texts) for host in hosts], {}
             finally:
                 run.results += notes
         return self._concluded(run)
@@ -244,7 +248,7 @@ class Cluster(RunContext):
         of_the_cluster = tuple(key for key, kind in self.site.kinds.items() if kind.cluster_wide or kind.compares_nodes)
         only, skip = ((), ()) if whole else (self.options.only, self.options.skip)
         judged = judge(self.survey(hosts, only=only, skip=(*skip, *of_the_cluster)))
-        return self._discreet([each.result for each in judged])
+        return self._discreet([item.result for item in judged])
 
     def _refusals_to_reconfigure(self, rollback: Run, survey: Survey) -> list[str]:
         """Undoing a change to slurm.conf takes up whatever else is pending in it."""

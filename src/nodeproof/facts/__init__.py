@@ -72,12 +72,12 @@ def sha256(text: str) -> str:
     return hashlib.sha256(to_bytes(text)).hexdigest()
 
 
-def _describe(asked: Probe) -> str:
-    if isinstance(asked, Run):
-        return f"`{' '.join(asked.argv)[:60]}`"
-    if isinstance(asked, Script):
-        return f"the {asked.module} probe"
-    return f"the {asked.name} probe" if isinstance(asked, probe.Processes) else asked.path
+def _describe(query: Probe) -> str:
+    if isinstance(query, Run):
+        return f"`{' '.join(query.argv)[:60]}`"
+    if isinstance(query, Script):
+        return f"the {query.module} probe"
+    return f"the {query.name} probe" if isinstance(query, probe.Processes) else query.path
 
 
 def _as_tuples(item: Any) -> Any:
@@ -85,8 +85,8 @@ def _as_tuples(item: Any) -> Any:
 
 
 @lru_cache(maxsize=8192)
-def probe_to_json(asked: Probe) -> str:
-    return json.dumps(asked)
+def probe_to_json(query: Probe) -> str:
+    return json.dumps(query)
 
 
 @lru_cache(maxsize=8192)
@@ -125,17 +125,17 @@ class Facts:
         fix = USE_SUDO if is_denied and not self.is_root else ""
         return NoEvidence(f"{what}: {detail}", fix, detail=detail, timed_out=answer["error"] == "timeout")
 
-    def _answer(self, asked: Probe) -> Answer | None:
-        if (answer := self.answers.get(asked)) is None:
-            raise NotCollected(asked)
+    def _answer(self, query: Probe) -> Answer | None:
+        if (answer := self.answers.get(query)) is None:
+            raise NotCollected(query)
         if "error" not in answer:
             return answer
         if answer["error"] == "absent":
             return None
-        raise self._no_evidence(_describe(asked), answer)
+        raise self._no_evidence(_describe(query), answer)
 
-    def _matches(self, asked: Probe, ignoring: tuple[str, ...] = ()) -> dict[str, Answer]:
-        matches: dict[str, Answer] = (self._answer(asked) or {"matches": {}})["matches"]
+    def _matches(self, query: Probe, ignoring: tuple[str, ...] = ()) -> dict[str, Answer]:
+        matches: dict[str, Answer] = (self._answer(query) or {"matches": {}})["matches"]
         for path, answer in matches.items():
             if "error" in answer and answer["error"] not in ignoring:
                 raise self._no_evidence(path, answer)
@@ -157,8 +157,8 @@ class Facts:
         matches = self._matches(probe.values(pattern), ignoring=("invalid",))
         return {path: answer["text"].strip() for path, answer in matches.items()}
 
-    def text(self, asked: Probe) -> str:
-        return str((self._answer(asked) or {}).get("text", ""))
+    def text(self, query: Probe) -> str:
+        return str((self._answer(query) or {}).get("text", ""))
 
     def pids(self, name: str) -> list[int]:
         return [int(pid) for pid in (self._answer(probe.processes(name)) or {}).get("pids", [])]
@@ -201,9 +201,9 @@ class Facts:
     def known_file(self, path: str) -> File | None:
         """A file that was read by itself or through any glob."""
         if probe.read(path) not in self.answers:
-            for asked in self.answers:
-                if isinstance(asked, OfGlob) and asked.view == "read" and _glob_matches(path, asked.path):
-                    return next((file for file in self.files(asked.path) if file.path == path), None)
+            for query in self.answers:
+                if isinstance(query, OfGlob) and query.view == "read" and _glob_matches(path, query.path):
+                    return next((file for file in self.files(query.path) if file.path == path), None)
         return self.file(path)
 
     def after(self, written: Mapping[str, File | None]) -> "Facts":
@@ -216,25 +216,25 @@ class Facts:
             return answer | ({"text": file.text} if kind == "read" else {"sha256": file.digest})
 
         answers = dict(self.answers)
-        for asked, answer in self.answers.items():
-            if isinstance(asked, OfPath) and asked.view in ("read", "digest", "attributes"):
-                if (target := answer.get("target", posixpath.normpath(asked.path))) in written:
-                    answers[asked] = view(asked.view, written[target])
-            elif isinstance(asked, OfGlob) and asked.view == "read" and "matches" in answer:
+        for query, answer in self.answers.items():
+            if isinstance(query, OfPath) and query.view in ("read", "digest", "attributes"):
+                if (target := answer.get("target", posixpath.normpath(query.path))) in written:
+                    answers[query] = view(query.view, written[target])
+            elif isinstance(query, OfGlob) and query.view == "read" and "matches" in answer:
                 matches = dict(answer["matches"])
                 touched = {path: match["target"] for path, match in matches.items() if match.get("target") in written}
-                touched |= {path: path for path in written if _glob_matches(path, asked.path)}
+                touched |= {path: path for path in written if _glob_matches(path, query.path)}
                 matches |= {path: view("read", written[target]) for path, target in touched.items()}
                 present = {path: match for path, match in sorted(matches.items()) if match.get("error") != "absent"}
-                answers[asked] = {"matches": present}
+                answers[query] = {"matches": present}
         return Facts(self.identity, answers)
 
     def public(self) -> Iterator[tuple[Probe, Answer]]:
         """What may be saved."""
-        return ((asked, answer) for asked, answer in self.answers.items() if asked not in self.private)
+        return ((query, answer) for query, answer in self.answers.items() if query not in self.private)
 
     def packed(self) -> Packed:
-        answers = {probe_to_json(asked): json.dumps(answer) for asked, answer in self.answers.items()}
+        answers = {probe_to_json(query): json.dumps(answer) for query, answer in self.answers.items()}
         return Packed(self.identity, answers, list(map(probe_to_json, self.private)))
 
 
@@ -255,7 +255,7 @@ class Pool:
         return self._by_hash.setdefault(key, json.loads(text)) if known is None else known
 
     def unpacked(self, packed: Packed) -> Facts:
-        answers = {probe_from_json(asked): self.answer(text) for asked, text in packed.answers.items()}
+        answers = {probe_from_json(key): self.answer(text) for key, text in packed.answers.items()}
         facts = Facts(packed.identity, answers)
         facts.private.update(map(probe_from_json, packed.private))
         return facts

@@ -20,10 +20,10 @@ class _Watched(Mapping[Probe, Answer]):
         self._answers = answers
         self.read: dict[Probe, Answer | None] = {}
 
-    def __getitem__(self, asked: Probe) -> Answer:
-        answer = self.read[asked] = self._answers.get(asked)
+    def __getitem__(self, probe: Probe) -> Answer:
+        answer = self.read[probe] = self._answers.get(probe)
         if answer is None:
-            raise KeyError(asked)
+            raise KeyError(probe)
         return answer
 
     def __iter__(self) -> Iterator[Probe]:

@@ -39,7 +39,7 @@ def _on_the_wire(probe: Probe) -> Probe:
 
 def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float) -> None:
     """Put the answers in `facts`. A probe that hangs may take half the time left, so that later rounds still run."""
-    wanted = [asked for asked in dict.fromkeys(probes) if asked not in facts.answers]
+    wanted = [probe for probe in dict.fromkeys(probes) if probe not in facts.answers]
     if not wanted:
         return
     if _log.isEnabledFor(logging.INFO):
@@ -47,4 +47,4 @@ def ask(session: Session, facts: Facts, probes: Iterable[Probe], deadline: float
     patience = max(0.1, (deadline - time.monotonic()) / 2)
     answers = session.call("probes", "answer_all", deadline, probes=list(map(_on_the_wire, wanted)), timeout=patience)
     limits.keep(facts, session.last_weight)
-    facts.answers.update((asked, vetted(asked, answer)) for asked, answer in zip(wanted, answers, strict=True))
+    facts.answers.update((probe, vetted(probe, answer)) for probe, answer in zip(wanted, answers, strict=True))

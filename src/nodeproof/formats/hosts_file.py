@@ -34,8 +34,8 @@ def entries(text: str, is_own: Callable[[str], bool]) -> Iterator[Entry]:
 def off_loopback(text: str, is_own: Callable[[str], bool], hostname: str, address: IP) -> str:
     """Move the host's names from loopback lines to `address`. Other names and comments stay where they are."""
     lines = split_lines(text)
-    own = list(entries(text, is_own))
-    looped = [entry for entry in own if entry.address.is_loopback]
+    its_entries = list(entries(text, is_own))
+    looped = [entry for entry in its_entries if entry.address.is_loopback]
     for entry in looped:
         line = lines[entry.line - 1]
         code, mark, comment = line.partition("#")
@@ -45,7 +45,7 @@ def off_loopback(text: str, is_own: Callable[[str], bool], hostname: str, addres
             kept = re.sub(r"(?a)(?<=\S)\s+(\S+)", lambda word: "" if is_own(word[1]) else word[0], code)
             lines[entry.line - 1] = kept + mark + comment
     names = dict.fromkeys([*(name for entry in looped for name in entry.names if is_own(name)), hostname])
-    listed = {name.lower() for entry in own if entry not in looped for name in entry.names}
+    listed = {name.lower() for entry in its_entries if entry not in looped for name in entry.names}
     if all(name.lower() in listed for name in names):
         return "".join(lines)
     place = looped[0].line if looped else len(lines)

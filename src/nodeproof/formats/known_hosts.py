@@ -23,7 +23,9 @@ def _lower(text: str) -> str:
 
 def _expression(patterns: list[str]) -> str:
     wildcards = {"*": ".*", "?": "."}
-    return "|".join("".join(wildcards.get(c) or re.escape(c) for c in re.sub(r"\*+", "*", each)) for each in patterns)
+    return "|".join(
+        "".join(wildcards.get(c) or re.escape(c) for c in re.sub(r"\*+", "*", pattern)) for pattern in patterns
+    )
 
 
 class KnownHosts:

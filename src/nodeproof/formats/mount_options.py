@@ -72,7 +72,7 @@ def way_back(option: str, options: Sequence[str]) -> str | None:
 
 def merged(options: Sequence[str], wanted: Sequence[str]) -> tuple[str, ...]:
     overridden = set(map(setting, wanted))
-    return (*(each for each in options if each and setting(each) not in overridden), *wanted) or ("defaults",)
+    return (*(option for option in options if option and setting(option) not in overridden), *wanted) or ("defaults",)
 
 
 def put_fstab_entry(text: str, entry: Mount) -> str:
@@ -81,7 +81,7 @@ def put_fstab_entry(text: str, entry: Mount) -> str:
     fields = [re.sub(r"[ \t\\]", lambda char: f"\\{ord(char[0]):03o}", word) for word in values]
     lines = split_lines(text)
     for index, line in reversed(list(enumerate(lines))):
-        if any((each.point.rstrip("/") or "/") == entry.point for each in mount_table.parse(line)):
+        if any((mount.point.rstrip("/") or "/") == entry.point for mount in mount_table.parse(line)):
             lines[index] = " ".join([*fields, *words(line)[4:]]) + "\n"
             return "".join(lines)
     return append_line(text, " ".join([*fields, "0", "0"]))

@@ -17,7 +17,7 @@ class Mount(NamedTuple):
     options: tuple[str, ...]
 
     def option(self, name: str) -> str | None:
-        return next((each.partition("=")[2] for each in self.options if each.partition("=")[0] == name), None)
+        return next((option.partition("=")[2] for option in self.options if option.partition("=")[0] == name), None)
 
 
 class Mounted(NamedTuple):
@@ -59,8 +59,8 @@ def parse_info(text: str) -> list[Mounted]:
     for line in filter(None, text.split("\n")):
         if not (row := re.fullmatch(r"(\S+) (\S+) \S+ (\S+) (\S+) (\S+)(?: \S+)*? - (\S+) (\S*) (.*)", line, re.ASCII)):
             raise FormatError(f"mountinfo has the line '{line[:80]}'")
-        number, parent, root, point, own, kind, source, shared = map(_unescaped, row.groups())
-        options = f"{own},{shared}".split(",")
+        number, parent, root, point, mount_options, kind, source, shared = map(_unescaped, row.groups())
+        options = f"{mount_options},{shared}".split(",")
         access = "ro" if "ro" in options else "rw"
         others = (option for option in options if option not in ("ro", "rw"))
         found.append(Mounted(number, parent, Mount(source, point, kind, (access, *others)), root.endswith("//deleted")))
@@ -69,14 +69,14 @@ def parse_info(text: str) -> list[Mounted]:
 
 def reached(path: str, table: Sequence[Mounted]) -> Mount | None:
     """The mount that the kernel ends up on for a path. A mount nearer the root hides those below it on one parent."""
-    above = [each for each in table if is_within(path, each.mount.point)]
-    ids = {each.id for each in above}
-    candidates = [each for each in above if each.parent not in ids or each.parent == each.id]
+    above = [mounted for mounted in table if is_within(path, mounted.mount.point)]
+    ids = {mounted.id for mounted in above}
+    candidates = [mounted for mounted in above if mounted.parent not in ids or mounted.parent == mounted.id]
     current = None
     while candidates:
-        current = min(candidates, key=lambda each: len(each.mount.point))
+        current = min(candidates, key=lambda mounted: len(mounted.mount.point))
         above.remove(current)
-        candidates = [each for each in above if each.parent == current.id]
+        candidates = [mounted for mounted in above if mounted.parent == current.id]
     return current.mount if current else None
 
 

@@ -38,7 +38,7 @@ def rpm_order(one: str, other: str) -> int:
         return {"~": 0, "": 1, "^": 2}.get(token, 3), token
 
     tokens = ([*re.findall(r"[0-9]+|[A-Za-z]+|[~^]", version), ""] for version in (one, other))
-    return _sign(*([rank(token) for token in each] for each in tokens))
+    return _sign(*([rank(token) for token in side] for side in tokens))
 
 
 def _parts(version: str) -> tuple[str, str, str]:

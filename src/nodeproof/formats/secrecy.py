@@ -47,7 +47,7 @@ class Secrets:
         return text
 
     def hide_passwords(self, text: str) -> str:
-        for password in sorted((each for each in self.passwords if each in text), key=len, reverse=True):
+        for password in sorted((password for password in self.passwords if password in text), key=len, reverse=True):
             pattern = re.escape(password)
             if len(password) < _SHORTEST_INSIDE_A_WORD:
                 pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"

@@ -175,7 +175,9 @@ _CONTROLLER_KEYS = ("slurmctldhost", "controlmachine", "backupcontroller")
 
 def meaning(text: str) -> list[tuple[str | None, list[tuple[str, str]]]]:
     """A file without its comments and spacing."""
-    return [(each.include, [(pair.key, pair.value) for pair in each.pairs]) for each in _statements(text)]
+    return [
+        (statement.include, [(pair.key, pair.value) for pair in statement.pairs]) for statement in _statements(text)
+    ]
 
 
 def items(value: str) -> set[str]:
@@ -213,7 +215,11 @@ def _scope(text: str, partition: str | None) -> list[_Statement]:
     statements = list(_statements(text))
     if partition is None:
         return [statement for statement in statements if statement.pairs and not statement.record]
-    return [each for each in statements if each.record == "partitionname" and each.pairs[0].value == partition][:1]
+    return [
+        statement
+        for statement in statements
+        if statement.record == "partitionname" and statement.pairs[0].value == partition
+    ][:1]
 
 
 def with_setting(text: str, key: str, value: str, partition: str | None = None) -> str:
@@ -226,7 +232,7 @@ def with_setting(text: str, key: str, value: str, partition: str | None = None) 
         return text if last.value == value else text[: last.value_start] + value + text[last.end :]
     if partition is not None:
         # After a bare `Key=`, the new pair would be read as its value.
-        end = max((pair.end for each in scope for pair in each.pairs if pair.value), default=None)
+        end = max((pair.end for statement in scope for pair in statement.pairs if pair.value), default=None)
         return text if end is None else f"{text[:end]} {key}={value}{text[end:]}"
     related = [statement for statement in scope if statement.pairs[0].key.startswith("selecttype")]
     end = related[-1].end if related else len(text)
@@ -242,11 +248,11 @@ def without_default(text: str, key: str) -> str:
     for statement in _statements(text):
         if statement.record != "partitionname":
             continue
-        own = [pair for pair in statement.pairs if pair.key == key.lower()]
+        pairs = [pair for pair in statement.pairs if pair.key == key.lower()]
         if (name := statement.pairs[0].value).upper() == "DEFAULT":
-            inherited, cuts = own[-1].value if own else inherited, cuts + own
+            inherited, cuts = pairs[-1].value if pairs else inherited, cuts + pairs
         else:
-            heirs.setdefault(name, None if own else inherited)
+            heirs.setdefault(name, None if pairs else inherited)
     for pair in reversed(cuts):
         text = text[: pair.start] + text[pair.end :]
     for name, value in heirs.items():

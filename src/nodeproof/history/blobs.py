@@ -57,9 +57,9 @@ class Blobs:
 
     def put_results(self, results: Iterable[Result]) -> int:
         numbers = []
-        for said in map(without_host, results):
-            if (number := self._of_results.get(said)) is None:
-                number = self._of_results[said] = self.put_json(dict(zip(RESULT_FIELDS, said, strict=True)))
+        for fields in map(without_host, results):
+            if (number := self._of_results.get(fields)) is None:
+                number = self._of_results[fields] = self.put_json(dict(zip(RESULT_FIELDS, fields, strict=True)))
             numbers.append(number)
         return self.put_json(numbers)
 
@@ -67,9 +67,9 @@ class Blobs:
         if facts is None:
             return None
         pairs = []
-        for asked, answer in facts.public():
-            if (question := self._of_probes.get(asked)) is None:
-                question = self._of_probes[asked] = self.put(probe_to_json(asked))
+        for probe, answer in facts.public():
+            if (question := self._of_probes.get(probe)) is None:
+                question = self._of_probes[probe] = self.put(probe_to_json(probe))
             if (known := self._of_answers.get(id(answer))) is None:
                 known = self._of_answers[id(answer)] = self.put(answer_to_json(answer)), answer
             pairs.append((question, known[0]))
@@ -88,26 +88,26 @@ class Blobs:
             if new not in self._results:
                 fields = self.get_json(new)
                 self._results[new] = without_host(Result(host, **fields | {"status": Status(fields["status"])}))
-        return [Result(host, *self._results[each]) for each in numbers]
+        return [Result(host, *self._results[number]) for number in numbers]
 
     def get_answers(self, number: int, wanted: Mapping[Probe, int | None]) -> dict[Probe, Answer]:
         """A few of the answers in a node's facts. `wanted` gives each probe's own blob."""
         pairs = self.get(number)  # searched, not parsed: a monitor saves hundreds of these a day for each node
         answers = {}
-        for asked, question in wanted.items():
+        for probe, question in wanted.items():
             if pair := re.search(rf"\[{question},(\d+)\]", pairs):
                 answer = int(pair[1])
                 if answer not in self._answers:
                     self._answers[answer] = self.get_json(answer)
-                answers[asked] = self._answers[answer]
+                answers[probe] = self._answers[answer]
         return answers
 
     def get_facts(self, identity: str, number: int) -> Facts:
         answers = {}
         for question, stored in self.get_json(number):
-            if (asked := self._probes.get(question)) is None:
-                asked = self._probes[question] = probe_from_json(self.get(question))
+            if (probe := self._probes.get(question)) is None:
+                probe = self._probes[question] = probe_from_json(self.get(question))
             if (answer := self._answers.get(stored)) is None:
                 answer = self._answers[stored] = self.get_json(stored)
-            answers[asked] = answer
+            answers[probe] = answer
         return Facts(json.loads(identity), answers)

@@ -167,7 +167,7 @@ def _trend(comparison: Comparison, run: Run, past: Past) -> None:
                 relapses[host] += is_failing and not was_failing
                 was_failing = is_failing
     comparison.trend = [
-        Tally(name, times[name], *(tally[each] for each in STANDINGS)) for name, tally in tallies.items()
+        Tally(name, times[name], *(tally[label] for label in STANDINGS)) for name, tally in tallies.items()
     ]
     comparison.offenders = [(host, count) for host, count in relapses.most_common() if count > 1]
 

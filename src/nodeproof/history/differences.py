@@ -13,27 +13,27 @@ from nodeproof.results import CONNECTION, SITE, Change, Run
 
 
 def _files(facts: Facts) -> Iterator[tuple[str, str]]:
-    for asked, answer in facts.answers.items():
-        if isinstance(asked, OfPath) and asked.view == "read" and ("text" in answer or answer.get("error") == "absent"):
-            yield asked.path, answer.get("text", "")
-        elif isinstance(asked, OfGlob) and asked.view == "read":
+    for probe, answer in facts.answers.items():
+        if isinstance(probe, OfPath) and probe.view == "read" and ("text" in answer or answer.get("error") == "absent"):
+            yield probe.path, answer.get("text", "")
+        elif isinstance(probe, OfGlob) and probe.view == "read":
             yield from ((path, match["text"]) for path, match in answer.get("matches", {}).items() if "text" in match)
 
 
 def _paired_files(old: Facts, new: Facts) -> tuple[dict[str, str], dict[str, str]]:
     """A file that only one run asked for has not changed; one that only one run's glob found has."""
     shared = [
-        asked
-        for asked in old.answers
-        if asked in new.answers and isinstance(asked, OfPath | OfGlob) and asked.view == "read"
+        probe
+        for probe in old.answers
+        if probe in new.answers and isinstance(probe, OfPath | OfGlob) and probe.view == "read"
     ]
     readable = [
-        asked
-        for asked in shared
-        if {old.answers[asked].get("error"), new.answers[asked].get("error")} <= {None, "absent"}
+        probe
+        for probe in shared
+        if {old.answers[probe].get("error"), new.answers[probe].get("error")} <= {None, "absent"}
     ]
     before, after = (
-        dict(_files(Facts({}, {asked: facts.answers[asked] for asked in readable}))) for facts in (old, new)
+        dict(_files(Facts({}, {probe: facts.answers[probe] for probe in readable}))) for facts in (old, new)
     )
     paths = [path for path in before | after if not path.startswith(("/proc/", "/sys/"))]
     return {path: before.get(path, "") for path in paths}, {path: after.get(path, "") for path in paths}
@@ -66,8 +66,8 @@ def between(old: Run, new: Run) -> list[Change]:
             changes.append(Change(result.host, result.check, f"-reached\n+{result.message}\n"))
         elif earlier and earlier.status is not result.status:
             lines = (
-                f"{sign}{each.status}: {each.actual or each.message}\n"
-                for sign, each in (("-", earlier), ("+", result))
+                f"{sign}{seen.status}: {seen.actual or seen.message}\n"
+                for sign, seen in (("-", earlier), ("+", result))
             )
             changes.append(Change(result.host, result.check, "".join(lines)))
     for host in now:

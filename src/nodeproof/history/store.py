@@ -75,14 +75,16 @@ class Past(NamedTuple):
 
 
 def _stored(change: Change) -> dict[str, Any]:
-    return {each.name: getattr(change, each.name) for each in fields(change) if each.name not in ("host", "action")}
+    return {
+        member.name: getattr(change, member.name) for member in fields(change) if member.name not in ("host", "action")
+    }
 
 
 def _scope_in(command: str, details: str) -> Scope:
     """The scope is the first member of the stored details, so that it is read without the rest, which can be large."""
     if details.startswith(_SCOPE_FIRST):
         stored, _ = json.JSONDecoder().raw_decode(details, len(_SCOPE_FIRST))
-        known = {each.name: stored[each.name] for each in fields(Scope) if each.name in stored}
+        known = {member.name: stored[member.name] for member in fields(Scope) if member.name in stored}
         return replace(Scope(**known), only=tuple(stored["only"]), skip=tuple(stored["skip"]))
     # Of older runs, only a plan has kept its globs.
     plan = json.loads(details).get("plan", {}) if command == "plan" else {}
@@ -169,9 +171,9 @@ class History:
             ).lastrowid
             for position, host in enumerate(dict.fromkeys([*results, *run.facts, *run.facts_before])):
                 after, before = run.facts.get(host), run.facts_before.get(host)
-                own = blobs.put_results(results[host])
+                blob = blobs.put_results(results[host])
                 identity = json.dumps(known.identity) if (known := after or before) else None
-                row = (number, position, host, own, identity, blobs.put_facts(after), blobs.put_facts(before))
+                row = (number, position, host, blob, identity, blobs.put_facts(after), blobs.put_facts(before))
                 database.execute("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?)", row)
             for position, change in enumerate(run.changes):
                 stored = blobs.put_json(_stored(change))
@@ -211,18 +213,18 @@ class History:
         with self._transaction() as database:
             return {name for (name,) in database.execute("SELECT id FROM runs")}
 
-    def earlier(self, host: str, asked: Probe, before: str | None = None) -> Facts | None:
+    def earlier(self, host: str, query: Probe, before: str | None = None) -> Facts | None:
         """The newest saved answer of a host to one probe, with its identity at the time."""
-        return self.newest_reading(host, asked, before)
+        return self.newest_reading(host, query, before)
 
-    def newest_reading(self, host: str, asked: Probe, before: str | None = None) -> Reading | None:
+    def newest_reading(self, host: str, query: Probe, before: str | None = None) -> Reading | None:
         """Leads to the older ones. With `before`, they are those that this run had, and are as old as they were."""
-        readings = self._readings(host, asked, before)
+        readings = self._readings(host, query, before)
         if newest := next(readings, None):
             newest.older = readings
         return newest
 
-    def _readings(self, host: str, asked: Probe, before: str | None) -> Iterator[Reading]:
+    def _readings(self, host: str, wanted_probe: Probe, before: str | None) -> Iterator[Reading]:
         """Loaded a page at a time, and no lock is held between pages."""
         query = """
             SELECT run, started, identity, facts, facts_before FROM nodes JOIN runs ON run = number
@@ -230,8 +232,8 @@ class History:
         with self._transaction(lasting=True) as database:
             row = database.execute("SELECT number, started FROM runs WHERE id = ?", (before,)).fetchone()
             blobs = Blobs(database)
-            wanted = {each: blobs.find(probe_to_json(each)) for each in (asked, probe.value(BOOT_ID))}
-        if wanted[asked] is None:
+            wanted = {key: blobs.find(probe_to_json(key)) for key in (wanted_probe, probe.value(BOOT_ID))}
+        if wanted[wanted_probe] is None:
             return
         (below, now), size, misses = row or (1 << 62, time.time()), 2, 0
         while misses < _MOST_RUNS_WITHOUT_A_READING:
@@ -242,7 +244,7 @@ class History:
                     misses += 1
                     for stored in filter(None, after_and_before):
                         answers = blobs.get_answers(stored, wanted)
-                        if asked in answers:
+                        if wanted_probe in answers:
                             page.append(Reading(json.loads(identity), answers, now - started))
                             misses = 0
             yield from page
@@ -260,8 +262,8 @@ class History:
 
             @functools.cache
             def outcome(number: int) -> tuple[str, Status]:
-                said = blobs.get_json(number)
-                return said["check"], Status(said["status"])
+                stored = blobs.get_json(number)
+                return stored["check"], Status(stored["status"])
 
             @functools.cache
             def shared(outcomes: tuple[tuple[str, Status], ...]) -> _Fared:
@@ -282,7 +284,7 @@ class History:
                 SELECT number, id, command, started, details FROM runs WHERE {newest} OR {newest} OR {newest}
                 ORDER BY number DESC"""
             limits = {"%": _RUNS_REMEMBERED, "nightly": _RUNS_LOOKED_BACK, "live %": _RUNS_LOOKED_BACK}
-            arguments = [each for commands, most in limits.items() for each in (before, commands, most)]
+            arguments = [argument for commands, most in limits.items() for argument in (before, commands, most)]
             runs = {
                 number: PastRun(name, command, started, _scope_in(command, details))
                 for number, name, command, started, details in database.execute(query, arguments)

@@ -37,7 +37,7 @@ def card(
     port: Mapping[str, str] = {},
 ) -> Files:
     """mlx5_NUMBER. `port` replaces files of its one port."""
-    own = {
+    device_files = {
         "state": "4: ACTIVE",
         "phys_state": "5: LinkUp",
         "rate": "200 Gb/sec (4X HDR)",
@@ -51,7 +51,7 @@ def card(
     texts = {
         f"{device}/fw_ver": "20.39.1002",
         f"{device}/node_type": "1: CA",
-        **{f"{device}/ports/1/{name}": value for name, value in own.items()},
+        **{f"{device}/ports/1/{name}": value for name, value in device_files.items()},
         f"class/infiniband_verbs/uverbs{number}/ibdev": f"mlx5_{number}",
         f"{function}/net/{interface}/dev_port": "0",
         **{f"{function}/{which}_{name}": value for name, value in _LINK.items() for which in ("current", "max")},

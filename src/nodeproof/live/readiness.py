@@ -100,7 +100,7 @@ def idle_gpus(
     ask(session, facts, [*loads, *(() if force else (_PROCESSES, _MEMORY))], deadline)
     try:
         # Of two problems, the driver's comes first.
-        answers = {key: value for each in loads for key, value in facts.json(each).items()}
+        answers = {key: value for load in loads for key, value in facts.json(load).items()}
     except NoEvidence as error:
         raise NotReady(Status.UNKNOWN, str(error), error.fix) from None
     if "problem" in answers:

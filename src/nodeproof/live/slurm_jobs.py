@@ -63,25 +63,25 @@ class JobConnector(Connector):
 
     def _submit(self, nodes: Sequence[SlurmNode], partition: str | None) -> tuple[str, RelayedStream]:
         request, minutes = self._request, math.ceil(self._request.minutes)
-        asked = {
+        wanted = {
             "account": request.account,
             "partition": partition,
             "qos": request.qos,
             "reservation": request.reservation,
         }
-        asked |= {"nodes": str(len(nodes)), "nodelist": ",".join(node.name for node in nodes), "time": str(minutes)}
-        asked |= {"gres": f"gpu:{gpus}" if (gpus := min(node.gpus for node in nodes)) else None}
-        options = [f"--{name}={value}" for name, value in asked.items() if value]
+        wanted |= {"nodes": str(len(nodes)), "nodelist": ",".join(node.name for node in nodes), "time": str(minutes)}
+        wanted |= {"gres": f"gpu:{gpus}" if (gpus := min(node.gpus for node in nodes)) else None}
+        options = [f"--{name}={value}" for name, value in wanted.items() if value]
         # --no-kill: a node that dies is a finding, and the others are still to be tested.
         options += ["--job-name=nodeproof", "--exclusive", "--mem=0", "--no-kill", "--no-requeue", "--chdir=/"]
         options += ["--output=/dev/null", f"--wrap=sleep {60 * minutes}"]
-        said, deadline = b"", self.deadline()
+        output, deadline = b"", self.deadline()
         try:
             guardian = self._start(["/bin/sh", "-c", _GUARDIAN, "sh", *options])
-            while not (job := re.search(rb"nodeproof-job (\d+)\n", said)):
+            while not (job := re.search(rb"nodeproof-job (\d+)\n", output)):
                 if not (more := guardian.receive(deadline)):
-                    raise NoSlurm(" ".join(said.decode(errors="replace").split()) or "sbatch gave no job")
-                said += more
+                    raise NoSlurm(" ".join(output.decode(errors="replace").split()) or "sbatch gave no job")
+                output += more
         except (TimeoutError, TransportError, AgentError) as error:
             raise NoSlurm(f"sbatch: {str(error) or 'no answer in time'}") from None
         return job[1].decode(), guardian

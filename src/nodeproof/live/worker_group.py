@@ -65,8 +65,8 @@ class Worker:
             how = (
                 f"was killed by {_SIGNALS.get(-status, f'signal {-status}')}" if status < 0 else f"exited with {status}"
             )
-            said = [line for line in self.log.splitlines() if line.strip() and " NCCL INFO " not in line]
-            self.fail(": ".join([f"its process {how}", *said[-1:]]), died=True)
+            lines = [line for line in self.log.splitlines() if line.strip() and " NCCL INFO " not in line]
+            self.fail(": ".join([f"its process {how}", *lines[-1:]]), died=True)
             return
         try:
             shapes.require(_Message, message := json.loads(event["line"]))
@@ -104,8 +104,8 @@ class WorkerGroup:
         self._connector.each(guarded, self._by_session.items(), width=len(self._by_session))
 
     def __enter__(self) -> "WorkerGroup":
-        def spawn(session: Session, own: dict[str, Worker]) -> None:
-            environments = {name: worker.env for name, worker in own.items()}
+        def spawn(session: Session, by_name: dict[str, Worker]) -> None:
+            environments = {name: worker.env for name, worker in by_name.items()}
             user = self._user[session] if isinstance(self._user, dict) else self._user
             arguments = {"program": bundle.program(self._module), "environments": environments, "user": user}
             session.call("workers", "spawn", self._connector.deadline(), **arguments)
@@ -114,10 +114,10 @@ class WorkerGroup:
         return self
 
     def __exit__(self, *_: object) -> None:
-        def stop(session: Session, own: dict[str, Worker]) -> None:
+        def stop(session: Session, by_name: dict[str, Worker]) -> None:
             with contextlib.suppress(TransportError):  # an agent takes its workers with it
                 for name, log in session.call("workers", "stop", self._connector.deadline()).items():
-                    own[name].log = str(log)
+                    by_name[name].log = str(log)
 
         self._everywhere(stop)
 
@@ -126,15 +126,15 @@ class WorkerGroup:
         ends = [deadline]
         lock = threading.Lock()
 
-        def follow(session: Session, own: dict[str, Worker]) -> None:
-            send = {name: json.dumps(order(worker)) for name, worker in own.items()}
+        def follow(session: Session, by_name: dict[str, Worker]) -> None:
+            send = {name: json.dumps(order(worker)) for name, worker in by_name.items()}
             try:
-                while any(worker.pending for worker in own.values()) and time.monotonic() < ends[0]:
+                while any(worker.pending for worker in by_name.values()) and time.monotonic() < ends[0]:
                     patience = min(self._connector.deadline(), ends[0] + 5)
                     for event in session.call("workers", "exchange", patience, send=send, wait=_POLL_SECONDS):
-                        own[event["worker"]].hear(event)
+                        by_name[event["worker"]].hear(event)
                     send = {}
-                    if any(worker.error for worker in own.values()):
+                    if any(worker.error for worker in by_name.values()):
                         wind_up()
             except BaseException:
                 wind_up()

@@ -21,14 +21,14 @@ def _section(title: str, rows: Iterable[tuple[str, str]]) -> Iterator[str]:
         hosts[" ".join(text.split())[:300]].append(host)
     if hosts:
         yield f"{title}:"
-        yield from (printable(f"  {fold(own)}  {text}") for text, own in list(hosts.items())[:_MOST_LINES])
+        yield from (printable(f"  {fold(names)}  {text}") for text, names in list(hosts.items())[:_MOST_LINES])
         yield f"  and {len(hosts) - _MOST_LINES} more\n" if len(hosts) > _MOST_LINES else ""
 
 
 def subject(site: str, comparison: Comparison) -> str:
     tally = comparison.trend[-1]
     counts = {
-        "newly failing": len({each.result.host for each in comparison.newly_failing}),
+        "newly failing": len({since.result.host for since in comparison.newly_failing}),
         "fixed": len({result.host for result in comparison.fixed}),
         "back": len({host for host, check in comparison.known_again if check == CONNECTION}),
         "out of service": tally.out_of_service,
@@ -47,7 +47,7 @@ def body(run: Run, comparison: Comparison, drains: dict[str, Any], link: str | N
     def day(started: float) -> str:
         return time.strftime("%Y-%m-%d", time.localtime(started))
 
-    new = (each.result for each in comparison.newly_failing)
+    new = (since.result for since in comparison.newly_failing)
     expiring = (waiver for waiver in run.details.get("waivers", ()) if 0 <= waiver["days_left"] <= 14)
     lines = [
         *_section("Newly failing", ((r.host, f"{r.check}: {r.message or r.actual}") for r in new)),
@@ -60,14 +60,15 @@ def body(run: Run, comparison: Comparison, drains: dict[str, Any], link: str | N
         *_section(
             "Still failing",
             (
-                (each.result.host, f"{each.result.check}, since {day(each.started)}")
-                for each in comparison.still_failing
+                (since.result.host, f"{since.result.check}, since {day(since.started)}")
+                for since in comparison.still_failing
             ),
         ),
         *_section("Drained", drains.get("drained", {}).items()),
         *_section("Resumed", ((host, "") for host in drains.get("resumed", ()))),
         *_section(
-            "Waivers about to expire", ((each["hosts"], f"{each['check']}, on {each['expires']}") for each in expiring)
+            "Waivers about to expire",
+            ((waiver["hosts"], f"{waiver['check']}, on {waiver['expires']}") for waiver in expiring),
         ),
     ]
     scope = [printable(f"Partial run: {scope_in_words(run.command, run.scope)}."), ""] if run.is_partial else []

@@ -59,7 +59,12 @@ def _without_lone_passes(cluster: Cluster, outcome: Outcome) -> list[Result]:
     """A collective inside one node must not pass for the test between nodes that its play asks for."""
     targets = cluster.site.everyone
     in_play = Counter(target.policy.order for target in targets.values())
-    met = {host for each in outcome.details.get("collectives", ()) if each["nodes"] > 1 for host in each["hosts"]}
+    met = {
+        host
+        for measured in outcome.details.get("collectives", ())
+        if measured["nodes"] > 1
+        for host in measured["hosts"]
+    }
 
     def judged(result: Result) -> Result:
         is_lone = result.check.startswith("live.collective.") and result.host not in met
@@ -88,7 +93,7 @@ def _live_tests(cluster: Cluster, hosts: Sequence[str], launch: Launch) -> Outco
     for host in sorted((host for host in hosts if site.targets[host].policy.verify), key=last_tested):
         by_play[site.targets[host].policy.order].append(host)
     groups = sorted(
-        (group for own in by_play.values() for group in _groups(own, settings.live_group)),
+        (group for play_hosts in by_play.values() for group in _groups(play_hosts, settings.live_group)),
         key=lambda group: last_tested(group[0]),
     )
     outcome, ends = Outcome(), time.monotonic() + settings.live_budget

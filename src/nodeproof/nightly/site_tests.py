@@ -26,7 +26,10 @@ _PYTEST_FLAGS = {
 
 def pytest_arguments(options: Mapping[str, Any]) -> list[str]:
     """The command line's options, by their names in Python, as the pytest plugin spells them."""
-    given = {flag: each if isinstance(each := options[name], list) else [each] for name, flag in _PYTEST_FLAGS.items()}
+    given = {
+        flag: options[name] if isinstance(options[name], list) else [options[name]]
+        for name, flag in _PYTEST_FLAGS.items()
+    }
     arguments = [f"{flag}={value}" for flag, values in given.items() for value in values if value]
     return [*arguments, "--sudo"] if options["become"] else arguments
 
@@ -54,8 +57,8 @@ def run_site_tests(site: Path, hosts: Sequence[str], arguments: Sequence[str]) -
     with tempfile.TemporaryDirectory(prefix="nodeproof-") as scratch:
         written, chosen = Path(scratch, "results"), Path(scratch, "hosts")
         chosen.write_text("\n".join(hosts))
-        own = [str(site / "checks"), f"--limit=@{chosen}", f"--site={site}", f"--rootdir={site}"]
-        trouble = _pytest([*own, *arguments], written)
+        of_the_site = [str(site / "checks"), f"--limit=@{chosen}", f"--site={site}", f"--rootdir={site}"]
+        trouble = _pytest([*of_the_site, *arguments], written)
         results = [_result(json.loads(line)) for line in written.read_text().splitlines()] if written.exists() else []
     if trouble:
         message = f"the site's tests did not run: {trouble}"

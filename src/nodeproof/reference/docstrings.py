@@ -11,15 +11,15 @@ from pathlib import Path
 def _by_class(file: str, text: str) -> dict[str, dict[str, str]]:
     classes = (node for node in ast.walk(ast.parse(text, file)) if isinstance(node, ast.ClassDef))
     return {
-        each.name: {
+        class_def.name: {
             ast.unparse(declared.target): following.value.value
-            for declared, following in itertools.pairwise(each.body)
+            for declared, following in itertools.pairwise(class_def.body)
             if isinstance(declared, ast.AnnAssign)
             and isinstance(following, ast.Expr)
             and isinstance(following.value, ast.Constant)
             and isinstance(following.value.value, str)
         }
-        for each in classes
+        for class_def in classes
     }
 
 

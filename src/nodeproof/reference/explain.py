@@ -133,7 +133,7 @@ def topics(causes: Mapping[str, KnownCause], kinds: Kinds = BUILT_IN) -> dict[st
 def _near(name: str, known: list[str]) -> list[str]:
     """By spelling, and then those that hold it: `memlock` is in limits.memlock."""
     close = difflib.get_close_matches(name.lower(), known, n=3, cutoff=0.75)
-    holding = [each for each in known if len(name) > 2 and name.lower() in each.lower()]
+    holding = [candidate for candidate in known if len(name) > 2 and name.lower() in candidate.lower()]
     return list(dict.fromkeys([*close, *holding]))[:6] or difflib.get_close_matches(name.lower(), known, n=3)
 
 
@@ -141,8 +141,8 @@ def explain(name: str, causes: Mapping[str, KnownCause], kinds: Kinds = BUILT_IN
     """One name may be several things: `firewall` is a kind and a cause."""
     keys, name = role_keys.all_keys(kinds), name.strip().removesuffix(".*")
     if not (found := list(_explanations(name, kinds, keys, causes))):
-        known = list(dict.fromkeys([*(each for names in topics(causes, kinds).values() for each in names), *keys]))
-        near = " or ".join(f"'{each}'" for each in _near(name[:200], known))
+        known = list(dict.fromkeys([*(name for names in topics(causes, kinds).values() for name in names), *keys]))
+        near = " or ".join(f"'{candidate}'" for candidate in _near(name[:200], known))
         hint = f"did you mean {near}?" if near else "`nodeproof explain` lists them"
         raise InputError(f"no check, role key or ticket cause is called '{name}'; {hint}")
     return found

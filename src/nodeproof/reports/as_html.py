@@ -44,9 +44,11 @@ def _finding(anchor: str, topic: Topic, most_rows: int) -> Finding:
         fix: [evidence.fix for evidence, _ in variants],
         "Since": ["" if evidence.since is None else minute(evidence.since) for evidence, _ in variants],
     }
-    own = [label for label, texts in columns.items() if len(set(texts)) > 1]
-    shared = {label: texts[0] for label, texts in columns.items() if label not in own and texts[0]}
-    rows = [(hosts, {label: columns[label][n] for label in own}) for n, (_, hosts) in enumerate(variants) if own]
+    differing = [label for label, texts in columns.items() if len(set(texts)) > 1]
+    shared = {label: texts[0] for label, texts in columns.items() if label not in differing and texts[0]}
+    rows = [
+        (hosts, {label: columns[label][n] for label in differing}) for n, (_, hosts) in enumerate(variants) if differing
+    ]
     return Finding(anchor, topic, shared, rows[:most_rows], [host for hosts, _ in rows[most_rows:] for host in hosts])
 
 

@@ -73,8 +73,8 @@ def _results(results: Sequence[Result]) -> Iterator[str]:
         return f'\n  {{\n   "host": {json.dumps(host)}'
 
     @cache
-    def rest(said: tuple[Any, ...]) -> str:
-        members = zip(RESULT_FIELDS, said, strict=True)
+    def rest(fields: tuple[Any, ...]) -> str:
+        members = zip(RESULT_FIELDS, fields, strict=True)
         return "".join(f',\n   "{name}": {json.dumps(value)}' for name, value in members) + "\n  }"
 
     for number, result in enumerate(results, 1):

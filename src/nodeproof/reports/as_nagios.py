@@ -30,7 +30,7 @@ def render(run: Run, comparison: Comparison | None = None) -> str:
     remarks = dict(digest.caveats)
     if failed_earlier := [host for host in digest.comparison.live_failures if digest.standings.get(host) != "failing"]:
         remarks["Failed its last live test"] = ranges(failed_earlier)
-    caveats = "".join(f"; {label.lower()}: {clipped(_line(said), 120)}" for label, said in remarks.items())
+    caveats = "".join(f"; {label.lower()}: {clipped(_line(remark), 120)}" for label, remark in remarks.items())
     text = f"NODEPROOF {_STATES[digest.state][1]} - {digest.headline}{caveats} | {figures}\n"
     topics = [topic for group in ("new", "still", "fail", "unknown", "warn") for topic in digest.groups[group]]
     items: list[str | Topic] = [*run.refusals, *topics]

@@ -99,7 +99,11 @@ def _of_the_comparison(digest: Digest) -> Iterator[GaugeMetricFamily]:
         "live_failure_timestamp_seconds",
         "When the node last failed a live test that it has not passed since.",
         "host check",
-        {(host, check): started for host, own in comparison.live_failures.items() for check, started in own.items()},
+        {
+            (host, check): started
+            for host, failures in comparison.live_failures.items()
+            for check, started in failures.items()
+        },
     )
 
 

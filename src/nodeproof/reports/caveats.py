@@ -54,12 +54,12 @@ def caveats(run: Run) -> dict[str, str]:
     """By label. The texts come from users, so each format must escape them."""
     if run.command == "lint":
         return {}
-    said = {
+    remarks = {
         "Partial run" if run.is_partial else "Scope": scope_in_words(run.command, run.scope),
         "Out of service": fold(result.host for result in out_of_service(run)),
         "Not tested" if run.is_live_test else "Missed a live test": fold(not_tested(run)),
     }
-    return {label: text for label, text in said.items() if text}
+    return {label: text for label, text in remarks.items() if text}
 
 
 def caveats_in_a_line(run: Run) -> str:

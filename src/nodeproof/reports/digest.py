@@ -85,8 +85,8 @@ class Digest:
         self.compared = bool(self.comparison.trend or self.comparison.newly_failing or self.comparison.still_failing)
         self.statuses = statuses_by_host(run.results)
         self.standings: dict[str, str] = {}
-        for host, own in self.statuses.items():
-            found = standing(own, run.has_whole_role_of(host))
+        for host, by_check in self.statuses.items():
+            found = standing(by_check, run.has_whole_role_of(host))
             if host != SITE and not (found == "partly_checked" and run.scope.leaves_out(host)):
                 self.standings[host] = found
         self.nodes = Counter(self.standings.values())

@@ -15,7 +15,7 @@ def _folded(texts: Iterable[tuple[str, str]]) -> list[str]:
     hosts: dict[str, list[str]] = defaultdict(list)
     for host, text in texts:
         hosts[text].append(host)
-    lines = [f"{fold(own)}: {text}" for text, own in hosts.items()]
+    lines = [f"{fold(names)}: {text}" for text, names in hosts.items()]
     if len(lines) > _MOST_LINES:
         return [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more, below"]
     return lines
@@ -49,7 +49,7 @@ def _errors(run: Run, troubles: list[Result]) -> list[str]:
 def summary(run: Run) -> dict[str, list[str]]:
     """Lines by their label. Empty unless an apply has failed."""
     troubles = [
-        each for each in run.results if each.check == "rollout" and each.status in (Status.FAIL, Status.UNKNOWN)
+        result for result in run.results if result.check == "rollout" and result.status in (Status.FAIL, Status.UNKNOWN)
     ]
     if run.command != "apply" or not run.changes or not (errors := _errors(run, troubles)):
         return {}
@@ -58,7 +58,9 @@ def summary(run: Run) -> dict[str, list[str]]:
         "error": errors,
         "undone": _checks(run.changes, "undone") or ["nothing"],
         "still changed": remaining or ["nothing"],
-        "not known": _checks([each for each in run.changes if each.state == "unknown" or each.may_be_half_made]),
+        "not known": _checks(
+            [change for change in run.changes if change.state == "unknown" or change.may_be_half_made]
+        ),
         "not made": _checks(run.changes, "skipped", "moved"),
         "left drained": [fold(run.details["left_drained"])] if "left_drained" in run.details else [],
         "next": ["correct the cause, then run `nodeproof apply` again"],

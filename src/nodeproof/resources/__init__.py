@@ -32,8 +32,8 @@ _RESERVED = (
 
 
 def kinds_in(module: ModuleType) -> list[type[Kind[Any]]]:
-    classes = (each for each in vars(module).values() if isinstance(each, type) and issubclass(each, Kind))
-    return [each for each in classes if each.__module__ == module.__name__ and hasattr(each, "key")]
+    classes = (value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Kind))
+    return [kind for kind in classes if kind.__module__ == module.__name__ and hasattr(kind, "key")]
 
 
 def with_kind(kinds: Kinds, kind: type[Kind[Any]]) -> Kinds:

@@ -137,7 +137,7 @@ def _file(path: str, facts: Facts) -> File | None:
 
 def wanted_probes(node: Node) -> list[Probe]:
     paths = [path for path, spec in node.role.specs.get(Files.key, {}).items() if spec.state == "present"]
-    return [asked for path in paths for asked in (probe.stat(path), *locations.probes(path))]
+    return [query for path in paths for query in (probe.stat(path), *locations.probes(path))]
 
 
 def wanted_files(node: Node) -> dict[str, FileSpec]:
@@ -202,7 +202,7 @@ class Files(Kind[dict[str, FileSpec]]):
         hashes = [probe.digest(path) for path in wrong if path not in rewritten]
         node.facts.private.update(hashes)
         comes_or_goes = any(not seen[path] or spec[path].state == "absent" for path in wrong)
-        yield [*reads, *hashes, *(asked for path in spec if comes_or_goes for asked in locations.probes(path))]
+        yield [*reads, *hashes, *(query for path in spec if comes_or_goes for query in locations.probes(path))]
 
     def judge(self, spec: dict[str, FileSpec], node: Node) -> Iterator[Finding]:
         seen = _seen(spec, node.facts)

@@ -43,7 +43,7 @@ def _root_is_in_memory(mounts: str) -> bool:
 
     def above(*paths: str) -> list[mount_table.Mount]:
         lines = (
-            line for point, line in rows if "\\" in point or any(each.startswith(point.rstrip("/")) for each in paths)
+            line for point, line in rows if "\\" in point or any(path.startswith(point.rstrip("/")) for path in paths)
         )
         return mount_table.parse("\n".join(lines))
 

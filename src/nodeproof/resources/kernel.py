@@ -180,9 +180,9 @@ class _Boot:
     def _grubby_change(self, word: str) -> Command:
         """grubby replaces every argument of one name at once, so the role's words of that name share a command."""
         before, wanted = like(word, self.entry.arguments), like(word, self.spec.arguments)
-        unwanted = [found for each in self.spec.without for found in matching(each, before)]
-        kept = [each for each in before if each not in unwanted and (is_repeatable(word) or not wanted)]
-        names = sorted({each.partition("=")[0] for each in (word, *before)})
+        unwanted = [found for banned in self.spec.without for found in matching(banned, before)]
+        kept = [argument for argument in before if argument not in unwanted and (is_repeatable(word) or not wanted)]
+        names = sorted({argument.partition("=")[0] for argument in (word, *before)})
         return Command(_grubby(list(dict.fromkeys(kept + wanted)), names), undo=_grubby(before, names))
 
     def argument_at_boot(self, word: str, wanted: bool) -> Verdict:
@@ -199,8 +199,8 @@ class _Boot:
         if _holds(word, wanted, line):
             actual = f"{_shown(word, settings)} after update-grub"
             message = "the next update-grub will undo it for the next boot"
-        setting, own = _setting(word, wanted), self.facts.file(_OWN_SETTINGS)
-        _, written, later = (own.text if own else "").partition(setting)
+        setting, file = _setting(word, wanted), self.facts.file(_OWN_SETTINGS)
+        _, written, later = (file.text if file else "").partition(setting)
         if written and _dropping(key_of(word)) not in later:
             return failed(actual, f"a later file overrides {_OWN_SETTINGS}", "make that file add to the variable")
         remedy = Remedy((_settings_edit(setting), _UPDATE_GRUB))
@@ -216,10 +216,10 @@ class Kernel(Kind[KernelSpec]):
     schema = KernelSpec
 
     def collect(self, spec: KernelSpec, node: Node) -> Rounds:
-        asked = [_GRUBBY, probe.value(_GRUB_MENU), probe.value(_GRUB_ENVIRONMENT)]
+        probes = [_GRUBBY, probe.value(_GRUB_MENU), probe.value(_GRUB_ENVIRONMENT)]
         if spec.arguments or spec.without:
-            asked += [probe.value(_COMMAND_LINE), probe.read(_OWN_SETTINGS), _GRUB_SETTINGS]
-        yield asked
+            probes += [probe.value(_COMMAND_LINE), probe.read(_OWN_SETTINGS), _GRUB_SETTINGS]
+        yield probes
 
     def judge(self, spec: KernelSpec, node: Node) -> Iterator[Finding]:
         boot = _Boot(spec, node)

@@ -82,7 +82,7 @@ class Fleet:
     """The run is one that later runs are compared with, so facts are wanted beyond the checks'."""
     exporting: bool = False
     """The files are wanted for a stateless node's image, so they are judged as if they lasted."""
-    earlier: Callable[[str, Probe], Reading | None] = lambda host, asked: None
+    earlier: Callable[[str, Probe], Reading | None] = lambda host, query: None
     """A host's newest saved answer to a probe, which leads to the older ones."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
     """Those that answered. Empty while facts are collected."""

@@ -75,12 +75,14 @@ def _lookup(name: str) -> Probe:
 
 def probes(names: Iterable[str]) -> list[Probe]:
     """All that `judge_loaded` needs, in one round."""
-    asked = [probe.read_all(f"{root}/{d}/*.conf") for root in modprobe.ROOTS for d in ("modprobe.d", "modules-load.d")]
-    asked += [probe.value(_COMMAND_LINE), probe.read(_RDMA_LIST), probe.stat_all(_RDMA_DEVICES), _INITRAMFS_AGES]
+    queries = [
+        probe.read_all(f"{root}/{d}/*.conf") for root in modprobe.ROOTS for d in ("modprobe.d", "modules-load.d")
+    ]
+    queries += [probe.value(_COMMAND_LINE), probe.read(_RDMA_LIST), probe.stat_all(_RDMA_DEVICES), _INITRAMFS_AGES]
     for name in map(canonical, names):
-        asked += [probe.stat(f"/sys/module/{name}"), probe.value(f"/sys/module/{name}/initstate")]
-        asked += [probe.stat_all(_pci_devices(name)), _lookup(name)]
-    return asked
+        queries += [probe.stat(f"/sys/module/{name}"), probe.value(f"/sys/module/{name}/initstate")]
+        queries += [probe.stat_all(_pci_devices(name)), _lookup(name)]
+    return queries
 
 
 class _Module:
@@ -107,8 +109,8 @@ class _Module:
 
     def _read(self, directory: str, parse: Callable[[str, str], Iterable[Directive]]) -> list[Directive]:
         texts = {f.path: f.text for root in modprobe.ROOTS for f in self.facts.files(f"{root}/{directory}/*.conf")}
-        found = (each for path in modprobe.reading_order(texts) for each in parse(texts[path], path))
-        return [each for each in found if each.module == self.name]
+        found = (directive for path in modprobe.reading_order(texts) for directive in parse(texts[path], path))
+        return [directive for directive in found if directive.module == self.name]
 
     @property
     def directives(self) -> list[Directive]:
@@ -132,9 +134,9 @@ class _Module:
         if listed := self._read("modules-load.d", modprobe.parse_load_list):
             return listed[0].place
         if (rdma := self.facts.file(_RDMA_LIST)) and self.facts.files(_RDMA_DEVICES, probe.stat_all):
-            for each in modprobe.parse_load_list(rdma.text, rdma.path):
-                if each.module == self.name:
-                    return each.place
+            for directive in modprobe.parse_load_list(rdma.text, rdma.path):
+                if directive.module == self.name:
+                    return directive.place
         if self.drives_hardware and self.name not in _BOUND_BY_HAND:
             return "udev, for its PCI device"
         return self.boot_argument("modules_load", "rd.modules_load")
@@ -173,7 +175,7 @@ def _without(directive: Directive) -> Edit:
     def change(text: str) -> str:
         same = [(directive.verb, directive.module)]
         lines = re.findall(r"(?:.*\\\n)*.*\n?", text)  # with their continuations
-        return "".join(line for line in lines if [each[:2] for each in modprobe.parse(line)] != same)
+        return "".join(line for line in lines if [directive[:2] for directive in modprobe.parse(line)] != same)
 
     return Edit(directive.file, change)
 
@@ -191,8 +193,8 @@ def _judge_loaded(module: _Module) -> Verdict:
     name = module.name
     if module.built_in:
         return passed("built in")
-    bans = [each for each in module.directives if each.forbids]
-    if ban := module.barred_by_argument or next((each.place for each in bans if not _is_ours(each)), None):
+    bans = [directive for directive in module.directives if directive.forbids]
+    if ban := module.barred_by_argument or next((ban.place for ban in bans if not _is_ours(ban)), None):
         when = "at the next boot" if module.state == "live" else "at boot"
         barred = failed("blacklisted", f"{ban} keeps {name} from loading {when}", f"remove {ban}")
         return at_next_boot(module.node, barred) if module.state == "live" else barred
@@ -228,21 +230,21 @@ def _next_kernel(spec: dict[str, ModuleSpec]) -> Probe:
     return probe.script("next_kernel", *sorted(name for name, wanted in spec.items() if wanted.state == "loaded"))
 
 
-def _in_next_kernel(module: _Module, asked: Probe) -> Verdict:
+def _in_next_kernel(module: _Module, query: Probe) -> Verdict:
     def explain(release: str) -> tuple[str, str]:
         fix = f"before any reboot, install it for kernel {release}, or make the running kernel the default"
         return f"kernel {release} has no {module.name} module", fix
 
-    kernel = module.facts.json(asked)
+    kernel = module.facts.json(query)
     lacking = kernel["lost"].get(module.name, [])
     if lacking or not kernel["releases"]:
         return next_boot.against(module.node, kernel, lacking, explain)
     return passed("")
 
 
-def _judge_kept(module: _Module, asked: Probe) -> Verdict:
+def _judge_kept(module: _Module, query: Probe) -> Verdict:
     """Whether it is loaded, now and by the kernel that boots next."""
-    loaded, kept = _judge_loaded(module), attempt(_in_next_kernel, module, asked)
+    loaded, kept = _judge_loaded(module), attempt(_in_next_kernel, module, query)
     return loaded if kept.status is Status.PASS else worst(loaded, at_next_boot(module.node, kept))
 
 
@@ -273,7 +275,7 @@ def _absent_at_boot(module: _Module) -> Verdict:
     name = module.name
     if argument := module.barred_by_argument:
         return passed("absent", f"kept out by {argument}")
-    if ban := next((each for each in module.directives if each.forbids), None):
+    if ban := next((directive for directive in module.directives if directive.forbids), None):
         return module.saved_in(ban, "absent")
     # `blacklist` alone still lets it in as another module's dependency.
     edits = [
@@ -335,12 +337,14 @@ def _parameter_at_boot(module: _Module, key: str, wanted: str) -> Verdict:
         message = f"a boot argument sets {argument}" if argument else "a built-in module takes only boot arguments"
         actual = f"{argument or 'not set'} after the next boot"
         return failed(actual, message, f"put {module.name}.{setting} in kernel.arguments")
-    winner = next((each for each in reversed(module.directives) if key in each.parameters), None)
+    winner = next((directive for directive in reversed(module.directives) if key in directive.parameters), None)
     if winner and _same(winner.parameters[key], wanted):
         return module.saved_in(winner, wanted)
 
     def sets_it(line: str) -> bool:
-        return any(each.module == module.name and key in each.parameters for each in modprobe.parse(line))
+        return any(
+            directive.module == module.name and key in directive.parameters for directive in modprobe.parse(line)
+        )
 
     line = f"options {module.name} {setting}"
     edit = winning_drop_in("/etc/modprobe.d", winner.file if winner else None, sets_it, line)
@@ -370,16 +374,16 @@ class Modules(Kind[dict[str, ModuleSpec]]):
     ]
 
     def collect(self, spec: dict[str, ModuleSpec], node: Node) -> Rounds:
-        asked = probes(spec)
+        queries = probes(spec)
         if any(wanted.state == "loaded" for wanted in spec.values()):
-            asked.append(_next_kernel(spec))
+            queries.append(_next_kernel(spec))
         for name, wanted in spec.items():
             paths = [f"/sys/module/{name}/parameters/{key}" for key in wanted.parameters]
-            asked += [*map(probe.value, paths), *map(probe.stat, paths)]
-            asked += [probe.value(_NVIDIA_PARAMETERS)] if name == "nvidia" and paths else []
-            asked += [probe.value(f"/sys/module/{name}/refcnt")] if wanted.state == "absent" else []
-            asked += [_OWN_FILES_AGE] if paths or wanted.state == "absent" else []
-        yield asked
+            queries += [*map(probe.value, paths), *map(probe.stat, paths)]
+            queries += [probe.value(_NVIDIA_PARAMETERS)] if name == "nvidia" and paths else []
+            queries += [probe.value(f"/sys/module/{name}/refcnt")] if wanted.state == "absent" else []
+            queries += [_OWN_FILES_AGE] if paths or wanted.state == "absent" else []
+        yield queries
 
     def judge(self, spec: dict[str, ModuleSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():

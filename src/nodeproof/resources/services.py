@@ -262,7 +262,7 @@ class Services(Kind[dict[str, ServiceSpec]]):
 
     def collect(self, spec: dict[str, ServiceSpec], node: Node) -> Rounds:
         units = [_Unit(name, wanted, node) for name, wanted in spec.items()]
-        yield [probe.stat(systemd.RUNNING), *(asked for unit in units for asked in unit.probes())]
+        yield [probe.stat(systemd.RUNNING), *(query for unit in units for query in unit.probes())]
 
     def judge(self, spec: dict[str, ServiceSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():
@@ -281,7 +281,9 @@ class Services(Kind[dict[str, ServiceSpec]]):
     def follow(self, spec: dict[str, ServiceSpec], node: Node, written: Collection[str]) -> Iterator[Finding]:
         for name, wanted in spec.items():
             unit = _Unit(name, wanted, node)
-            if paths := sorted(p for p in written if any(f"{p}/".startswith(f"{each}/") for each in unit.watched)):
+            if paths := sorted(
+                p for p in written if any(f"{p}/".startswith(f"{watched}/") for watched in unit.watched)
+            ):
                 yield Finding(f"services.{name}.current", "restarted", attempt(_after_writing, unit, paths))
 
 

@@ -62,9 +62,9 @@ class Snapshot(Kind[SnapshotSpec]):
 def subjects(facts: Facts) -> dict[str, str]:
     """Each part of the snapshot as lines of text. What could not be read is left out."""
     found = {"kernel": f"{facts.identity.get('kernel')}\n"}
-    for name, asked in _LISTS.items():
+    for name, query in _LISTS.items():
         with contextlib.suppress(NoEvidence):
-            found[name] = output.stdout if (output := facts.output(asked)) else ""
+            found[name] = output.stdout if (output := facts.output(query)) else ""
     with contextlib.suppress(NoEvidence):
         older = _PARAMETERS_IN_OLDER_RUNS in facts.answers
         listed = facts.stdout(_PARAMETERS_IN_OLDER_RUNS) if older else facts.text(_PARAMETERS)

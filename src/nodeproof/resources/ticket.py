@@ -75,9 +75,11 @@ class Inquiry:
                 if key in done_once:
                     continue
                 found[node.name] += (
-                    replace(each, check=self.prefix + each.check, verdict=replace(each.verdict, remedy=Remedy()))
-                    for each in _findings(key, node)
-                    if view.wants(each.check)
+                    replace(
+                        finding, check=self.prefix + finding.check, verdict=replace(finding.verdict, remedy=Remedy())
+                    )
+                    for finding in _findings(key, node)
+                    if view.wants(finding.check)
                 )
                 done_once |= {key} if fleet.kinds[key].cluster_wide else set()
         return found
@@ -101,10 +103,10 @@ def _rounds(key: str, node: Node) -> Rounds:
 
 def with_inquiries(host: str, role: Role, inquiries: list[Inquiry]) -> Role:
     """In place of any that it had."""
-    own = tuple(each for each in inquiries if host in each.hosts or host in each.beside)
-    if not own and KEY not in role.specs:
+    its_inquiries = tuple(inquiry for inquiry in inquiries if host in inquiry.hosts or host in inquiry.beside)
+    if not its_inquiries and KEY not in role.specs:
         return role
-    return replace(role, specs={**role.specs, KEY: own})
+    return replace(role, specs={**role.specs, KEY: its_inquiries})
 
 
 def _not_in_a_role(written: Any) -> None:

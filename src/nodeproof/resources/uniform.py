@@ -119,7 +119,7 @@ class Uniform(Kind[UniformSpec]):
         yield [probe.value(LOADED_DRIVER), *cards]
         if node.facts.value(LOADED_DRIVER):
             with_gpus = {"vbios": probe.values(INFORMATION), "nccl": _nccl_probe(node)}
-            yield [asked for subject, asked in with_gpus.items() if subject in subjects]
+            yield [query for subject, query in with_gpus.items() if subject in subjects]
 
     def judge(self, spec: UniformSpec, node: Node) -> Iterator[Finding]:
         odd: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
@@ -127,7 +127,7 @@ class Uniform(Kind[UniformSpec]):
             (_, subject, part), (leaders, voters) = ballot, node.fleet.once(_tally)[ballot]
             usual, count = leaders[0]
             if len(leaders) > 1 and leaders[1][1] == count:
-                other = next(each for each, _ in leaders if each != version)
+                other = next(leading for leading, _ in leaders if leading != version)
                 message = f"{part} is {version}, but {other} on others with the same roles; no version has a majority"
                 odd[subject].append(("one version", version, message))
             elif version != usual:

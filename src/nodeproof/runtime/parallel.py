@@ -89,7 +89,7 @@ def from_workers(produce: Callable[[int], Iterable[Outcome]], count: int) -> Ite
 def _received(pipes: list[Connection]) -> Iterator[Outcome]:
     while pipes:
         ready = wait(pipes)
-        for pipe in [each for each in pipes if each in ready]:
+        for pipe in [pipe for pipe in pipes if pipe in ready]:
             try:
                 kind, content = pipe.recv()
             except (EOFError, OSError):

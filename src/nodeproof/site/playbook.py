@@ -135,7 +135,9 @@ def load_playbook(path: Path, only_plays: Seq | None = None) -> list[Play]:
         if is_empty(body.find("roles")):
             raise InputError("roles: this is required; write [] for a play that only sets variables", body.where)
         variables = as_map(body.find("vars"), "vars", body.where)
-        given = {each.name: getattr(play, each.name, None) for each in fields(RolloutPolicy)} | {"order": len(plays)}
+        given = {member.name: getattr(play, member.name, None) for member in fields(RolloutPolicy)} | {
+            "order": len(plays)
+        }
         policy = {name: value for name, value in given.items() if value is not None and value != ()}
         plays.append(Play(hosts[0].where, ",".join(hosts), roles, variables, play.become, policy))
     return plays

@@ -107,11 +107,11 @@ class Drains:
     def _update(self, settings: Mapping[str, tuple[str, ...]]) -> None:
         """By Slurm's names for the nodes."""
         alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for name, own in settings.items():
-            alike[own].append(name)
-        for own, names in alike.items():
+        for name, node_settings in settings.items():
+            alike[node_settings].append(name)
+        for node_settings, names in alike.items():
             assert self._client
-            self._client.ask("scontrol", "update", f"NodeName={','.join(names)}", *own)
+            self._client.ask("scontrol", "update", f"NodeName={','.join(names)}", *node_settings)
 
     def drain(self, hosts: Iterable[str], why: str, codes: Mapping[str, Collection[str]] = {}) -> None:
         """A node that somebody has drained keeps their reason. One that is merely down could come back by itself."""

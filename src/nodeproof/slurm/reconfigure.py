@@ -142,17 +142,17 @@ def consequences(conf: SlurmConf, controller: Controller, is_loaded: bool = Fals
         found += _of_whereabouts(conf, nodes, controller)
         found += _of_partitions_nodes(conf, nodes, controller)
         found += _of_other_settings(conf, controller.conf)
-    return sorted(found, key=lambda each: -each.harm.value)
+    return sorted(found, key=lambda consequence: -consequence.harm.value)
 
 
 def harmful(found: Iterable[Consequence]) -> list[Consequence]:
-    return [each for each in found if each.harm is not Harm.NONE]
+    return [consequence for consequence in found if consequence.harm is not Harm.NONE]
 
 
 def restarts(found: Iterable[Consequence]) -> Restart:
     needed = Restart.NONE
-    for each in found:
-        needed |= each.restart
+    for consequence in found:
+        needed |= consequence.restart
     return needed
 
 
@@ -163,11 +163,15 @@ def removed_nodes(conf: SlurmConf, controller: Controller) -> set[str]:
 def of_slurmd(plugins: Iterable[str], controller: Controller) -> Iterator[Consequence]:
     """What restarting a slurmd changes, given the plugins that it has loaded, like `select/linear`."""
     for key, kind in (("SelectType", "select/"), ("ProctrackType", "proctrack/")):
-        own, wanted = sorted(name for name in plugins if name.startswith(kind)), controller.conf.get(key)
-        if own and wanted and wanted.rpartition("/")[2] not in (name.removeprefix(kind) for name in own):
+        of_the_kind, wanted = sorted(name for name in plugins if name.startswith(kind)), controller.conf.get(key)
+        if (
+            of_the_kind
+            and wanted
+            and wanted.rpartition("/")[2] not in (name.removeprefix(kind) for name in of_the_kind)
+        ):
             # Whatever a new SelectType costs was lost when slurmctld took it up.
             outcome = "" if key == "SelectType" else _RULES[key].outcome
-            difference = f"{key} is {', '.join(own)} in slurmd and {wanted} in slurmctld"
+            difference = f"{key} is {', '.join(of_the_kind)} in slurmd and {wanted} in slurmctld"
             yield Consequence(difference, Harm.LOSES_JOBS if outcome else Harm.NONE, outcome, Restart.SLURMD)
 
 
@@ -240,8 +244,10 @@ def _of_the_set_of_nodes(
 
 def _of_nodes_set_down(conf: SlurmConf, controller: Controller) -> Iterator[Consequence]:
     """The file's State=DOWN also holds for a node that has been resumed since."""
-    lists = [value_of(each, "NodeName") for each in conf.nodes if value_of(each, "State").upper() == "DOWN"]
-    lists += [value_of(each, "DownNodes") for each in conf.others if value_of(each, "State", "DOWN").upper() == "DOWN"]
+    lists = [value_of(node, "NodeName") for node in conf.nodes if value_of(node, "State").upper() == "DOWN"]
+    lists += [
+        value_of(other, "DownNodes") for other in conf.others if value_of(other, "State", "DOWN").upper() == "DOWN"
+    ]
     named = {name for listed in filter(None, lists) for name in hostlist.expand(listed)}
     states = {name: value_of(controller.nodes.get(name, {}), "State", "DOWN") for name in named}
     if up := [name for name, state in states.items() if "DOWN" not in re.findall(r"\w+", state)]:
@@ -334,9 +340,11 @@ def _members(listed: str, conf: SlurmConf, nodes: Mapping[str, Settings], contro
                     for node, record in nodes.items()
                     if feature in value_of(record, "Features", value_of(record, "Feature")).split(",")
                 }
-            if own := value_of(node_sets.get(name, {}), "Nodes"):
+            if node_list := value_of(node_sets.get(name, {}), "Nodes"):
                 members |= (
-                    nodes.keys() | controller.dynamic_nodes if own.upper() == "ALL" else set(hostlist.expand(own))
+                    nodes.keys() | controller.dynamic_nodes
+                    if node_list.upper() == "ALL"
+                    else set(hostlist.expand(node_list))
                 )
     return members
 

@@ -89,7 +89,7 @@ def _hosts(sightings: Sequence[Sighting], clues: Clues) -> list[str]:
 def _cause(name: str, known: KnownCause, weight: int, sightings: Sequence[Sighting], clues: Clues) -> Cause:
     # One line of each sighting comes before a second line of any.
     turns = [(turn, line) for sighting in sightings for turn, line in enumerate(sighting.lines.values())]
-    lines = dict.fromkeys(line for _, line in sorted(turns, key=lambda each: each[0]))
+    lines = dict.fromkeys(line for _, line in sorted(turns, key=lambda turn: turn[0]))
     evidence = [evidence_of(line) for line in lines][:_MOST_EVIDENCE]
     peers = sorted({peer for sighting in sightings for peer in sighting.peers})
     return Cause(name, known, evidence, weight, _hosts(sightings, clues), peers)
@@ -105,7 +105,7 @@ def _weighed(found: Sightings, knowledge: Knowledge) -> dict[str, list[tuple[int
     for signs, sighting in found.signs.items():
         shown = [(name, knowledge.causes[name].signs[place]) for name, place in sorted(signs)]
         if holding := [(sign.weight, name) for name, sign in shown if _holds(sign, found.observations)]:
-            claims.append((*max(holding, key=lambda each: each[0]), sighting))
+            claims.append((*max(holding, key=lambda held: held[0]), sighting))
     by_cause = defaultdict(list)
     for weight, name, sighting in sorted(claims, key=lambda claim: (-claim[0], claim[2].order)):
         by_cause[name].append((weight, sighting))

@@ -60,7 +60,7 @@ def cause_named(name: str, causes: list[Cause], knowledge: Knowledge) -> Cause:
 
 def cite(script: JobScript, problems: Sequence[Problem], cause: Cause) -> None:
     lines = dict.fromkeys(Line(script.file, problem.line, problem.text) for problem in problems)
-    cause.evidence += [each for each in map(evidence_of, list(lines)[:5]) if each not in cause.evidence]
+    cause.evidence += [evidence for evidence in map(evidence_of, list(lines)[:5]) if evidence not in cause.evidence]
 
 
 def read_ticket(

@@ -140,9 +140,9 @@ class Connector:
         directory = self._gateways.directory()
 
         def share(number: int) -> Iterator[tuple[int, Outcome]]:
-            own = Connector(len(range(number, self.forks, count)), self.timeout, self._accept_new_keys)
-            own._gateways = Gateways(self._accept_new_keys, directory)
-            for place, outcome in own._as_done(partial(work, own), items[number::count]):
+            connector = Connector(len(range(number, self.forks, count)), self.timeout, self._accept_new_keys)
+            connector._gateways = Gateways(self._accept_new_keys, directory)
+            for place, outcome in connector._as_done(partial(work, connector), items[number::count]):
                 yield number + place * count, outcome
 
         yield from ((items[place], outcome) for place, outcome in parallel.from_workers(share, count))

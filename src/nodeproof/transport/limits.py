@@ -38,8 +38,8 @@ class Inbox:
             self._data += chunk
             Inbox._holding.add(self)
             # The largest gives way, and not the latest: nodes that talk without end must not cost a healthy one.
-            if sum(each._size for each in Inbox._holding) > MAX_ARRIVING:
-                largest = max(Inbox._holding, key=lambda each: each._size)
+            if sum(inbox._size for inbox in Inbox._holding) > MAX_ARRIVING:
+                largest = max(Inbox._holding, key=lambda inbox: inbox._size)
                 largest._crowded_out = True
                 largest._empty()
             if self._crowded_out:

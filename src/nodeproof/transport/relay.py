@@ -113,8 +113,8 @@ class Relay:
             self._streams[name].deliver(channel, to_bytes(text))
         # Nothing holds a command back while its session is idle, as a pipe or an SSH window would.
         streams = list(self._streams.values())
-        while sum(each.unread for each in streams) > limits.MAX_ARRIVING:
-            max(streams, key=lambda each: each.unread).cut_off()
+        while sum(stream.unread for stream in streams) > limits.MAX_ARRIVING:
+            max(streams, key=lambda relayed_stream: relayed_stream.unread).cut_off()
 
     def _carry(self) -> None:
         try:

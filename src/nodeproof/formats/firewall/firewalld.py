@@ -156,12 +156,12 @@ class Configuration:
             return lambda packet: Match.exactly(False)
         if (service := self.service(name)) is None:
             raise FormatError(f"firewalld's configuration, which names the service {name} and does not define it")
-        own = [self._opening(part) for part in service if part.tag in _OPENINGS]
+        openings = [self._opening(part) for part in service if part.tag in _OPENINGS]
         included = [self._opening(part, (*within, name)) for part in service.findall("include")]
         destination = service.find("destination")
 
         def test(packet: Packet) -> Match:
-            found = Match.any_of(part(packet) for part in own)
+            found = Match.any_of(part(packet) for part in openings)
             if destination is not None:
                 address = destination.get(f"ipv{packet.version}")
                 there = self._end(Element("destination", address=address), packet) if address else Match.exactly(False)
@@ -206,13 +206,13 @@ class Configuration:
         bound = (
             name
             for name, zone in sorted(self.zones.items())
-            if any(_names(each.get("name", ""), interface) for each in zone.findall("interface"))
+            if any(_names(element.get("name", ""), interface) for element in zone.findall("interface"))
         )
         by_others = (zone for name, zone in self.assigned.items() if _names(name, interface) and zone in self.zones)
         return next(by_others, None) or next(bound, None)
 
     def _applies(self, policy: Element, zone: str) -> Test:
-        ingress = {each.get("name") for each in policy.findall("ingress-zone")}
+        ingress = {element.get("name") for element in policy.findall("ingress-zone")}
 
         def test(packet: Packet) -> Match:
             bound = self._zone_of(packet.interface)
@@ -224,7 +224,7 @@ class Configuration:
 
     def _leaves_by(self, policy: Element, packet: Packet) -> Match:
         """Whether a policy for the host's own packets applies."""
-        egress = {each.get("name", "") for each in policy.findall("egress-zone")}
+        egress = {element.get("name", "") for element in policy.findall("egress-zone")}
         if "ANY" in egress or (bound := self._zone_of(packet.interface)) in egress:
             return Match.exactly(True)
         if bound is None and self.default_zone in egress:
@@ -280,7 +280,10 @@ class Configuration:
         dispatch = []
         for text, name, test in self._dispatch():
             if (chain := f"filter_IN_{name}") not in chains:
-                jumps = [_Rule(each, Action.JUMP, each, self._applies(policy, name)) for each, policy in policies]
+                jumps = [
+                    _Rule(chain_name, Action.JUMP, chain_name, self._applies(policy, name))
+                    for chain_name, policy in policies
+                ]
                 early = sum(priority(policy, default=-1) < 0 for _, policy in policies)
                 zone = self.zones[name]
                 last = target(zone, None if self.drifting else Action.BLOCK)

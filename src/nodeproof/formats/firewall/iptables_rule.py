@@ -48,10 +48,10 @@ class _Part(NamedTuple):
     options: list[_Option]
 
     def has(self, option: str) -> bool:
-        return any(each.name == option for each in self.options)
+        return any(given.name == option for given in self.options)
 
     def value(self, option: str, default: str = "") -> str:
-        return next((each.arguments[0] for each in self.options if each.name == option and each.arguments), default)
+        return next((given.arguments[0] for given in self.options if given.name == option and given.arguments), default)
 
 
 def addresses(text: str) -> Intervals:

@@ -263,8 +263,10 @@ def _among(read: _Read, elements: list[Any], packet: Packet) -> Match:
     if any(isinstance(element, dict) for element in elements):
         raise Unmodelled(words(elements[0]))
     if isinstance(read, _Interface):
-        own, names = read.name, list(map(str, elements))
-        return Match.exactly(any(own.startswith(name[:-1]) if name[-1:] == "*" else own == name for name in names))
+        set_name, names = read.name, list(map(str, elements))
+        return Match.exactly(
+            any(set_name.startswith(name[:-1]) if name[-1:] == "*" else set_name == name for name in names)
+        )
     return Match.exactly(any(element in read.spellings for element in elements))
 
 

@@ -27,24 +27,27 @@ def prefix(version: int) -> str:
 
 def skeleton(version: int, settings: Mapping[str, str]) -> str:
     """What ufw loads ahead of its files, as far as the node's own connections go."""
-    own = prefix(version)
+    chain_prefix = prefix(version)
     chains = [f"{name}-{way}" for name in _PER_DIRECTION for way in ("input", "output", "forward")]
-    lines = ["*filter", *(f":{own}-{name} - [0:0]" for name in (*chains, *_SHARED))]
+    lines = ["*filter", *(f":{chain_prefix}-{name} - [0:0]" for name in (*chains, *_SHARED))]
     for way, default in (("input", "DROP"), ("output", "ACCEPT")):
         policy = settings.get(f"DEFAULT_{way.upper()}_POLICY", default)
         lines.insert(1, f":{way.upper()} {'ACCEPT' if policy == 'ACCEPT' else 'DROP'} [0:0]")
-        lines += [f"-A {way.upper()} -j {own}-{name}-{way}" for name in _ENTERED]
-        lines.append(f"-A {own}-skip-to-policy-{way} -j {policy}")
+        lines += [f"-A {way.upper()} -j {chain_prefix}-{name}-{way}" for name in _ENTERED]
+        lines.append(f"-A {chain_prefix}-skip-to-policy-{way} -j {policy}")
         if policy == "REJECT":
-            lines.append(f"-A {own}-reject-{way} -j REJECT")
+            lines.append(f"-A {chain_prefix}-reject-{way} -j REJECT")
         if policy == "ACCEPT":
-            lines += [f"-A {own}-track-{way} -p {name} -m conntrack --ctstate NEW -j ACCEPT" for name in ("tcp", "udp")]
+            lines += [
+                f"-A {chain_prefix}-track-{way} -p {name} -m conntrack --ctstate NEW -j ACCEPT"
+                for name in ("tcp", "udp")
+            ]
     return "\n".join([*lines, "COMMIT", ""])
 
 
 def last_step(version: int) -> str:
-    own = prefix(version)
-    jumps = "".join(f"-A {own}-before-{way} -j {own}-user-{way}\n" for way in ("input", "output"))
+    chain_prefix = prefix(version)
+    jumps = "".join(f"-A {chain_prefix}-before-{way} -j {chain_prefix}-user-{way}\n" for way in ("input", "output"))
     return f"*filter\n{jumps}COMMIT\n"
 
 

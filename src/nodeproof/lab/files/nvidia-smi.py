@@ -62,8 +62,8 @@ def print_xml() -> None:
     ElementTree.SubElement(root, "cuda_version").text = "12.4"
     for gpu in gpus:
         top = ElementTree.SubElement(root, "gpu", id=gpu["pci.bus_id"])
-        own = {"product_name": gpu["name"], "minor_number": str(gpu["index"])}
-        for path, value in (own | HEALTHY | gpu.get("xml", {})).items():
+        of_this_gpu = {"product_name": gpu["name"], "minor_number": str(gpu["index"])}
+        for path, value in (of_this_gpu | HEALTHY | gpu.get("xml", {})).items():
             element = top
             for tag in path.split("/"):
                 child = element.find(tag)

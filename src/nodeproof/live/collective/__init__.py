@@ -42,13 +42,13 @@ def run(
 
     try:
         found = connector.each(ready_node, nodes)
-        narrowing = Narrowing(Scheduler(plan, [each for each in found if isinstance(each, ReadyNode)], connector, say))
+        narrowing = Narrowing(Scheduler(plan, [item for item in found if isinstance(item, ReadyNode)], connector, say))
         narrowing.run()
         tested = outcome_of(narrowing)
     finally:
         for session in sessions:
             connector.release(session)
-    left_out = [each for each in found if isinstance(each, Result)]
+    left_out = [item for item in found if isinstance(item, Result)]
     outcome = tested + Outcome(left_out, {"blamed": {"nodes": [r.host for r in left_out if r.status is Status.FAIL]}})
     order = {node.name: place for place, node in enumerate(nodes)}
     outcome.results.sort(key=lambda result: order[result.host])

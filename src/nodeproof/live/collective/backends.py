@@ -104,7 +104,7 @@ def _found(answers: Sequence[dict[str, Any]], key: str) -> list[str]:
 
 
 def _networks(workers: Sequence[Worker]) -> dict[str, nccl_log.Network]:
-    found = [(worker.host, each) for worker in workers for each in nccl_log.networks(worker.log).values()]
+    found = [(worker.host, network) for worker in workers for network in nccl_log.networks(worker.log).values()]
     return dict(sorted(found, key=lambda item: item[1].is_sockets))
 
 

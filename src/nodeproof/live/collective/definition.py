@@ -68,7 +68,7 @@ def _options(
         iterations,
         deadline,
         env=environment(env),
-        collectives=tuple(each for name in named for each in (COLLECTIVES if name == "all" else [name])),
+        collectives=tuple(chosen for name in named for chosen in (COLLECTIVES if name == "all" else [name])),
         dtypes=_listed(dtype),
         scopes=_listed(scope),
         all_pairs=all_pairs,

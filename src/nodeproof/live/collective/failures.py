@@ -22,7 +22,7 @@ def _named(workers: Sequence[Worker]) -> str:
 
 
 def _first_warning(workers: Sequence[Worker], unless_in: str = "") -> str:
-    warning = next((each for worker in workers for each in nccl_log.warnings(worker.log)), "")
+    warning = next((line for worker in workers for line in nccl_log.warnings(worker.log)), "")
     return f" (NCCL: {warning})" if warning not in unless_in else ""
 
 
@@ -33,7 +33,7 @@ def what_went_wrong(workers: Sequence[Worker], deadline: float) -> str:
         # A death comes first: its peers' errors are echoes, and may be heard sooner.
         return not worker.session.closed, not worker.died, worker.failed_at
 
-    if failed := sorted((each for each in workers if each.error), key=precedence):
+    if failed := sorted((worker for worker in workers if worker.error), key=precedence):
         first = failed[0]
         alike = [worker for worker in failed if (worker.error, worker.stage) == (first.error, first.stage)]
         return f"{_named(alike)} failed in {first.stage}: {first.error}{_first_warning([first], first.error)}"

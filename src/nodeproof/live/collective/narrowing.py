@@ -112,7 +112,7 @@ class Narrowing:
 
         found = blame.search(hosts, play, all_pairs, share=speed.share(self.plan), also=also)
         outcome = of_blame(found, hosts, self.plan.check, EXPECTED, lambda host: "")
-        open_ = set() if last else {host for host, each in found.undecided.items() if not _is_slow(each)}
+        open_ = set() if last else {host for host, trial in found.undecided.items() if not _is_slow(trial)}
         for result in outcome.results:
             if result.host in open_:
                 continue

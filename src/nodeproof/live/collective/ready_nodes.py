@@ -58,7 +58,9 @@ def _require_torch(node: Participant, session: Session, plan: Plan, in_job: bool
 def _programs(node: Participant, session: Session, plan: Plan, deadline: float) -> dict[str, str]:
     wanted = {case.collective for scope in SCOPES for case in plan.cases(scope, [node])}
     directory = plan.settings.nccl_tests or ""
-    names = {each: posixpath.join(directory, f"{each.replace('-', '_')}_perf") for each in sorted(wanted)}
+    names = {
+        operation: posixpath.join(directory, f"{operation.replace('-', '_')}_perf") for operation in sorted(wanted)
+    }
     finding = probe.script("site_program", *names.values(), user=node.user, env=node.env | plan.settings.env)
     ask(session, facts := Facts(session.identity), [finding], deadline)
     try:

@@ -78,8 +78,8 @@ class Scheduler:
     def needs_rdma(self, host: str) -> bool:
         """Sockets that the command line or the role asks for are no fall-back."""
         node = self.ready_nodes[host].node
-        asked = node.role.spec("nccl", NcclSpec).conf | node.env | self.plan.settings.env
-        wants_sockets = asked.get("NCCL_IB_DISABLE") == "1" or asked.get("NCCL_NET", "").lower() == "socket"
+        env = node.role.spec("nccl", NcclSpec).conf | node.env | self.plan.settings.env
+        wants_sockets = env.get("NCCL_IB_DISABLE") == "1" or env.get("NCCL_NET", "").lower() == "socket"
         devices = node.role.spec("rdma", RdmaSpec).devices.values()
         has_cards = any(device.state == "active" and device.count != 0 for device in devices)
         return self.plan.on_gpus and has_cards and not wants_sockets

@@ -120,26 +120,30 @@ class Plan:
     def _thresholds(self, scope: str, node: Participant) -> dict[Case, float]:
         least: dict[Case, float] = {}
         if node.role:
-            for each in node.role.specs.get("bandwidth", ()):
-                if (each.scope, each.over) == (scope, self.over):
-                    case = Case(each.collective, each.size, self.usual_dtype, each.algorithm)
-                    least[case] = max(each.min_bus_gbs, least.get(case, 0))
+            for threshold in node.role.specs.get("bandwidth", ()):
+                if (threshold.scope, threshold.over) == (scope, self.over):
+                    case = Case(threshold.collective, threshold.size, self.usual_dtype, threshold.algorithm)
+                    least[case] = max(threshold.min_bus_gbs, least.get(case, 0))
         return least
 
     def thresholds(self, scope: str, nodes: Sequence[Participant]) -> dict[Case, float]:
         """Those that every one of the nodes has. A group is no faster than its slowest kind of node."""
-        each = [self._thresholds(scope, node) for node in nodes]
-        return {case: min(own[case] for own in each) for case in each[0] if all(case in own for own in each)}
+        per_node = [self._thresholds(scope, node) for node in nodes]
+        return {
+            case: min(thresholds[case] for thresholds in per_node)
+            for case in per_node[0]
+            if all(case in thresholds for thresholds in per_node)
+        }
 
     def cases(self, scope: str, nodes: Sequence[Participant]) -> list[Case]:
         """The first, which is of the largest size asked for, stands for the run where one figure is needed."""
         settings = self.settings
         sizes = (settings.size,) if isinstance(settings.size, int) else settings.size
         algorithm = "ring" if scope == "pairs" or not self.on_gpus else "auto"
-        asked = [
+        requested = [
             Case(collective, size, dtype, algorithm)
             for size in sorted(sizes or [(64 if self.on_gpus else 4) << 20], reverse=True)
             for collective in settings.collectives
             for dtype in settings.dtypes or [self.usual_dtype]
         ]
-        return list(dict.fromkeys([*asked, *self.thresholds(scope, nodes)]))
+        return list(dict.fromkeys([*requested, *self.thresholds(scope, nodes)]))

@@ -77,7 +77,7 @@ class _Test:
 
     def _partitions(self, node: Participant, state: SlurmNode, open_ones: set[str]) -> tuple[str, ...]:
         if named := self.request.partition or spec_of(node).partition:
-            if not any(named in each.partitions for each in self.host.nodes.all):
+            if not any(named in slurm_node.partitions for slurm_node in self.host.nodes.all):
                 raise NotReady(Status.UNKNOWN, f"no node is in a partition called {named}", "see sinfo")
             if named not in state.partitions:
                 raise NotReady(Status.SKIP, f"it is not in the partition {named}")
@@ -161,7 +161,10 @@ class _Test:
     def _pair_endings(self, requests: Sequence[JobRequest]) -> list[Ending]:
         with contextlib.closing(Queue(self.host, self.connector.timeout)) as queue:
             try:
-                jobs = [queue.submit(each, each.options(self.request, self.request.reservation)) for each in requests]
+                jobs = [
+                    queue.submit(request, request.options(self.request, self.request.reservation))
+                    for request in requests
+                ]
             except Refused as error:
                 return [Ending(Status.SKIP, "submit", str(error))] * len(requests)
             queue.wait(jobs, self.request.queue_deadline, self.settings.deadline)
@@ -175,8 +178,8 @@ class _Test:
         def play(pairs: Sequence[blame.Pair]) -> Iterator[blame.Trial]:
             if not_run:
                 return
-            asked = [replace(requests[one], partner=requests[other].state) for one, other in pairs]
-            for pair, ending in zip(pairs, self._pair_endings(asked), strict=True):
+            job_requests = [replace(requests[one], partner=requests[other].state) for one, other in pairs]
+            for pair, ending in zip(pairs, self._pair_endings(job_requests), strict=True):
                 if ending.status is Status.PASS:
                     yield blame.Trial(pair)
                 elif ending.status is Status.FAIL:

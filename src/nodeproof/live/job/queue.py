@@ -95,16 +95,16 @@ class Queue:
 
     def _guarded(self, script: str, *arguments: str) -> str:
         """Start a script, and return the word after its `nodeproof-ready`."""
-        said, deadline = b"", time.monotonic() + self._timeout
+        output, deadline = b"", time.monotonic() + self._timeout
         try:
             self._guards.append(
                 guard := self._relay.open(["/bin/sh", "-c", script, "sh", *arguments], self._host.env, None)
             )
-            while not (ready := re.search(rb"nodeproof-ready (\d+)\n", said)):
+            while not (ready := re.search(rb"nodeproof-ready (\d+)\n", output)):
                 if not (more := guard.receive(deadline)):
-                    lines = said.decode(errors="replace").strip().splitlines()
+                    lines = output.decode(errors="replace").strip().splitlines()
                     raise Refused("; ".join(lines[-3:])[:500] or "the user's login ended without submitting it")
-                said += more
+                output += more
         except (TimeoutError, TransportError, AgentError) as error:
             raise NoSlurm(f"on {self._host.session.endpoint.name}: {str(error) or 'no answer in time'}") from None
         return ready[1].decode()

@@ -56,10 +56,10 @@ def _failed(stage: str, message: str) -> Ending:
     return Ending(Status.FAIL, stage, message, _FIXES.get(stage, ""), f"fails at stage {stage}")
 
 
-def of_refusal(said: str) -> Ending:
-    if _NODE_CANNOT.search(said):
-        return _failed("submit", said)
-    return Ending(Status.UNKNOWN, "submit", f"the job was not submitted: {said}", _WHO_MAY)
+def of_refusal(stderr: str) -> Ending:
+    if _NODE_CANNOT.search(stderr):
+        return _failed("submit", stderr)
+    return Ending(Status.UNKNOWN, "submit", f"the job was not submitted: {stderr}", _WHO_MAY)
 
 
 def _of_a_node_taken_out(job: Job, node: SlurmNode) -> Ending:

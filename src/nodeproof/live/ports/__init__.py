@@ -77,9 +77,9 @@ def _fix(paths: Sequence[Path]) -> str:
     ruled = [(path, ports) for path, ports in shut if path.target.blocking_rules(path.source, path.address, ports)]
     if ruled:
         host = ruled[0][0].target.node.name
-        own = [(path, ports) for path, ports in ruled if path.target.node.name == host]
-        ports = Intervals.of(span for _, each in own for span in each.spans)
-        networks = list(dict.fromkeys(path.address.network for path, _ in own))
+        of_the_host = [(path, ports) for path, ports in ruled if path.target.node.name == host]
+        ports = Intervals.of(span for _, intervals in of_the_host for span in intervals.spans)
+        networks = list(dict.fromkeys(path.address.network for path, _ in of_the_host))
         return f"remove that rule on {host}, or {needs.allow_line(ports, networks)}"
     if shut:
         return "look at the routes and firewalls of both ends and between them; as root, an inbound rule is named"
@@ -133,9 +133,9 @@ def _outcome(blame: Blame, found: Mapping[str, Target], dialler: Dialler) -> Out
             fix = "; ".join(filter(None, [_fix(paths), result.fix]))
             reason = Reason.CAUSE_NAMED if any(path.blocking_rules() for path in paths) else None
             return replace(result, message=described(paths), fix=fix, reason=reason)
-        if result.status in (Status.PASS, Status.WARN) and (own := doubts[result.host]):
-            own = [(result.message, result.fix), *own] if result.message else own
-            message, fix = ("; ".join(dict.fromkeys(column)) for column in zip(*own, strict=True))
+        if result.status in (Status.PASS, Status.WARN) and (remarks := doubts[result.host]):
+            remarks = [(result.message, result.fix), *remarks] if result.message else remarks
+            message, fix = ("; ".join(dict.fromkeys(column)) for column in zip(*remarks, strict=True))
             return replace(result, status=Status.WARN, message=message, fix=fix)
         return result
 

@@ -59,8 +59,8 @@ class Dialler:
         # Long enough for the others to wait out a node that goes silent.
         common = {"token": self._token, "seconds": seconds + 2 * self._remotes.connector.timeout}
         orders = {
-            host: common | {"name": host, "places": [[*place, may_bind] for place, may_bind in own.items()]}
-            for host, own in places.items()
+            host: common | {"name": host, "places": [[*place, may_bind] for place, may_bind in host_places.items()]}
+            for host, host_places in places.items()
         }
         answers = self._remotes.ask("listen", orders, Literal["ours", "service", "nobody"], one_for_each="places")
         holders = {host: dict(zip(places[host], answer, strict=True)) for host, answer in answers.items()}
@@ -74,7 +74,9 @@ class Dialler:
                     if holder == "ours" or call.port in path.target.services:
                         made[path.dialler].append((path, call, holder))
         common = {"token": self._token, "patience": self._patience}
-        orders = {host: common | {"calls": [_order(*each) for each in own]} for host, own in made.items()}
+        orders = {
+            host: common | {"calls": [_order(*planned) for planned in host_calls]} for host, host_calls in made.items()
+        }
         answers = self._remotes.ask("dial", orders, _Dialled | _Echoed, seconds, one_for_each="calls")
         closed = self._remotes.ask("close", {host: {} for host in holders}, bool)
         for host, answer in answers.items():

@@ -30,28 +30,30 @@ def _name(node: Node) -> str:
 
 def _look_up(remotes: Remotes, asker: Node, owners: Sequence[Node]) -> dict[str, str] | NoEvidence:
     """The address that a job would dial, by owner; empty where the name does not resolve."""
-    asked = probe.script("names", *map(_name, owners))
+    query = probe.script("names", *map(_name, owners))
     with contextlib.suppress(TransportError, AgentError):
-        ask(remotes.workers[asker.name].session, asker.facts, [asked], remotes.connector.deadline())
+        ask(remotes.workers[asker.name].session, asker.facts, [query], remotes.connector.deadline())
     try:
-        answers = asker.facts.json(asked)["names"]
+        answers = asker.facts.json(query)["names"]
     except NoEvidence as error:
         return error
     if late := [_name(owner) for owner in owners if answers[_name(owner)] is None]:
         return NoEvidence(f"the resolver gave no answer for {fold(late)} in time", "check the node's name servers")
     found = {owner.name: answers[_name(owner)]["addresses"] for owner in owners}
     # Most frameworks ask for IPv4 first.
-    return {owner: min(addresses, key=lambda each: ":" in each, default="") for owner, addresses in found.items()}
+    return {owner: min(addresses, key=lambda address: ":" in address, default="") for owner, addresses in found.items()}
 
 
 def _flaws(owner: Node, views: dict[str, str]) -> Iterator[tuple[str, Verdict]]:
     """With the host to answer for each: whoever differs from the rest or, if most are wrong, the name's owner."""
     name = _name(owner)
-    own = {str(each.ip) for link in interfaces_of(owner.facts) for each in link.addresses if not each.is_loopback}
+    its_addresses = {
+        str(address.ip) for link in interfaces_of(owner.facts) for address in link.addresses if not address.is_loopback
+    }
     askers: dict[str, list[str]] = defaultdict(list)
     for asker, address in views.items():
         askers[address].append(asker)
-    usual = Counter(address for address in views.values() if address in own).most_common(1)
+    usual = Counter(address for address in views.values() if address in its_addresses).most_common(1)
     for address, hosts in askers.items():
         widespread = len(hosts) > max(1, len(views) / 2)
         where = f"on {fold(hosts)}" if widespread else "here"
@@ -59,7 +61,7 @@ def _flaws(owner: Node, views: dict[str, str]) -> Iterator[tuple[str, Verdict]]:
             # A site may do without names, unless its role says otherwise.
             promised = owner.role.spec("network", NetworkSpec).hostname
             verdict = (failed if promised else warned)("no address", f"{name} does not resolve {where}", _FIX)
-        elif address not in own:
+        elif address not in its_addresses:
             verdict = failed(address, f"{name} resolves {where} to {address}, which does not lead peers to it", _FIX)
         elif address != usual[0][0]:
             verdict = warned(address, f"{name} resolves {where} to {address}, and elsewhere to {usual[0][0]}", _FIX)
@@ -86,9 +88,11 @@ def results(remotes: Remotes, nodes: Sequence[Node], heads: Sequence[Node]) -> l
 
     def result(host: str) -> Result:
         gravest = worst(passed("alike"), *verdicts[host])
-        said = [each for each in verdicts[host] if each.status is gravest.status]
-        message = "; ".join(each.message for each in said[:_SHOWN]) + "; and more" * (len(said) > _SHOWN)
-        first = said[0] if said else gravest
+        gravest_ones = [verdict for verdict in verdicts[host] if verdict.status is gravest.status]
+        message = "; ".join(verdict.message for verdict in gravest_ones[:_SHOWN]) + "; and more" * (
+            len(gravest_ones) > _SHOWN
+        )
+        first = gravest_ones[0] if gravest_ones else gravest
         return Result(host, CHECK, first.status, _EXPECTED, first.actual, message, first.fix, reason=Reason.CAUSE_NAMED)
 
     return [result(node.name) for node in nodes]

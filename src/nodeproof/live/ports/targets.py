@@ -55,11 +55,13 @@ class Target:
 
     def addresses_for(self, dialler: "Target") -> list[Address]:
         """Those on the networks that both are on. Nodes that share none must be routed to each other."""
-        return [each for each in self.addresses if each.network in dialler.networks] or list(self.addresses)
+        return [address for address in self.addresses if address.network in dialler.networks] or list(self.addresses)
 
     def blocking_rules(self, source: str, address: Address, ports: Intervals) -> list[str]:
         outcomes = _outcomes(self.view, ipaddress.ip_network(source), ports, address.ip)
-        return list(dict.fromkeys(str(hit) for each in outcomes for hit in each.deciding(Action.BLOCK, each.blocked)))
+        return list(
+            dict.fromkeys(str(hit) for outcome in outcomes for hit in outcome.deciding(Action.BLOCK, outcome.blocked))
+        )
 
 
 def rounds(node: Node) -> Rounds:
@@ -81,8 +83,8 @@ def _outcomes(view: FirewallView | None, sources: Network, ports: Intervals, to:
 
 def _boundaries(view: FirewallView | None, networks: Sequence[Network], needed: Intervals) -> Iterator[int]:
     outcomes = [outcome for network in networks for outcome in _outcomes(view, network, needed)]
-    regions = [region for each in outcomes for region in (each.blocked, each.undecided)]
-    regions += [hit.region for each in outcomes for hit in each.hits]
+    regions = [region for outcome in outcomes for region in (outcome.blocked, outcome.undecided)]
+    regions += [hit.region for outcome in outcomes for hit in outcome.hits]
     for _, ports in (box for region in regions for box in region.boxes):
         if ports != needed:
             yield from (port for low, high in ports.spans for port in (low, high, low - 1, high + 1) if port in needed)

@@ -57,7 +57,7 @@ class _NoRunner(TypedDict):
 
 
 def _blamed(results: list[Result]) -> Outcome:
-    return Outcome(results, {"blamed": {"nodes": [each.host for each in results if each.status is Status.FAIL]}})
+    return Outcome(results, {"blamed": {"nodes": [result.host for result in results if result.status is Status.FAIL]}})
 
 
 class _Rail:
@@ -116,9 +116,9 @@ class _Rail:
         if gone := self._nodes.lost(*pair):
             return Trial(pair, "; ".join(gone.values()), gone=tuple(gone))
         complaints = {host: output.complaint(runs[host]) for host in pair if host in runs}
-        if "Couldn't connect to" in (said := complaints.get(pair[1], "")):
-            return Trial(pair, f"{pair[1]} cannot reach {pair[0]} over TCP, so no RDMA was tried: {said}")
-        told = [f"{host} ({self._ends[host]}): {said}" for host, said in complaints.items() if said]
+        if "Couldn't connect to" in (complaint := complaints.get(pair[1], "")):
+            return Trial(pair, f"{pair[1]} cannot reach {pair[0]} over TCP, so no RDMA was tried: {complaint}")
+        told = [f"{host} ({self._ends[host]}): {complaint}" for host, complaint in complaints.items() if complaint]
         return Trial(pair, "; ".join(told))
 
 

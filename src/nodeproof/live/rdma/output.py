@@ -31,18 +31,18 @@ def active_mtu(run: Mapping[str, Any]) -> int:
 
 def flaw_alone(end: End, run: Mapping[str, Any], runner: Mapping[str, str], size: int) -> Verdict | None:
     """Of a run with no peer, which has gone well if it gets as far as printing its own address."""
-    said, user = run["said"], runner["user"]
+    printed, user = run["said"], runner["user"]
     if end.port.state != "active":
         return failed(end.port.state, f"{end.port} is {end.port.state}", _SEE_CHECKS)
-    if re.search("Couldn't (register MR|create CQ|create QP)", said):
+    if re.search("Couldn't (register MR|create CQ|create QP)", printed):
         limit = f"with memlock {runner['memlock']} ({runner['whose']})"
         fix = "set limits.memlock to unlimited, for slurmd too" if runner["memlock"] != "unlimited" else _SEE_CHECKS
         message = f"{user} cannot register {size >> 20} MiB on {end.port} {limit}: {complaint(run)}"
         return failed("cannot register memory", message, fix)
-    if end.gid_index is not None and re.search("can't read sgid|local address:.*GID ::$", said, re.MULTILINE):
+    if end.gid_index is not None and re.search("can't read sgid|local address:.*GID ::$", printed, re.MULTILINE):
         used = "; ".join(f"{gid.index} is {gid}" for gid in end.port.gids[:8]) or "so are all"
         message = f"NCCL would use GID {end.gid_index} of {end.port}, which is empty ({used})"
         return failed("empty GID", message, "correct NCCL_IB_GID_INDEX or NCCL_IB_HCA, or give the port an address")
-    if "local address:" not in said:
+    if "local address:" not in printed:
         return failed("cannot be opened", f"{user} cannot use {end.port}: {complaint(run)}", _SEE_CHECKS)
     return None

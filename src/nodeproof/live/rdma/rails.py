@@ -85,10 +85,12 @@ def _name(port: Port) -> str:
 def rails(ends: Mapping[str, Sequence[End]]) -> list[tuple[str, list[End]]]:
     """NCCL joins ports by their order. A node with an unusual number of them is matched by name instead."""
     found: dict[tuple[str, str], list[End]] = defaultdict(list)
-    for layer in sorted({end.port.layer for own in ends.values() for end in own}):
-        of_hosts = [alike for own in ends.values() if (alike := [end for end in own if end.port.layer == layer])]
-        usual = Counter(tuple(_name(end.port) for end in own) for own in of_hosts).most_common(1)[0][0]
-        for own in of_hosts:
-            for place, end in enumerate(own):
-                found[layer, usual[place] if len(own) == len(usual) else _name(end.port)].append(end)
+    for layer in sorted({end.port.layer for its_ends in ends.values() for end in its_ends}):
+        of_hosts = [
+            alike for its_ends in ends.values() if (alike := [end for end in its_ends if end.port.layer == layer])
+        ]
+        usual = Counter(tuple(_name(end.port) for end in ends) for ends in of_hosts).most_common(1)[0][0]
+        for its_ends in of_hosts:
+            for place, end in enumerate(its_ends):
+                found[layer, usual[place] if len(its_ends) == len(usual) else _name(end.port)].append(end)
     return [(name, members) for (_, name), members in found.items()]

@@ -80,8 +80,8 @@ class Firewalld(Owner):
     @cached_property
     def _candidates(self) -> list[Chain]:
         """The input chains that are firewalld's if it runs. With none, it is not asked, which is slow."""
-        if own := list(filter(_in_its_table, self.running)):
-            return own
+        if chains := list(filter(_in_its_table, self.running)):
+            return chains
         shared = [chain for chain in self.running if is_input(chain) and chain.rules]
         if shared and self._settings and self._settings.get("FirewallBackend") != "nftables":
             return shared
@@ -100,7 +100,7 @@ class Firewalld(Owner):
         return self._candidates if state and not state.status else []
 
     def _is_its_input(self, chain: Chain) -> bool:
-        return _in_its_table(chain) or any(chain is own for own in self._inputs)
+        return _in_its_table(chain) or any(chain is known for known in self._inputs)
 
     @cached_property
     def _in_use(self) -> bool:

@@ -25,8 +25,8 @@ def _steps(wish: Wish, chains: Sequence[Chain], owners: Sequence[Owner], view: F
     action = Action.ACCEPT if wish.allow else Action.BLOCK
     deciding = [hit for outcome in outcomes for hit in outcome.deciding(action, wish.region) if hit.rule]
     for owner in owners:
-        own = (hit for hit in deciding if next((each for each in owners if each.owns(hit)), None) is owner)
-        if hits := tuple(filter(None, map(owner.to_replace, own))):
+        its_hits = (hit for hit in deciding if next((owner for owner in owners if owner.owns(hit)), None) is owner)
+        if hits := tuple(filter(None, map(owner.to_replace, its_hits))):
             region = Region.union(hit.region for hit in hits)
             jumps = tuple(jump for outcome in outcomes for jump in outcome.jumps(region))
             yield from owner.steps(replace(wish, region=region, obstacles=hits, jumps=jumps))

@@ -16,8 +16,8 @@ _ANYWHERE = (ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("::/0"))
 
 @lru_cache(maxsize=1024)
 def _region(sources: tuple[Network, ...], ports: Intervals, version: int) -> Region:
-    own = (Intervals.network(network) for network in sources if network.version == version)
-    return Region.box(Intervals.of(span for addresses in own for span in addresses.spans), ports)
+    ranges = (Intervals.network(network) for network in sources if network.version == version)
+    return Region.box(Intervals.of(span for addresses in ranges for span in addresses.spans), ports)
 
 
 class Connections(Schema):

@@ -32,17 +32,17 @@ def _version(chain: Chain) -> int:
 
 def _user_chain(base: Chain) -> tuple[Chain, tuple[int, int]] | None:
     """The chain that holds the user's rules, and the path to it."""
-    own = ufw.prefix(_version(base))
+    chain_prefix = ufw.prefix(_version(base))
     places = []
     for chain, target in (
-        (base, f"{own}-before-input"),
-        (base.siblings.get(f"{own}-before-input"), f"{own}-user-input"),
+        (base, f"{chain_prefix}-before-input"),
+        (base.siblings.get(f"{chain_prefix}-before-input"), f"{chain_prefix}-user-input"),
     ):
         jumps = (n for n, rule in enumerate(chain.rules if chain else ()) if rule.text.split()[2:] == ["-j", target])
         if (index := next(jumps, None)) is None:
             return None
         places.append(index)
-    return base.siblings[f"{own}-user-input"], (places[0], places[1])
+    return base.siblings[f"{chain_prefix}-user-input"], (places[0], places[1])
 
 
 @by_answers

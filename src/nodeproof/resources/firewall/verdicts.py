@@ -37,9 +37,9 @@ def _once(sentences: str) -> str:
 def _undecided(outcomes: dict[Packet, Outcome], when: str) -> Verdict | None:
     if not any(outcome.undecided for outcome in outcomes.values()):
         return None
-    asked = asked_about(outcomes)
+    region = asked_about(outcomes)
     doubts = [
-        f"{describe(hit.region, asked, packet.version)}: {hit} depends on {hit.doubt}"
+        f"{describe(hit.region, region, packet.version)}: {hit} depends on {hit.doubt}"
         for packet, outcome in outcomes.items()
         for hit in outcome.doubts
     ]
@@ -165,7 +165,7 @@ def _would_connect(lifted: Sequence[tuple[Hit, Outcome]], staying: Sequence[tupl
 
 def _allowed_when_saved(entry: Connections, version: int, view: FirewallView) -> Verdict:
     saved = view.saved_for(version) if entry.region(version) else []
-    verdicts = [_allowed_by(each.chains, [owner], entry, version, view, each.file) for owner, each in saved]
+    verdicts = [_allowed_by(rules.chains, [owner], entry, version, view, rules.file) for owner, rules in saved]
     return worst(Verdict(Status.SKIP), *verdicts)
 
 
@@ -175,7 +175,9 @@ def _now_and_later(pairs: Sequence[tuple[Verdict, Verdict]], view: FirewallView)
     # Mostly the saved rules fail for the same reasons as the running ones.
     if all(saved.message.partition(", ")[2] == running.message for running, saved in pairs):
         later = [replace(s, message=f"the same {s.message.partition(', ')[0]}") if r.message else s for r, s in pairs]
-    verdict = worst(*now, *(at_next_boot(view.node, each) if view.node else only_later(each) for each in later))
+    verdict = worst(
+        *now, *(at_next_boot(view.node, verdict) if view.node else only_later(verdict) for verdict in later)
+    )
     return replace(verdict, message=_once(verdict.message), fix=_once(verdict.fix))
 
 
@@ -234,14 +236,14 @@ def _denied_when_saved(wish: Wish, leader: Owner | None, view: FirewallView) -> 
     wish = replace(wish, saved=True)
     # The leader's, unless only another tool's rules are loaded at boot.
     ranked = sorted(view.saved_for(wish.version), key=lambda pair: (not pair[1].at_boot, pair[0] is not leader))
-    owner, own = next((pair for pair in ranked if pair[1].at_boot or pair[0] is leader), (None, None))
+    owner, rules = next((pair for pair in ranked if pair[1].at_boot or pair[0] is leader), (None, None))
     chains = [chain for _, saved in ranked if saved.at_boot for chain in saved.chains]
-    if own and own.at_boot:
-        return _denied_by(chains, wish, owner, view, f"after a reload of {own.file}, ", "")
-    enable = f"enable {own.unit}.service" if own else "save the rules, and enable the service that loads them"
+    if rules and rules.at_boot:
+        return _denied_by(chains, wish, owner, view, f"after a reload of {rules.file}, ", "")
+    enable = f"enable {rules.unit}.service" if rules else "save the rules, and enable the service that loads them"
     at_boot = _denied_by(chains, wish, None, view, "after the next boot, ", enable)
-    if own and at_boot.status is not Status.PASS:
-        return worst(at_boot, _denied_by(own.chains, wish, owner, view, f"after a reload of {own.file}, ", ""))
+    if rules and at_boot.status is not Status.PASS:
+        return worst(at_boot, _denied_by(rules.chains, wish, owner, view, f"after a reload of {rules.file}, ", ""))
     return at_boot
 
 

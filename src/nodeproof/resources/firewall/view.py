@@ -52,7 +52,7 @@ class FirewallView:
         self._manage = manage
 
     def rounds(self) -> Rounds:
-        of_owners = (asked for owner in _OWNERS for asked in owner.first_round)
+        of_owners = (query for owner in _OWNERS for query in owner.first_round)
         network = (interfaces.ADDRESSES, *interfaces.ROUTES.values())
         yield [*kernel.FIRST_ROUND, *network, probe.stat_all(ENABLED_UNITS), *of_owners]
         yield from self.facts.needs(lambda: self.owners)
@@ -84,8 +84,10 @@ class FirewallView:
     def _arrivals(self, version: int, protocol: str, region: Region, intruder: bool) -> Iterator[tuple[Packet, Region]]:
         """Split a region by the interface that routes to its sources. What none routes to may come in anywhere."""
         links = interfaces.interfaces_of(self.facts)
-        own = Intervals.of((int(a.ip), int(a.ip)) for link in links for a in link.addresses if a.version == version)
-        region -= Region.box(own | (_NEVER_A_SOURCE[version] if intruder else self._no_clients(version)))
+        intervals = Intervals.of(
+            (int(a.ip), int(a.ip)) for link in links for a in link.addresses if a.version == version
+        )
+        region -= Region.box(intervals | (_NEVER_A_SOURCE[version] if intruder else self._no_clients(version)))
         client_ports = ANY_PORT if intruder else CLIENT_PORTS
         routed = interfaces.routed_sources(self.facts, version)
         unrouted = region.sources - Intervals.of(span for sources in routed.values() for span in sources.spans)
@@ -115,8 +117,8 @@ class FirewallView:
             self._no_clients(version),
         )
         counts = wide_open.admitted(wide_open.Ruleset(chains), version, protocol, region, arrivals)
-        own = sum(len(link.addresses) for link in every_link)  # these are no sources, so there must be more
-        reached = (address for link in links if counts.get(link.name, 0) > own for address in link.addresses)
+        local_count = sum(len(link.addresses) for link in every_link)  # these are no sources, so there must be more
+        reached = (address for link in links if counts.get(link.name, 0) > local_count for address in link.addresses)
         return any(address.version == version and not address.is_link_local for address in reached)
 
     def outcomes(

@@ -13,10 +13,10 @@ _PARTS = {Leg.REQUEST: "", Leg.REPLY: " the replies of", Leg.LATER_IN: " all but
 _PARTS |= {Leg.LATER_OUT: " the data sent by"}
 
 
-def describe(region: Region, asked: Region, version: int) -> str:
+def describe(region: Region, declared: Region, version: int) -> str:
     """The ports, and the sources too if they are only some of those asked about."""
     ports = f"port{'s' * (not str(region.ports).isdigit())} {region.ports}"
-    if region.sources == asked.sources:
+    if region.sources == declared.sources:
         return ports
     networks = [str(network) for network in itertools.islice(region.sources.networks(version), _SHOWN + 1)]
     return f"{ports} from {', '.join(networks[:_SHOWN])}{' and more' * (len(networks) > _SHOWN)}"
@@ -48,10 +48,10 @@ def said(hits: Iterable[Hit], verb: str, outcomes: dict[Packet, Outcome], versio
     regions: dict[tuple[str, str, str], list[Region]] = {}
     for hit in sorted(hits, key=lambda hit: hit.packet.leg.value):
         regions.setdefault((str(hit), part_of_connection(hit.packet), _source_ports(hit.packet)), []).append(hit.region)
-    asked, sentences = asked_about(outcomes), []
+    declared, sentences = asked_about(outcomes), []
     told: dict[tuple[str, str], Region] = {}
     for (rule, part, source_ports), parts in regions.items():
         if region := Region.union(parts) - told.get((rule, source_ports), NOTHING):
             told[rule, source_ports] = told.get((rule, source_ports), NOTHING) | region
-            sentences.append(f"{rule} {verb}{part} {describe(region, asked, version)}{source_ports}")
+            sentences.append(f"{rule} {verb}{part} {describe(region, declared, version)}{source_ports}")
     return sentences

@@ -37,11 +37,11 @@ def _has_gpus(spec: GpuSpec, view: GpuView) -> bool:
 
 def _interpreters(spec: GpuSpec, node: Node) -> dict[str, Interpreter]:
     by_check = {f"environments.{path}": Interpreter(path, node.fleet.as_user) for path in spec.environments}
-    return {check: each for check, each in by_check.items() if node.fleet.wants(f"gpu.{check}")}
+    return {check: interpreter for check, interpreter in by_check.items() if node.fleet.wants(f"gpu.{check}")}
 
 
 def _declared(spec: GpuSpec, node: Node, view: GpuView) -> Iterator[Check]:
-    each = partial(partial, health.on_each, view)
+    on_each_gpu = partial(partial, health.on_each, view)
     if spec.model:
         yield "model", " or ".join(spec.model), partial(presence.judge_model, spec.model, view)
     if spec.cuda:
@@ -49,30 +49,30 @@ def _declared(spec: GpuSpec, node: Node, view: GpuView) -> Iterator[Check]:
     if spec.persistence_mode:
         yield "persistence_mode", "on", partial(persistence.judge, node, view)
     if spec.ecc is not None:
-        yield "ecc_mode", health.on_or_off(spec.ecc), each(partial(health.ecc_mode, spec.ecc))
+        yield "ecc_mode", health.on_or_off(spec.ecc), on_each_gpu(partial(health.ecc_mode, spec.ecc))
     if spec.mig is not None:
-        yield "mig", health.on_or_off(spec.mig), each(partial(health.mig, spec.mig))
+        yield "mig", health.on_or_off(spec.mig), on_each_gpu(partial(health.mig, spec.mig))
     if generation := spec.pcie_generation:
-        yield "pcie.generation", f"at least Gen{generation}", each(partial(health.pcie_generation, generation))
+        yield "pcie.generation", f"at least Gen{generation}", on_each_gpu(partial(health.pcie_generation, generation))
     if width := spec.pcie_width:
-        yield "pcie.width", f"at least x{width}", each(partial(health.pcie_width, width))
+        yield "pcie.width", f"at least x{width}", on_each_gpu(partial(health.pcie_width, width))
     for check, interpreter in _interpreters(spec, node).items():
         yield check, "PyTorch can use the GPUs", partial(environments.judge_interpreter, interpreter, node.facts)
 
 
 def _always(spec: GpuSpec, node: Node, view: GpuView) -> Iterator[Check]:
-    each, home = partial(partial, health.on_each, view), spec.cuda_home
+    on_each_gpu, home = partial(partial, health.on_each, view), spec.cuda_home
     yield "bus", "every GPU on the PCI bus and usable", partial(presence.judge_bus, spec.count, view)
     yield "driver.installed", "the loaded version", partial(versions.judge_installed, node, view)
     yield "next_boot", "a kernel that has the driver", partial(module.judge_next_boot, spec.driver, node, view)
     yield "libcuda", "libcuda.so.1 and libcuda.so load", lambda: libcuda.judge(node.facts.json(libcuda.PROBE))
     yield "cuda.driver", "a driver that runs the toolkit", partial(versions.judge_toolkit_driver, home, view)
     yield "cuda.capability", "a toolkit that supports the GPUs", partial(versions.judge_toolkit_gpus, home, view)
-    yield "ecc", "no uncorrectable error", each(health.ecc_errors)
-    yield "remapped_rows", "none pending or failed", each(health.remapped_rows)
+    yield "ecc", "no uncorrectable error", on_each_gpu(health.ecc_errors)
+    yield "remapped_rows", "none pending or failed", on_each_gpu(health.remapped_rows)
     yield "recovery", "no reset needed", partial(health.judge_recovery, view)
-    yield "throttling", "no slowdown for heat or power supply", each(health.throttling)
-    yield "fabric", "Completed", each(fabric.registration)
+    yield "throttling", "no slowdown for heat or power supply", on_each_gpu(health.throttling)
+    yield "fabric", "Completed", on_each_gpu(fabric.registration)
     yield "xid", f"no hardware Xid in {spec.xid_window_hours:g} h", partial(xids.judge, spec, node.facts)
     if _unless_disproved(lambda: fabric.needs_manager(spec, view)):
         yield "fabric_manager", "the driver's version, running", partial(fabric.judge_manager, node, view)
@@ -103,7 +103,7 @@ class Gpu(Kind[GpuSpec]):
             *for_health,
             *([module.PROBE] if for_health or spec.driver else ()),
             *(persistence.PROBES if spec.persistence_mode else ()),
-            *(asked for each in interpreters for asked in environments.interpreter_probes(each, facts)),
+            *(probe for interpreter in interpreters for probe in environments.interpreter_probes(interpreter, facts)),
         ]
         has_gpus = _has_gpus(spec, view)
         if has_gpus and _unless_disproved(lambda: fabric.needs_manager(spec, view)):

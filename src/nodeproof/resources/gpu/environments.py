@@ -103,7 +103,9 @@ def _suits_gpus(build: dict[str, Any], actual: str, view: GpuView) -> Verdict | 
     if not (built := build["architectures"]):
         return None
     for code in (None, "ptx"):
-        if lacking := [each for each in view.capabilities if cuda_releases.code_for(each, built) == code]:
+        if lacking := [
+            capability for capability in view.capabilities if cuda_releases.code_for(capability, built) == code
+        ]:
             gpus = f"compute capability {', '.join(map(dotted, lacking))}"
             message = f"{build['path']} has no kernels for {gpus}, only for {' '.join(built)}"
             fix = f"install a build that supports {gpus}"

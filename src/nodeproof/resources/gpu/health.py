@@ -18,7 +18,9 @@ def over_visible(view: GpuView, verdicts: list[Verdict]) -> Verdict:
     """One verdict from those on the GPUs that this login sees. It is no pass while others are hidden."""
     if not view.usable:
         raise NoEvidence("nvidia-smi lists no GPU", "see gpu.count")
-    verdict = worst(*([each for each in verdicts if each.status is not Status.SKIP] or verdicts or [NOT_REPORTED]))
+    verdict = worst(
+        *([verdict for verdict in verdicts if verdict.status is not Status.SKIP] or verdicts or [NOT_REPORTED])
+    )
     if view.hidden and verdict.status in (Status.PASS, Status.SKIP):
         fix = "to judge them all, log in as an account that pam_slurm_adopt leaves alone, such as root"
         return replace(verdict, status=Status.SKIP, message=view.hidden_note, fix=fix)

@@ -61,8 +61,8 @@ def _daemon_turns_it_on(facts: Facts) -> bool:
 
 
 def _next_boot(facts: Facts) -> Verdict:
-    own = facts.file(_UNIT_FILE)
-    if _daemon_turns_it_on(facts) or (own and own.text == _UNIT_TEXT and units.boot_state(_UNIT, facts) == "enabled"):
+    file = facts.file(_UNIT_FILE)
+    if _daemon_turns_it_on(facts) or (file and file.text == _UNIT_TEXT and units.boot_state(_UNIT, facts) == "enabled"):
         return passed("on")
     remedy = Remedy((Edit(_UNIT_FILE, lambda _: _UNIT_TEXT), units.enabling(_UNIT)))
     fix = f"enable {_DAEMON} without --no-persistence-mode, or let apply add {_UNIT}"

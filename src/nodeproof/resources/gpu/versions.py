@@ -40,8 +40,8 @@ def toolkit(home: str, facts: Facts) -> Toolkit | None:
         if text := facts.value(path):
             return Toolkit(nvidia.toolkit_version(text), path)
     for nvcc in [f"{home}/bin/nvcc", *(["nvcc"] if home == GpuSpec().cuda_home else [])]:
-        if facts.output(asked := probe.run(nvcc, "--version")):
-            return Toolkit(nvidia.toolkit_version(facts.stdout(asked)), nvcc)
+        if facts.output(query := probe.run(nvcc, "--version")):
+            return Toolkit(nvidia.toolkit_version(facts.stdout(query)), nvcc)
     return None
 
 
@@ -68,7 +68,7 @@ def _libraries_fit(loaded: str, view: GpuView) -> Verdict:
 def judge_installed(node: Node, view: GpuView) -> Verdict:
     loaded = view.loaded_driver()
     now = attempt(_libraries_fit, loaded, view)
-    outputs = (node.facts.output(asked) for asked in MODULE_PROBES)
+    outputs = (node.facts.output(query) for query in MODULE_PROBES)
     on_disk = next((output.stdout.strip() for output in outputs if output and not output.status), "")
     if not re.fullmatch(r"[0-9.]+", on_disk) or components(on_disk) == components(loaded):
         return now

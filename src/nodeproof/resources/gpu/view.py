@@ -94,14 +94,14 @@ class GpuView:
 
     def probes(self) -> list[Probe]:
         """Everything that a hung driver can block goes in this one round, so that it costs one wait."""
-        asked: list[Probe] = []
+        queries: list[Probe] = []
         try:
             for directory in _nvidia_devices(self.facts):
-                asked += [probe.value(f"{directory}/uevent"), probe.stat(f"{directory}/physfn")]
+                queries += [probe.value(f"{directory}/uevent"), probe.stat(f"{directory}/physfn")]
         except NoEvidence:
             pass  # judging meets it again, and reports it
         # Run as root, nvidia-smi would load a driver that is not loaded, and a check changes nothing.
-        return asked + ([REPORT, _CAPABILITIES, probe.values(INFORMATION)] if self.may_have_driver else [])
+        return queries + ([REPORT, _CAPABILITIES, probe.values(INFORMATION)] if self.may_have_driver else [])
 
     @cached_property
     def _pci(self) -> list[PciDevice]:

@@ -22,7 +22,7 @@ def judge(spec: GpuSpec, facts: Facts) -> Verdict:
     since = facts.identity["time"] - spec.xid_window_hours * _HOUR
     logged = xid.events("\n".join(log["lines"]), log.get("booted", 0))
     events = [
-        each for each in logged if (each.time is None or each.time >= since) and each.code not in spec.ignore_xids
+        event for event in logged if (event.time is None or event.time >= since) and event.code not in spec.ignore_xids
     ]
     if faults := [event for event in events if event.blame == "hardware"]:
         fix = "drain and reboot the node; if it returns, run nvidia-bug-report.sh and have the part replaced"

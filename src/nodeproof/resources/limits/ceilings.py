@@ -78,7 +78,7 @@ def ceiling(item: str, daemon: str, node: Node, after_apply: bool = False) -> Ce
         cause = f"root may not raise {daemon}'s hard limit of {show(limits['hard'])} on this node"
         fix = f"start {daemon} with a higher limit; in a container, raise the container's own"
         found.append(Ceiling(limits["hard"], cause, fix))
-    return min(found, key=lambda each: each.value)
+    return min(found, key=lambda candidate: candidate.value)
 
 
 def make_room(item: str, limit: float, node: Node) -> Remedy:

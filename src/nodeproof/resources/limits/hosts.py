@@ -67,8 +67,8 @@ class Hosts:
 
     @cached_property
     def submitters(self) -> list[Member]:
-        found = [each for each in self._cluster.members if each.is_controller or not self.takes_jobs(each.node)]
-        known = {each.node.name for each in self._cluster.members} | self._cluster.unreadable.keys()
+        found = [member for member in self._cluster.members if member.is_controller or not self.takes_jobs(member.node)]
+        known = {member.node.name for member in self._cluster.members} | self._cluster.unreadable.keys()
         for name, node in self._fleet.nodes.items():
             if name not in known and not self.takes_jobs(node) and self._asks_the_controller_for_its_conf(node):
                 found.append(Member(node))

@@ -167,9 +167,9 @@ def _judge_real_login(item: str, least: float, node: Node) -> Verdict:
     now = soft_limit(item, node)
     if now.value >= least:
         user = _job_user(node)
-        own = shells.of_job_user(item, node.facts, _pam_lines(node.facts), user) if user else None
-        if own and own.value < least:
-            return failed(f"{own} at login", f"for {user}, {own.how}", _EDIT_THE_SCRIPT)
+        given = shells.of_job_user(item, node.facts, _pam_lines(node.facts), user) if user else None
+        if given and given.value < least:
+            return failed(f"{given} at login", f"for {user}, {given.how}", _EDIT_THE_SCRIPT)
         return passed(show(now.value), now.how)
     by_script = shells.cap(item, node.facts, _pam_lines(node.facts))
     fix = _EDIT_THE_SCRIPT if by_script else f"look at each pam_limits line of {ssh_sessions.STACK}, and at its files"
@@ -178,10 +178,10 @@ def _judge_real_login(item: str, least: float, node: Node) -> Verdict:
 
 def judge_named_user(item: str, least: float, node: Node) -> Verdict:
     """A warning, since one user's dotfiles must not drain a node."""
-    own, user = of_named_user(item, node), node.fleet.as_user
-    if not own or own.value >= min(least, soft_limit(item, node).value):
+    given, user = of_named_user(item, node), node.fleet.as_user
+    if not given or given.value >= min(least, soft_limit(item, node).value):
         return passed("")
-    return warned(f"{own} for {user}", f"for {user}, {own.how}", "change that, unless it is meant")
+    return warned(f"{given} for {user}", f"for {user}, {given.how}", "change that, unless it is meant")
 
 
 def _judge_short_files(item: str, least: float, now: Given, node: Node) -> Verdict:

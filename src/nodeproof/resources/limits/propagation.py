@@ -108,17 +108,19 @@ class Propagation:
             why = f"jobs take {item} from the shell that submits them, and this run has no login node or controller"
             verdicts.append(no_evidence(NoEvidence(why, f"include one, or {fix}")))
         hosts: dict[Given, list[str]] = defaultdict(list)
-        for node in (each.node for each in self._submitters if self._propagates_from(each, item)):
+        for node in (submitter.node for submitter in self._submitters if self._propagates_from(submitter, item)):
             try:
-                given, own = logins.soft_limit(item, node), logins.of_named_user(item, node)
+                given, for_the_user = logins.soft_limit(item, node), logins.of_named_user(item, node)
             except NoEvidence as error:
                 verdicts.append(no_evidence(NoEvidence(f"{node.name}: {error}", error.fix)))
                 continue
             hosts[given].append(node.name)
-            if own and own.value < least <= given.value:
+            if for_the_user and for_the_user.value < least <= given.value:
                 user = self._fleet.as_user
-                message = f"Slurm gives jobs the soft limit of the shell that submits them; for {user}, {own.how}"
-                verdicts.append(warned(f"{own} in {user}'s jobs from {node.name}", message, fix))
+                message = (
+                    f"Slurm gives jobs the soft limit of the shell that submits them; for {user}, {for_the_user.how}"
+                )
+                verdicts.append(warned(f"{for_the_user} in {user}'s jobs from {node.name}", message, fix))
         for given, names in sorted(hosts.items()):
             message = f"Slurm gives jobs the soft limit of the shell that submits them; on {fold(names)}, {given.how}"
             actual = f"{given} in jobs from {fold(names)}"

@@ -72,9 +72,9 @@ def _probe(user: str | None, pam_lines: PamLines) -> Probe:
 _FROM_THE_HIGHEST = probe.script("login", ANYONE, "highest")
 
 
-def _login(facts: Facts, asked: Probe) -> _Login | None:
+def _login(facts: Facts, query: Probe) -> _Login | None:
     """None without root, or if the account is not an ordinary one."""
-    return _parsed(facts.stdout(asked)) if facts.is_root else None
+    return _parsed(facts.stdout(query)) if facts.is_root else None
 
 
 def _touches_limits(login: _Login) -> bool:

@@ -83,7 +83,9 @@ def judge_running(item: str, least: float, sides: Sequence[str], node: Node) -> 
     ceiling = ceilings.ceiling(item, "slurmd", node, after_apply=True)
     if least > ceiling.value:
         return failed(actual, f"{message}, and {ceiling.cause}", ceiling.fix)
-    new, old = (f"--{item}={unit_limits.written(each, item, 'unlimited')}" for each in (_raised(limits, least), limits))
+    new, old = (
+        f"--{item}={unit_limits.written(values, item, 'unlimited')}" for values in (_raised(limits, least), limits)
+    )
     effect = "Jobs that start from now on get the new limits; running jobs go on with the old."
     raising = Command((*_PRLIMIT, new), undo=(*_PRLIMIT, old), purpose=f"raise the running slurmd's {item}")
     remedy = ceilings.make_room(item, least, node) + Remedy((raising,), effect)

@@ -31,7 +31,7 @@ class Mounts(Kind[dict[str, MountSpec]]):
         resolving = [point.real_path_probe for point in points if point.spec.may_be_directory]
         yield [probe.read(FSTAB), probe.stat_all(WANTED_UNITS), *map(usage.statfs, points), *resolving]
         yield [probe.value(MOUNT_INFO)]  # only now has an automounter done its work
-        yield [asked for point in points for asked in point.source_probes()]
+        yield [query for point in points for query in point.source_probes()]
 
     def judge(self, spec: dict[str, MountSpec], node: Node) -> Iterator[Finding]:
         for path, wanted in spec.items():

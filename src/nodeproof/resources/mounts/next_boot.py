@@ -15,8 +15,8 @@ _LATER = "not so after the next boot"
 
 
 def _source_is_missing(point: Point, entry: Mount) -> bool:
-    if asked := point.bind_source_probe:
-        output = point.facts.output(asked)
+    if query := point.bind_source_probe:
+        output = point.facts.output(query)
         return output is not None and output.status == 1
     device = device_of(entry.source)
     if not device or device == "/dev/root" or entry.type in _IGNORE_THEIR_SOURCE:

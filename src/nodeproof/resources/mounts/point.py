@@ -52,7 +52,8 @@ class Point:
     @cached_property
     def automounted(self) -> bool:
         return any(
-            each.mount.type == "autofs" and mount_table.is_within(self.path, each.mount.point) for each in self.table
+            mounted.mount.type == "autofs" and mount_table.is_within(self.path, mounted.mount.point)
+            for mounted in self.table
         )
 
     @cached_property
@@ -64,7 +65,7 @@ class Point:
     @property
     def is_listed(self) -> bool:
         """Whether the kernel has a mount for the path, even one that cannot be reached."""
-        return any(each.mount.point == self.path and each.mount.type != "autofs" for each in self.table)
+        return any(mounted.mount.point == self.path and mounted.mount.type != "autofs" for mounted in self.table)
 
     @property
     def lines(self) -> list[int]:
@@ -112,7 +113,7 @@ class Point:
         return None
 
     def source_probes(self) -> list[Probe]:
-        sources = (each.source for each in (self.spec, self.mount, self.entry) if each and each.source)
+        sources = (record.source for record in (self.spec, self.mount, self.entry) if record and record.source)
         devices = [probe.stat(device) for device in map(device_of, sources) if device]
         return [*devices, *filter(None, [self.bind_source_probe])]
 

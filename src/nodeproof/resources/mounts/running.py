@@ -29,7 +29,8 @@ def _remounting(point: Point, found: Mount, lacking: list[str]) -> Remedy | None
     if not all(back) or ("rw" in lacking and not (point.entry and "ro" in point.entry.options)):
         return None
     change, undo = (
-        ("mount", "--options-source=mtab", "-o", ",".join(["remount", *each]), point.path) for each in (lacking, back)
+        ("mount", "--options-source=mtab", "-o", ",".join(["remount", *options]), point.path)
+        for options in (lacking, back)
     )
     effect = f"Running programs see {point.path} become {','.join(lacking)}."
     return Remedy((Command(change, phase=Phase.MODULES, undo=undo),), effect, "restart")
@@ -75,7 +76,7 @@ def judge(point: Point) -> Verdict:
     actual = f"{found.source} {found.type}"
     if point.is_other_file_system(found):
         return failed(actual, f"{point.path} is another file system", "unmount it once it is idle, and apply")
-    if any(each.is_deleted for each in point.table if each.mount is found):
+    if any(mounted.is_deleted for mounted in point.table if mounted.mount is found):
         message = f"the directory that is bound to {point.path} has been deleted, so nothing can be written there"
         return failed("deleted", message, "unmount it, make that directory again, and mount it")
     if read_only := _read_only(point, found):

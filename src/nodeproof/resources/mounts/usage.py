@@ -24,19 +24,19 @@ def _human(size: float) -> str:
 
 
 def judge_responds(point: Point) -> Verdict:
-    facts, asked, timeout = point.facts, statfs(point), point.spec.timeout
+    facts, query, timeout = point.facts, statfs(point), point.spec.timeout
     fix = "see its server and dmesg; drain the node if jobs need it"
-    answer = facts.answers.get(asked, {})
+    answer = facts.answers.get(query, {})
     # A shorter wait, cut by --timeout, proves nothing.
     if answer.get("error") == "timeout" and f" {timeout:.0f} s" in answer["detail"]:
         return failed("hung", f"{point.path} gave no answer in {timeout:g} s", fix)
-    if (output := facts.output(asked)) and _DEAD.search(output.stderr):
+    if (output := facts.output(query)) and _DEAD.search(output.stderr):
         return failed("broken", output.complaint, fix)
     if not point.file_system:
         return _NOT_MOUNTED
     if output and "No such file or directory" in output.stderr:
         return failed("absent", f"there is no {point.path}", "create it, or correct the role")
-    facts.stdout(asked)
+    facts.stdout(query)
     return passed("answers")
 
 

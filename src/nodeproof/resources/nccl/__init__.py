@@ -95,9 +95,9 @@ class _Judgement:
     def _with_declared_remedy(self, verdict: Verdict, judge: Judge) -> Verdict:
         """A fault that the role's own settings fix is not a manual one."""
         pending = {
-            name: own.remedy
-            for name, own in self.declared.items()
-            if own.remedy
+            name: verdict.remedy
+            for name, verdict in self.declared.items()
+            if verdict.remedy
             and self.node.fleet.wants(f"nccl.conf.{name}")
             and not matches_any(f"nccl.conf.{name}", self.node.role.check_only)
             and self._apply_decides(name)

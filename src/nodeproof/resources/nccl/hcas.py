@@ -185,7 +185,7 @@ def classes_left_to_nccl(prediction: Prediction, fabric: Fabric) -> set[int]:
     """The traffic classes that the role wants on picked RoCE ports where the driver forces none."""
     free = (port for port in prediction.hcas if port.layer == "ethernet" and port.forced_traffic_class is None)
     wanted = (fabric.declared[port].traffic_class for port in free if port in fabric.declared)
-    return {each for each in wanted if each is not None}
+    return {value for value in wanted if value is not None}
 
 
 def judge_traffic_class(prediction: Prediction, settings: Settings, fabric: Fabric) -> Verdict:

@@ -32,6 +32,6 @@ _COMMON = (
 @lru_cache(maxsize=256)
 def meant_by(name: str) -> str | None:
     """The common setting that this is a slip of the finger for."""
-    words = [each.removeprefix("NCCL_") for each in _COMMON]
+    words = [common.removeprefix("NCCL_") for common in _COMMON]
     close = difflib.get_close_matches(name.removeprefix("NCCL_"), words, n=1, cutoff=0.9)
     return f"NCCL_{close[0]}" if close and name.startswith("NCCL_") and name not in _COMMON else None

@@ -109,6 +109,6 @@ def effective(node: Node, version: Version) -> Settings:
     sources = _of_file(CONF, conf_entries(conf.text if conf and conf.mode & 0o004 else ""), Origin.CONF, version)
     named = Settings(exported).get("NCCL_CONF_FILE") if version >= (2, 23, 4) else None
     if named or user:
-        own = facts.json(probe.script("nccl_host", "conf", *filter(None, [named]), user=user))
-        sources |= _of_file(own["path"], own["entries"], Origin.USER_FILE, version)
+        users_conf = facts.json(probe.script("nccl_host", "conf", *filter(None, [named]), user=user))
+        sources |= _of_file(users_conf["path"], users_conf["entries"], Origin.USER_FILE, version)
     return Settings(sources | exported)

@@ -26,11 +26,11 @@ def _median(fleet: Fleet) -> _Reading | None:
 
 
 def judge(limit: float, node: Node) -> Verdict:
-    if (own := _reading(node)) is None:
+    if (reading := _reading(node)) is None:
         raise NoEvidence("the node's clock was not measured in this run")
     if (median := node.fleet.once(_median)) is None:
         return Verdict(Status.SKIP, message="there is no other node in this run to compare with")
-    skew, error = own.offset - median.offset, 0 if own == median else own.error + median.error
+    skew, error = reading.offset - median.offset, 0 if reading == median else reading.error + median.error
     if abs(skew) + error <= limit:
         return passed(f"within {limit:g} s")
     if abs(skew) - error <= limit:

@@ -35,7 +35,9 @@ def _state(link: Interface) -> str:
 def judge_membership(spec: NetworkSpec, node: Node) -> Verdict:
     inside = list(on_job_networks(spec, node))
     if not inside:
-        others = [str(each) for link in interfaces_of(node.facts) if not link.is_loopback for each in link.addresses]
+        others = [
+            str(address) for link in interfaces_of(node.facts) if not link.is_loopback for address in link.addresses
+        ]
         message = f"the node's addresses are {', '.join(others[:8]) or 'loopback alone'}"
         return failed("none", message, "give the node an address there, or correct network.cluster_subnet")
     # An interface that the role names has a check of its own.

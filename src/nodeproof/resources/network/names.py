@@ -34,7 +34,9 @@ class _Answer:
     @cached_property
     def dialled(self) -> list[IP]:
         """The first address, and the first for programs that ask for IPv4 alone."""
-        return list(dict.fromkeys([*self.addresses[:1], *[each for each in self.addresses if each.version == 4][:1]]))
+        return list(
+            dict.fromkeys([*self.addresses[:1], *[address for address in self.addresses if address.version == 4][:1]])
+        )
 
 
 @lru_cache(maxsize=1024)
@@ -67,20 +69,20 @@ def probes(node: Node) -> list[probe.Probe]:
     return [_OWN, probe.read(_HOSTS), *([probe.script("names", *peers)] if peers else [])]
 
 
-def _answers(node: Node, asked: probe.Probe) -> dict[str, _Answer | None]:
+def _answers(node: Node, query: probe.Probe) -> dict[str, _Answer | None]:
     """By lower-case name; None where the resolver was too slow."""
     try:
         return {
-            name.lower(): said and _answer(tuple(said["addresses"]), said["error"])
-            for name, said in node.facts.json(asked)["names"].items()
+            name.lower(): resolved and _answer(tuple(resolved["addresses"]), resolved["error"])
+            for name, resolved in node.facts.json(query)["names"].items()
         }
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise FormatError(f"the resolver's answer ({error!r})") from None
 
 
 def _own_names(node: Node) -> list[str]:
-    said = node.facts.json(_OWN)
-    return list(dict.fromkeys((said["hostname"].lower(), said["fqdn"].lower())))
+    answer = node.facts.json(_OWN)
+    return list(dict.fromkeys((answer["hostname"].lower(), answer["fqdn"].lower())))
 
 
 def _holders(fleet: Fleet) -> dict[IP, list[str]]:
@@ -98,8 +100,8 @@ def _published(fleet: Fleet) -> dict[str, tuple[list[str], set[IP]]]:
     found, holders = {}, fleet.once(_holders)
     for node in fleet.nodes.values():
         with contextlib.suppress(NoEvidence, FormatError):
-            own = (address.ip for link in interfaces_of(node.facts) for address in link.addresses)
-            addresses = {each for each in own if not each.is_loopback and len(holders[each]) == 1}
+            local = (address.ip for link in interfaces_of(node.facts) for address in link.addresses)
+            addresses = {candidate for candidate in local if not candidate.is_loopback and len(holders[candidate]) == 1}
             # A node that calls itself localhost is told so by its own check.
             found[node.name] = [name for name in _own_names(node) if not name.startswith("localhost")], addresses
     return found
@@ -121,7 +123,7 @@ def _flaw(address: IP, node: Node) -> str | None:
     """Why peers cannot reach this node at an address."""
     if address.is_loopback or address.is_link_local:
         return "a loopback address" if address.is_loopback else "a link-local address"
-    links = [link for link in interfaces_of(node.facts) if any(each.ip == address for each in link.addresses)]
+    links = [link for link in interfaces_of(node.facts) if any(assigned.ip == address for assigned in link.addresses)]
     if not links:
         return "which is not an address of this node"
     if len(node.fleet.once(_holders).get(address, ())) > 1:
@@ -146,10 +148,12 @@ def _own_entries(text: str, hostname: str) -> Iterator[hosts_file.Entry]:
 
 
 def _best_address(subnets: Sequence[Network], listed: Sequence[IP], node: Node) -> IP | None:
-    own = [each.ip for link in interfaces_of(node.facts) for each in link.addresses if not _flaw(each.ip, node)]
-    inside = [address for address in own if not subnets or any(address in subnet for subnet in subnets)]
+    usable = [
+        address.ip for link in interfaces_of(node.facts) for address in link.addresses if not _flaw(address.ip, node)
+    ]
+    inside = [address for address in usable if not subnets or any(address in subnet for subnet in subnets)]
     seen = _seen_by_peers(_own_names(node)[0], node.fleet)
-    for choice in (listed[:1], seen.intersection(own), inside, {ssh_address(node.facts)}.intersection(inside)):
+    for choice in (listed[:1], seen.intersection(usable), inside, {ssh_address(node.facts)}.intersection(inside)):
         if len(choice) == 1:
             return next(iter(choice))
     return None

@@ -64,8 +64,8 @@ class _Packages:
 
     def _is_right(self, name: str) -> bool:
         installed = self.manager.installed[name]
-        for each in installed:
-            if not each.flaw and self._fits(name, each.version):
+        for package in installed:
+            if not package.flaw and self._fits(name, package.version):
                 return True
         return not installed and self._fits(name, None)
 
@@ -78,7 +78,7 @@ class _Packages:
 
     def _unconfigured(self, name: str) -> str | None:
         """The right version, if it is unpacked already."""
-        whole = (each.version for each in self.manager.installed[name] if each.flaw != "half-installed")
+        whole = (package.version for package in self.manager.installed[name] if package.flaw != "half-installed")
         return next((version for version in whole if self._fits(name, version)), None)
 
     def _sought(self) -> list[str]:
@@ -171,8 +171,8 @@ class _Packages:
         # A kernel, a driver or the way in is removed only by a role that says so.
         if target and not manager.installed[name] and name not in _WAY_IN and usual_disruption(name) != "reboot":
             whole = next(step for step in reversed(remedy.steps) if isinstance(step, Command))
-            own = replace(whole, argv=manager.installation(name, target), undo=manager.removal(name))
-            remedy += Remedy(shares=((whole, own),))
+            command = replace(whole, argv=manager.installation(name, target), undo=manager.removal(name))
+            remedy += Remedy(shares=((whole, command),))
         hold = manager.holds_back(name) if wanted.hold is None else wanted.hold
         if target and hold and not manager.cannot_hold(name):
             remedy += Remedy((manager.hold(name, target),))
@@ -182,13 +182,15 @@ class _Packages:
 
     def judge(self, name: str) -> Verdict:
         installed = self.manager.installed[name]
-        actual = ", ".join(f"{each.version} ({each.flaw})" if each.flaw else each.version for each in installed)
-        if len({each.arch for each in installed}) < len(installed) and not self.manager.keeps_several(name):
+        actual = ", ".join(
+            f"{package.version} ({package.flaw})" if package.flaw else package.version for package in installed
+        )
+        if len({package.arch for package in installed}) < len(installed) and not self.manager.keeps_several(name):
             return failed(actual, "an interrupted upgrade left two versions", "dnf remove --duplicates")
         if self._is_right(name):
             return self._judge_hold(name, actual) if installed else passed("absent")
         wrong = failed(actual or "absent", f"{name} {actual} is installed" if actual else f"{name} is missing", "")
-        if flaws := [each.flaw for each in installed if each.flaw]:
+        if flaws := [package.flaw for package in installed if package.flaw]:
             wrong = replace(wrong, message=f"an installation of {name} did not finish: it is {flaws[0]}")
         return wrong
 
@@ -198,7 +200,9 @@ class _Packages:
             message = f"the next upgrade may replace {name}"
             if advice := manager.cannot_hold(name):
                 return failed(f"{actual}, not held", message, advice)
-            version = self._newest([each.version for each in manager.installed[name] if self._fits(name, each.version)])
+            version = self._newest(
+                [package.version for package in manager.installed[name] if self._fits(name, package.version)]
+            )
             return failed(f"{actual}, not held", message, "hold it", Remedy((manager.hold(name, version),)))
         if wanted is False and manager.holds_back(name):
             if advice := manager.cannot_release(name):

@@ -63,8 +63,8 @@ class Apt(Manager):
         output = self.facts.output(self._query)
         # 1 is for a name that it has never seen.
         text = output.stdout if output and output.status == 1 else self.facts.stdout(self._query)
-        own = (self.facts.stdout(_ARCHITECTURE).strip(), "all", "")
-        return [package for package in _listed(text) if package.arch in own]
+        architectures = (self.facts.stdout(_ARCHITECTURE).strip(), "all", "")
+        return [package for package in _listed(text) if package.arch in architectures]
 
     @cached_property
     def _held(self) -> dict[str, bool]:
@@ -92,7 +92,12 @@ class Apt(Manager):
         return {move.name: move.new for move in moves if move.old != move.new and move.name not in targets}
 
     def _arguments(self, targets: Targets, fresh: bool) -> list[str]:
-        flaws = {name: each.flaw for name in targets for each in self.installed[name] if each.version == targets[name]}
+        flaws = {
+            name: package.flaw
+            for name in targets
+            for package in self.installed[name]
+            if package.version == targets[name]
+        }
         torn = "half-installed" in flaws.values()
         # apt configures whatever is unpacked; named beside --reinstall, that would be an error.
         named = (target for target in targets.items() if flaws.get(target[0], "half-installed") == "half-installed")

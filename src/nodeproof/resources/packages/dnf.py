@@ -131,12 +131,12 @@ class Dnf(Manager):
         return self._asking(fresh, "-q", *self.without_locks, "repoquery", *shown, *words)
 
     def offers(self, names: Sequence[str], fresh: bool) -> dict[str, dict[str, int]]:
-        asked = self._repoquery(fresh, *names)
-        output = self.facts.output(asked)
+        query = self._repoquery(fresh, *names)
+        output = self.facts.output(query)
         if output and output.status and not fresh:
             return {}  # nothing is cached
         offers: dict[str, dict[str, int]] = {}
-        for package in self._own(self.facts.stdout(asked)):
+        for package in self._own(self.facts.stdout(query)):
             offers.setdefault(package.name, {})[package.version] = 500
         return offers
 
@@ -155,7 +155,11 @@ class Dnf(Manager):
             output = self.facts.output(self._repoquery(True, *options, *sought))
             if not output or output.status:
                 return None  # dnf 5 may be built without modules, and without their option
-            return [each.version for each in self._own(output.stdout) if each.name == name and fits(each.version)]
+            return [
+                package.version
+                for package in self._own(output.stdout)
+                if package.name == name and fits(package.version)
+            ]
 
         # Each question downloads the lists, so the usual answer takes only one.
         versions = revealed_by(_NO_STREAMS, self.without_excludes)

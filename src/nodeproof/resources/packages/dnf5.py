@@ -71,7 +71,9 @@ class Dnf5(Dnf):
     def _requests(self, targets: Targets, erasing: bool) -> list[tuple[str, ...]]:
         """Only `install` takes --allowerasing."""
         requests = super()._requests(targets, False)
-        return [(*each, "--allowerasing") if erasing and each[0] == INSTALL[0] else each for each in requests]
+        return [
+            (*request, "--allowerasing") if erasing and request[0] == INSTALL[0] else request for request in requests
+        ]
 
     def _trials(self, targets: Targets) -> list[tuple[str, ...]]:
         """No option lifts the locks alone. The real transaction lifts only its own, and keeps the excludes."""

@@ -35,7 +35,7 @@ _BY_NAME: dict[Disruption, str] = {
 
 @lru_cache(maxsize=4096)
 def usual_disruption(name: str) -> Disruption:
-    matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, each) for each in globs.split()))
+    matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, glob) for glob in globs.split()))
     return next(matching, "live")
 
 

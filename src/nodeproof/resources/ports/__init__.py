@@ -25,8 +25,8 @@ _FINE = (Status.PASS, Status.SKIP)
 
 def _has_a_subject(fleet: Fleet) -> bool:
     """`implied` sees only keys, and a site whose `sysctl` has no port range has not asked about ports."""
-    said = (role.specs.get("ports") is not _IMPLIED or "firewall" in role.specs for role in fleet.roles.values())
-    return any(said) or fleet.once(needs.is_cluster)
+    declared = (role.specs.get("ports") is not _IMPLIED or "firewall" in role.specs for role in fleet.roles.values())
+    return any(declared) or fleet.once(needs.is_cluster)
 
 
 def _view(node: Node) -> FirewallView:
@@ -49,8 +49,8 @@ class Ports(Kind[PortsSpec]):
 
     def collect(self, spec: PortsSpec, node: Node) -> Rounds:
         if node.fleet.once(_has_a_subject):
-            for own, firewall in itertools.zip_longest(needs.rounds(node), _view(node).rounds(), fillvalue=()):
-                yield [*own, *firewall]
+            for for_ports, firewall in itertools.zip_longest(needs.rounds(node), _view(node).rounds(), fillvalue=()):
+                yield [*for_ports, *firewall]
 
     def judge(self, spec: PortsSpec, node: Node) -> Iterator[Finding]:
         if not node.fleet.once(_has_a_subject):
@@ -87,7 +87,9 @@ def _admitted(
     firewall = needs.firewall_of(node.role)
     judged = tuple(entry for entry in firewall.allow if node.fleet.wants(f"firewall.allow.{entry.name}"))
     firewall = firewall.model_copy(update={"allow": judged})
-    rest = {each: _verdict(from_roles.not_allowed(needed, [each], firewall), [each], view) for each in networks}
+    rest = {
+        network: _verdict(from_roles.not_allowed(needed, [network], firewall), [network], view) for network in networks
+    }
     if not (shut := [network for network, its in rest.items() if its.status not in _FINE]):
         return Verdict(Status.SKIP, message="this node's firewall.allow check reports it")
     if verdict.status is not Status.FAIL:

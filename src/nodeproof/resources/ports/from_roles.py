@@ -23,7 +23,9 @@ def not_allowed(ports: Intervals, networks: Sequence[Network], firewall: Firewal
     """With no network to go by, a port counts as allowed if it is from anywhere at all."""
     if not networks:
         return ports - _union(entry.ports for entry in firewall.allow if entry.proto == "tcp")
-    left = (Region.box(Intervals.network(each), ports) - firewall.allowed("tcp", each.version) for each in networks)
+    left = (
+        Region.box(Intervals.network(network), ports) - firewall.allowed("tcp", network.version) for network in networks
+    )
     return _union(region.ports for region in left)
 
 
@@ -56,7 +58,7 @@ def findings(spec: PortsSpec, host: str, fleet: Fleet) -> Iterator[Finding]:
         fix = needs.allow_line(ports, networks)
         if denied := _denied(needed, networks, firewall):
             verdict = failed(f"{denied} denied", f"firewall.deny shuts {denied} of {what}", fix)
-        elif not (missing := not_allowed(needed, networks, firewall)) or not any(each.allow for each in everyones):
+        elif not (missing := not_allowed(needed, networks, firewall)) or not any(target.allow for target in everyones):
             return
         elif firewall.allow:
             message = f"firewall.allow does not admit {missing} of {what}{source}"
@@ -78,8 +80,8 @@ def findings(spec: PortsSpec, host: str, fleet: Fleet) -> Iterator[Finding]:
         services["Slurm"] = spec.slurm
         # Roles do not say which host runs which daemon, so only a port that every host shuts is surely wrong.
         nowhere = spec.slurm
-        for each in everyones:
-            nowhere &= (not_allowed if each.allow else _denied)(spec.slurm, networks, each)
+        for target in everyones:
+            nowhere &= (not_allowed if target.allow else _denied)(spec.slurm, networks, target)
         if nowhere or not_allowed(spec.slurm, networks, firewall) == spec.slurm:
             yield from gaps("slurm", "Slurm's daemon ports", spec.slurm, nowhere or spec.slurm, bool(nowhere))
     if (verdict := needs.judge_reserved(services, ephemeral, reserved)).status is not Status.PASS:

@@ -71,7 +71,7 @@ def _site_networks(fleet: Fleet) -> tuple[Network, ...]:
     if subnets := _in_order(subnet for role in fleet.roles.values() for subnet in _subnets(role)):
         return subnets
     entries = {entry for role in fleet.roles.values() for entry in firewall_of(role).allow if entry.proto == "tcp"}
-    wide = (each for each in entries if any(high - low >= _RANGE_FOR_JOBS for low, high in each.ports.spans))
+    wide = (entry for entry in entries if any(high - low >= _RANGE_FOR_JOBS for low, high in entry.ports.spans))
     return _in_order(network for entry in wide for network in entry.sources if network.prefixlen)
 
 
@@ -154,8 +154,8 @@ class JobPorts:
 
 def job_ports(node: Node) -> JobPorts:
     """What must get through to a node over TCP. Needs the facts of `rounds`, and raises NoEvidence without them."""
-    own = node.role.spec("ports", PortsSpec).fixed
-    fixed = dict(slurm_ports(node)) | ({"fixed": own} if own else {})
+    intervals = node.role.spec("ports", PortsSpec).fixed
+    fixed = dict(slurm_ports(node)) | ({"fixed": intervals} if intervals else {})
     return JobPorts(job_networks(node), ephemeral_range(node) - reserved_ports(node), fixed)
 
 
@@ -173,8 +173,8 @@ def judge_reserved(services: Mapping[str, Intervals], ephemeral: Intervals, rese
 @lru_cache(maxsize=64)
 def _judge_reserved(services: tuple[tuple[str, Intervals], ...], ephemeral: Intervals, reserved: Intervals) -> Verdict:
     exposed = {name: (ports & ephemeral) - reserved for name, ports in (_WELL_KNOWN | dict(services)).items()}
-    if not (ports := Intervals.of(span for each in exposed.values() for span in each.spans)):
+    if not (ports := Intervals.of(span for intervals in exposed.values() for span in intervals.spans)):
         return passed("none exposed")
-    named = ", ".join(f"{each} ({name})" for name, each in exposed.items() if each)
+    named = ", ".join(f"{intervals} ({name})" for name, intervals in exposed.items() if intervals)
     message = f"the ephemeral range {ephemeral} holds {named}, which any client may take before the service starts"
     return warned(f"{ports} exposed", message, f"add to the role's sysctl: {RESERVED_PORTS}: {reserved | ports}")

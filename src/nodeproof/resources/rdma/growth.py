@@ -26,22 +26,22 @@ class Sample(NamedTuple):
 
 
 @by_answers
-def _boot_and_ports(facts: Facts, asked: Probe) -> tuple[str | None, Mapping[str, Mapping[str, int]]]:
+def _boot_and_ports(facts: Facts, probe: Probe) -> tuple[str | None, Mapping[str, Mapping[str, int]]]:
     boot = None
     with suppress(NoEvidence):
         boot = facts.value(BOOT_ID)
-    return boot, facts.json(asked)
+    return boot, facts.json(probe)
 
 
-def _sample(facts: Facts, asked: Probe, age: float) -> Sample:
+def _sample(facts: Facts, probe: Probe, age: float) -> Sample:
     read_at = facts.identity.get("time", 0) - facts.identity.get("clock_offset", 0)
-    return Sample(age, read_at, *_boot_and_ports(facts, asked))
+    return Sample(age, read_at, *_boot_and_ports(facts, probe))
 
 
-def samples(asked: Probe, window: float, node: Node) -> list[Sample]:
+def samples(probe: Probe, window: float, node: Node) -> list[Sample]:
     """The oldest first, ending with this run's. The first is about a window old, or else the newest that is older."""
-    now = _sample(node.facts, asked, 0)
-    newest = node.fleet.earlier(node.name, asked)
+    now = _sample(node.facts, probe, 0)
+    newest = node.fleet.earlier(node.name, probe)
     if newest is None:
         return [now]
     found: list[Sample] = []
@@ -50,7 +50,7 @@ def samples(asked: Probe, window: float, node: Node) -> list[Sample]:
         if is_too_old and any(sample.age >= window * (1 - _SLACK) for sample in found):
             break
         try:
-            sample = _sample(reading, asked, reading.age)
+            sample = _sample(reading, probe, reading.age)
         except NoEvidence:
             continue
         if sample.read_at > now.read_at and reading.age < window * _SLACK:

@@ -31,7 +31,9 @@ def acs_probe(ports: list[Port]) -> probe.Probe:
 
 def judge_acs(ports: list[Port], facts: Facts) -> Verdict:
     by_device = facts.json(acs_probe(ports))
-    bridges = sorted({name for each in by_device.values() for name, bits in (each or {}).items() if bits & _REDIRECTS})
+    bridges = sorted(
+        {name for switches in by_device.values() for name, bits in (switches or {}).items() if bits & _REDIRECTS}
+    )
     if bridges:
         message = f"{', '.join(bridges)} send traffic between GPUs and cards through the CPU, which slows or hangs it"
         fix = "turn ACS off in the BIOS, or at each boot run `setpci -s ADDRESS ECAP_ACS+0x6.w=0000` for each"

@@ -70,5 +70,7 @@ def over(ports: Iterable[Port], judge: Callable[[Port], Verdict]) -> Verdict:
     verdicts = [attempt(judge, port) for port in ports]
     verdict = worst(*verdicts)
     if verdict.status is Status.PASS:
-        return passed("; ".join(dict.fromkeys(each.actual for each in verdicts if each.actual)), verdict.message)
+        return passed(
+            "; ".join(dict.fromkeys(verdict.actual for verdict in verdicts if verdict.actual)), verdict.message
+        )
     return verdict

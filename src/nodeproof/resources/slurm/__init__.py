@@ -92,9 +92,9 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
         names = [name for name in conf.partitions if (name == partition if partition else name not in own_policy)]
         shapes, version = cluster.shapes, cluster.version
         return [
-            (name, each)
+            (name, obstacle)
             for name in names
-            for each in sharing.obstacles(conf, name, wanted, shapes.get(name, []), version)
+            for obstacle in sharing.obstacles(conf, name, wanted, shapes.get(name, []), version)
         ]
 
     if missing := _no_such_partition(partition, cluster):
@@ -114,9 +114,11 @@ def _judge_sharing(wanted: str, partition: str | None, spec: SlurmSpec, cluster:
         for name, obstacle in found(conf):
             edits += [sharing.set_key(conf, key, value, name) for key, value in obstacle.changes.items()]
             edits += [sharing.set_key(conf, key, value) for key, value in obstacle.cluster_changes.items()]
-            own = spec.partitions.get(name, Policy()).default_mem_per_cpu_mb
-            scope = name if own or sharing.own_default_memory(conf.partitions[name], cluster.version) else None
-            megabytes = own or spec.default_mem_per_cpu_mb
+            of_the_partition = spec.partitions.get(name, Policy()).default_mem_per_cpu_mb
+            scope = (
+                name if of_the_partition or sharing.own_default_memory(conf.partitions[name], cluster.version) else None
+            )
+            megabytes = of_the_partition or spec.default_mem_per_cpu_mb
             if obstacle.needs_memory and megabytes:
                 if reason := _against_the_default(megabytes, scope, cluster):
                     return _timed(failed((now or saved)[0][1].actual, message, reason), fails_now=bool(now))

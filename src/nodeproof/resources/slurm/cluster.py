@@ -119,10 +119,10 @@ class Member:
         facts = self.node.facts
         if processes.QUERY not in facts.answers or not facts.pids("slurmctld"):
             return None
-        asked = _query(_QUERIES[0], self.usual_path if self._named else self.daemons_path or self.usual_path)
-        if "error" in facts.answers.get(asked, {}):
+        query = _query(_QUERIES[0], self.usual_path if self._named else self.daemons_path or self.usual_path)
+        if "error" in facts.answers.get(query, {}):
             return None  # the same question is judged later
-        output = facts.output(asked)
+        output = facts.output(query)
         return self._first_file(re.findall(r"^SLURM_CONF += (/.*\S)", output.stdout if output else "", re.MULTILINE))
 
     @cached_property
@@ -273,10 +273,10 @@ class Cluster:
     @cached_property
     def spokesman(self) -> Member:
         """The node that put the questions to slurmctld."""
-        asked = [member for member in self.members if member.queries[0] in member.node.facts.answers]
-        answered = [member for member in asked if member.node.facts.answers[member.queries[0]].get("status") == 0]
-        if asked:
-            return (answered or asked)[0]
+        members = [member for member in self.members if member.queries[0] in member.node.facts.answers]
+        answered = [member for member in members if member.node.facts.answers[member.queries[0]].get("status") == 0]
+        if members:
+            return (answered or members)[0]
         raise NoEvidence(f"the Slurm controller {', '.join(self.conf.controllers[:1])} was not reached")
 
     @cached_property
@@ -331,7 +331,11 @@ class Cluster:
             return reconfigure.consequences(conf, self.controller)
         # slurmctld is known to run on the rest of the file, however a value in it may be spelled.
         spelling = set(reconfigure.consequences(self.conf, self.controller)).difference(found)
-        return [each for each in reconfigure.consequences(conf, self.controller) if each not in spelling]
+        return [
+            consequence
+            for consequence in reconfigure.consequences(conf, self.controller)
+            if consequence not in spelling
+        ]
 
     @cached_property
     def stale_slurmds(self) -> dict[Consequence, list[Member]]:

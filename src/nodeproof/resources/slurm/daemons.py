@@ -44,8 +44,8 @@ def probes(member: Member) -> list[probe.Probe]:
 def settling_rounds(member: Member) -> Rounds:
     """slurmd refuses connections for a moment after it has started."""
 
-    def is_settled(asked: probe.Probe) -> bool:
-        output = member.node.facts.output(asked)
+    def is_settled(query: probe.Probe) -> bool:
+        output = member.node.facts.output(query)
         return output is None or "connect" not in output.stderr.lower()
 
     return retries.until_settled(_status_query(member), is_settled)
@@ -83,29 +83,29 @@ def judge_slurmd(name: str, record: Settings, member: Member, nodes: Nodes) -> V
         message = "slurm.conf lists this node, but no slurmd runs here, so it gets no jobs"
         report = failed if _takes_jobs(name, record, nodes) else warned
         return report("not running", message, "start slurmd; if it does not stay up, see its log")
-    asked = retries.latest(_status_query(member), facts)
+    query = retries.latest(_status_query(member), facts)
     fix = "see slurm.auth and slurmd's log, and restart slurmd"
-    if facts.answers.get(asked, {}).get("error") == "timeout":
+    if facts.answers.get(query, {}).get("error") == "timeout":
         return failed("does not answer", "slurmd runs, but `scontrol show slurmd` gets no answer", fix)
-    if (output := facts.output(asked)) and output.status:
+    if (output := facts.output(query)) and output.status:
         return failed("does not answer", f"slurmd runs, but `scontrol show slurmd` says: {output.complaint}", fix)
     _status(member)
     return passed("running")
 
 
 def _against_the_controller(what: str, version: str, controller: str) -> Verdict:
-    own, served = release_of(version), release_of(controller)
+    local, served = release_of(version), release_of(controller)
     if what.endswith("slurmdbd"):
-        if oldest_served(own) <= served <= own:
+        if oldest_served(local) <= served <= local:
             return passed("")
-        message = f"{what} is {version}, and serves {shown(oldest_served(own))} to {shown(own)}"
+        message = f"{what} is {version}, and serves {shown(oldest_served(local))} to {shown(local)}"
         return failed(version, f"{message}, not slurmctld's {controller}", "upgrade slurmdbd first, then slurmctld")
-    if oldest_served(served) <= own <= served:
+    if oldest_served(served) <= local <= served:
         return passed("")
     message = (
         f"{what} is {version}, and slurmctld {controller} serves {shown(oldest_served(served))} to {shown(served)}"
     )
-    fix = "upgrade slurmdbd and slurmctld before the nodes" if own > served else "upgrade Slurm on this node"
+    fix = "upgrade slurmdbd and slurmctld before the nodes" if local > served else "upgrade Slurm on this node"
     return failed(version, message, fix)
 
 

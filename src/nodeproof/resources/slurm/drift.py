@@ -21,12 +21,12 @@ def _pairs(texts: Iterable[str]) -> set[tuple[str, str]]:
 
 def judge_copies(cluster: Cluster) -> Verdict:
     @cache
-    def means_the_same(own: tuple[str, ...]) -> bool:
-        return list(map(slurm_conf.meaning, own)) == list(map(slurm_conf.meaning, reference))
+    def means_the_same(copy: tuple[str, ...]) -> bool:
+        return list(map(slurm_conf.meaning, copy)) == list(map(slurm_conf.meaning, reference))
 
     leader, reference = cluster.leader.node.name, cluster.leader.texts
     copies = {member.node.name: member.texts for member in cluster.members if member.has_own_copy}
-    different = {name for name, own in copies.items() if own != reference}
+    different = {name for name, texts in copies.items() if texts != reference}
     cosmetic = {name for name in different if means_the_same(copies[name])}
     verdicts = [passed(f"the same on {counted(len(copies), 'node')}")]
     fix = "compare them, and copy the right one over"
@@ -64,7 +64,7 @@ def _told(differences: Iterable[tuple[str, str, str]]) -> list[str]:
 
 
 def _advice(found: list[Consequence]) -> str:
-    harms = {each.harm for each in found}
+    harms = {consequence.harm for consequence in found}
     if Harm.STOPS_CONTROLLER in harms:
         return "correct the file before slurmctld is next reconfigured or restarted"
     if Harm.LOSES_JOBS in harms:

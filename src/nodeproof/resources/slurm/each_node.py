@@ -19,11 +19,11 @@ FIRST_PROBES = (daemons.RUNNING_SLURMDBD, identity.RUNNING_MUNGED)
 
 def probes(member: Member) -> list[Probe]:
     """For the round in which the controller is asked, so that a dead one costs one wait."""
-    asked: list[Probe] = []
+    queries: list[Probe] = []
     with contextlib.suppress(NoEvidence, FormatError):  # judging meets it again, and reports it
         if member.conf:
-            asked += [*daemons.probes(member), *identity.probes(member), *job_files.probes(member)]
-    return asked
+            queries += [*daemons.probes(member), *identity.probes(member), *job_files.probes(member)]
+    return queries
 
 
 def later_rounds(member: Member) -> Rounds:

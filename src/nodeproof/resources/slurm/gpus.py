@@ -120,7 +120,7 @@ def _judge_types(name: str, gres: Setting, member: Member) -> Verdict:
     for wanted, count in gpu_types(gres.value).items():
         found = offered.count(wanted) if detection == "off" else sum(wanted.lower() in model for model in offered)
         if wanted and offered and found < count:
-            types = ", ".join(sorted({each or "no type" for each in offered}))
+            types = ", ".join(sorted({offer or "no type" for offer in offered}))
             message = f"{gres.where} gives the node {count} of type {wanted}, and {source} {found}: it has {types}"
             return failed(f"{found} of {count} {wanted}", message, "make the types agree, and restart slurmd")
     return passed("")
@@ -180,8 +180,8 @@ def _judge_confinement(wanted: bool, name: str, record: Settings, member: Member
     gaps = {}
     setting = (member.beside("cgroup.conf") or SlurmConf()).settings.get("constraindevices")
     if not setting or setting.value.lower() not in _YES:
-        said = f"{setting.where} has ConstrainDevices={setting.value}" if setting else "ConstrainDevices is not set"
-        gaps[said] = "set ConstrainDevices=yes in cgroup.conf"
+        found = f"{setting.where} has ConstrainDevices={setting.value}" if setting else "ConstrainDevices is not set"
+        gaps[found] = "set ConstrainDevices=yes in cgroup.conf"
     if any("cgroup" not in flags(conf, "TaskPlugin") for conf in (member.conf or cluster.conf, cluster.running)):
         gaps["TaskPlugin lacks task/cgroup, which does the confining"] = "add task/cgroup to TaskPlugin"
     if not declared or _device_files(name, member) == []:

@@ -82,12 +82,12 @@ def _is_answered(member: Member) -> bool:
 
 
 def later_rounds(member: Member) -> Rounds:
-    asked = [] if _is_answered(member) else [_explaining_query(member)]
+    queries = [] if _is_answered(member) else [_explaining_query(member)]
     if path := _key_path(member):
         # Only the key's hash leaves the node, and that is compared and not saved.
         member.node.facts.private.add(probe.digest(path))
-        asked.append(probe.digest(path))
-    yield asked
+        queries.append(probe.digest(path))
+    yield queries
 
 
 def _key(member: Member) -> File | None:
@@ -100,9 +100,9 @@ def _key(member: Member) -> File | None:
 
 def _other_key(member: Member, cluster: Cluster) -> str | None:
     """Says so if the node's key file is not the controller's."""
-    own, controllers = _key(member), _key(cluster.leader)
-    if own and controllers and cluster.leader.is_controller and own.digest != controllers.digest:
-        return f"{own.path} is not the key that {cluster.leader.node.name} has"
+    file, controllers = _key(member), _key(cluster.leader)
+    if file and controllers and cluster.leader.is_controller and file.digest != controllers.digest:
+        return f"{file.path} is not the key that {cluster.leader.node.name} has"
     return None
 
 
@@ -161,7 +161,7 @@ def judge_uids(member: Member) -> Verdict:
 
 def _refusal(member: Member, cluster: Cluster, complaint: str) -> Verdict:
     """Why the controller may have refused a credential that the node could make."""
-    offsets = [each.node.facts.identity.get("clock_offset", 0) for each in (member, cluster.leader)]
+    offsets = [machine.node.facts.identity.get("clock_offset", 0) for machine in (member, cluster.leader)]
     restart = "restart munged and Slurm's daemons here"
     if (skew := abs(offsets[0] - offsets[1])) > _CREDENTIAL_SECONDS:
         cause, fix = f"the clocks differ by {skew:.0f} s", "synchronise the clocks"
@@ -175,30 +175,30 @@ def _refusal(member: Member, cluster: Cluster, complaint: str) -> Verdict:
 
 
 def _why_unanswered(member: Member, cluster: Cluster) -> Verdict:
-    facts, asked = member.node.facts, _explaining_query(member)
-    timed_out = facts.answers.get(asked, {}).get("error") == "timeout"
-    output = None if timed_out else facts.output(asked)
-    said, complaint = (output.stderr, output.stderr.strip().rpartition("\n")[2]) if output else ("", "no answer")
+    facts, query = member.node.facts, _explaining_query(member)
+    timed_out = facts.answers.get(query, {}).get("error") == "timeout"
+    output = None if timed_out else facts.output(query)
+    stderr, complaint = (output.stderr, output.stderr.strip().rpartition("\n")[2]) if output else ("", "no answer")
     assert member.conf
-    if _NO_CREDENTIAL.search(said):
+    if _NO_CREDENTIAL.search(stderr):
         daemon = "munged" if _uses_munge(member.conf) else "slurmd or sackd"
-        reason = next(line for line in said.splitlines() if _NO_CREDENTIAL.search(line)).rpartition("error: ")[2]
+        reason = next(line for line in stderr.splitlines() if _NO_CREDENTIAL.search(line)).rpartition("error: ")[2]
         return failed("no credential", f"no credential can be made here: {reason}", f"start {daemon}; see its log")
-    if _REFUSED.search(said) and cluster.leader.is_controller and not _is_answered(cluster.leader):
+    if _REFUSED.search(stderr) and cluster.leader.is_controller and not _is_answered(cluster.leader):
         if member is not cluster.leader:
             raise NoEvidence("the controller refuses even its own host's credentials", "see slurm.auth there")
         message = f"slurmctld refuses a credential made on its own host ({complaint})"
         return failed("refused", message, "see that SlurmUser can reach munged's socket or read the key; see its log")
-    if _REFUSED.search(said):
+    if _REFUSED.search(stderr):
         return _refusal(member, cluster, complaint)
     if _judge_uid(_users(member)[0], True, member).status is Status.FAIL:
         return Verdict(Status.SKIP, message="see slurm.uids")
     if not cluster.answers:
         raise NoEvidence("slurmctld does not answer", "see slurm.slurmctld")
-    if timed_out or _UNREACHED.search(said):
+    if timed_out or _UNREACHED.search(stderr):
         fix = "check SlurmctldHost, what that name resolves to here, and the firewalls between"
         return failed("no connection", f"slurmctld answers others, but not this node: {complaint}", fix)
-    facts.stdout(asked)
+    facts.stdout(query)
     raise NoEvidence("`scontrol ping` finds no controller up, though one answers", "check again")
 
 

@@ -21,8 +21,8 @@ def settling_rounds(member: Member) -> Rounds:
     """A node that has just been resumed, or whose controller has just started, looks silent until it registers."""
     facts = member.node.facts
 
-    def is_settled(asked: probe.Probe) -> bool:
-        return not any(node.may_be_registering for node in SlurmNodes(facts.stdout(asked), "").all)
+    def is_settled(query: probe.Probe) -> bool:
+        return not any(node.may_be_registering for node in SlurmNodes(facts.stdout(query), "").all)
 
     return retries.until_settled(member.nodes_query, is_settled)
 

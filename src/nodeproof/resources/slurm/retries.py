@@ -22,9 +22,9 @@ def _tries(query: Probe) -> list[Probe]:
 def until_settled(query: Probe, is_settled: Callable[[Probe], bool]) -> Rounds:
     """Follows `query`, which has been answered. A question that got no answer is not repeated."""
     tries = _tries(query)
-    for asked, following in pairwise(tries):
+    for attempt, following in pairwise(tries):
         try:
-            if is_settled(asked):
+            if is_settled(attempt):
                 return
         except (NoEvidence, FormatError):
             return
@@ -33,4 +33,4 @@ def until_settled(query: Probe, is_settled: Callable[[Probe], bool]) -> Rounds:
 
 def latest(query: Probe, facts: Facts) -> Probe:
     """The last try that was made."""
-    return next((asked for asked in reversed(_tries(query)) if asked in facts.answers), query)
+    return next((attempt for attempt in reversed(_tries(query)) if attempt in facts.answers), query)

@@ -40,7 +40,9 @@ def set_default_memory(conf: SlurmConf, megabytes: int, partition: str | None = 
         return edits
     # Cutting a partition's own value can bare that of PartitionName=DEFAULT, so the default always goes first.
     # It stays where partitions in other files may rest on it.
-    if partition is not None and all(each["partitionname"].file == rival.file for each in conf.partitions.values()):
+    if partition is not None and all(
+        settings["partitionname"].file == rival.file for settings in conf.partitions.values()
+    ):
         edits.append(ConfEdit(rival.file, lambda text: slurm_conf.without_default(text, "DefMemPerNode")))
     return [*edits, ConfEdit(rival.file, lambda text: slurm_conf.without_setting(text, "DefMemPerNode", partition))]
 
@@ -65,8 +67,8 @@ def _no_limit(settings: slurm_conf.Settings) -> tuple[str, Setting] | None:
 
 def jobs_default_memory(conf: SlurmConf, name: str | None, version: tuple[int, ...]) -> tuple[str, Setting] | None:
     """The default that jobs in a partition get; with no name, in one that has none of its own."""
-    own = own_default_memory(conf.partitions.get(name or "", {}), version)
-    return own or default_memory(conf.settings) or _no_limit(conf.settings)
+    of_the_partition = own_default_memory(conf.partitions.get(name or "", {}), version)
+    return of_the_partition or default_memory(conf.settings) or _no_limit(conf.settings)
 
 
 def exceeded_maximum(conf: SlurmConf, name: str, megabytes: int) -> str | None:

@@ -67,7 +67,7 @@ def judge_drain(name: str, has_gpus: bool, nodes: Nodes) -> Verdict:
             return Verdict(Status.SKIP, message="it is in no partition")
         return failed("out of service", "it is in no partition, so it gets no jobs", "add it to one in slurm.conf")
     partitions = nodes.cluster.running.partitions
-    states = {each: partition_state(partitions.get(each, {})) for each in node.partitions}
+    states = {partition: partition_state(partitions.get(partition, {})) for partition in node.partitions}
     if "UP" not in states.values():
         closed = ", ".join(f"{partition} is {state}" for partition, state in states.items())
         fix = f"run `scontrol update PartitionName={node.partitions[0]} State=UP`"
@@ -79,7 +79,9 @@ def judge_drain(name: str, has_gpus: bool, nodes: Nodes) -> Verdict:
 
 def judge_default_partition(cluster: Cluster) -> Verdict:
     partitions = cluster.running.partitions
-    default = next((name for name, own in partitions.items() if own.get("default", Setting("")).value == "YES"), None)
+    default = next(
+        (name for name, settings in partitions.items() if settings.get("default", Setting("")).value == "YES"), None
+    )
     if default is None:
         return Verdict(Status.SKIP, message="there is none, so each job names its partition")
     if (state := partition_state(partitions[default])) == "UP":

@@ -50,16 +50,20 @@ def _holders(module: str) -> str:
 
 
 def probes(keys: Iterable[str]) -> list[Probe]:
-    asked = []
+    queries = []
     for module in filter(None, map(module_of, keys)):
-        asked += [probe.value(_state(module)), probe.stat_all(_holders(module))]
-        asked += [probe.value(_COMMAND_LINE), _HOOKS, *map(probe.read_all, _LISTS)]
-    return asked
+        queries += [probe.value(_state(module)), probe.stat_all(_holders(module))]
+        queries += [probe.value(_COMMAND_LINE), _HOOKS, *map(probe.read_all, _LISTS)]
+    return queries
 
 
 def _loaded_early(facts: Facts) -> set[str]:
     texts = {file.path: file.text for pattern in _LISTS for file in facts.files(pattern)}
-    names = {each.module for path in modprobe.reading_order(texts) for each in modprobe.parse_load_list(texts[path])}
+    names = {
+        directive.module
+        for path in modprobe.reading_order(texts)
+        for directive in modprobe.parse_load_list(texts[path])
+    }
     for listed in re.findall(
         r"(?<!\S)(?:rd\.)?modules_load=(\S+)", modprobe.canonical(facts.value(_COMMAND_LINE) or "")
     ):

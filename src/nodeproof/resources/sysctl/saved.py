@@ -106,7 +106,7 @@ def _own_drop_in(key: str, wanted: str, saved: Saved) -> Edit:
 def _after_systemd(key: str, wanted: str, running: str, saved: Saved) -> Verdict:
     path = sysctl_conf.key_to_path(key)
     winners = [_winner(path, _known(files)) for files in (saved.drop_ins, saved.lasting)]
-    wrong = [each for each in winners if not (each and same(key, each.value or "", wanted))]
+    wrong = [winner for winner in winners if not (winner and same(key, winner.value or "", wanted))]
     winner = wrong[0] if wrong else winners[-1]
     if winner and not wrong:
         return passed(running, f"set at boot by {winner.file}:{winner.line}")
@@ -136,7 +136,11 @@ def _after_tuned(key: str, wanted: str, running: str, saved: Saved, daemon: Tune
     path, edit = sysctl_conf.key_to_path(key), _own_drop_in(key, wanted, saved)
     if daemon.reapplies and (daemon.profile.tuning.uses_sysctl or daemon.profile.problem):
         # It knows no globs. What it then takes from /etc/sysctl.conf is judged with `sysctl --system`.
-        lines = [each for each in _known(saved.in_etc).about(path) if each.path == path and each.value is not None]
+        lines = [
+            assignment
+            for assignment in _known(saved.in_etc).about(path)
+            if assignment.path == path and assignment.value is not None
+        ]
         if lines and same(key, lines[-1].value or "", wanted):
             return None
         if lines:

@@ -83,7 +83,7 @@ def _read(facts: Facts) -> Tuned | None:
     directories = _own_directories(facts)
     if not directories:
         directories = _DIRECTORIES if facts.files(_profiles_in(_DIRECTORIES[0])) else _OLDER_DIRECTORIES
-    texts = tuple((file.path, file.text) for each in directories for file in facts.files(_profiles_in(each)))
+    texts = tuple((file.path, file.text) for directory in directories for file in facts.files(_profiles_in(directory)))
     reapply = tuned_conf.value_of(_main_settings(facts), "reapply_sysctl", "1")
     return Tuned(_profile(names, directories, texts), _is_enabled(facts), reapply.lower() in ("1", "yes", "true", "on"))
 

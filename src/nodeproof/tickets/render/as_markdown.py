@@ -36,7 +36,7 @@ def _cause(cause: dict[str, Any]) -> Iterator[str]:
     fault = f" This points to {FAULTS[cause['fault']]}." if cause["fault"] else ""
     yield _prose(cause["explanation"]) + fault + where
     if cause["evidence"]:
-        yield _block([f"{each['file']}:{each['line']}: {each['text']}" for each in cause["evidence"]])
+        yield _block([f"{quoted['file']}:{quoted['line']}: {quoted['text']}" for quoted in cause["evidence"]])
     if cause["reason"]:
         yield "**On the cluster:**"
         yield _block([cause["reason"], *findings(cause["findings"]), *cause["assumed"]])

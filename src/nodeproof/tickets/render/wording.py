@@ -29,7 +29,7 @@ def clue_rows(clues: dict[str, Any]) -> dict[str, str]:
         "job": some(clues["jobs"]),
         "hosts": fold(clues["hosts"]),
         "addresses": some(clues["addresses"]),
-        "versions": ", ".join(f"{name.replace('_', ' ')} {some(each)}" for name, each in clues["versions"].items()),
+        "versions": ", ".join(f"{name.replace('_', ' ')} {some(found)}" for name, found in clues["versions"].items()),
         "settings": " ".join(f"{name}={value}" for name, value in clues["settings"].items()),
         "interface": _by_host({host: picked["name"] for host, picked in clues["interfaces"].items()}),
         "devices": _by_host({host: " ".join(devices) for host, devices in clues["devices"].items()}),
@@ -64,14 +64,14 @@ def findings(results: list[dict[str, Any]], with_passes: bool = False) -> list[s
     alike: dict[tuple[str, ...], list[str]] = {}
     for result in results:
         if result["status"] in _WORST_FIRST and (with_passes or _matters(result)):
-            said = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
-            alike.setdefault(said, []).append(result["host"])
+            fields = tuple(str(result[key]) for key in ("status", "check", "expected", "actual", "message", "fix"))
+            alike.setdefault(fields, []).append(result["host"])
     lines = []
-    for said in sorted(alike, key=lambda said: _WORST_FIRST.index(said[0])):
-        status, check, expected, actual, message, fix = said
+    for fields in sorted(alike, key=lambda row: _WORST_FIRST.index(row[0])):
+        status, check, expected, actual, message, fix = fields
         found = f"expected {expected}, found {actual}" if expected and actual and status == "fail" else actual
         parts = filter(None, (found, message, fix and f"fix: {fix}"))
-        lines.append(f"{status} {check} on {fold(alike[said])}: {'; '.join(parts)}")
+        lines.append(f"{status} {check} on {fold(alike[fields])}: {'; '.join(parts)}")
     return _cut(lines)
 
 
@@ -103,7 +103,7 @@ def conclusion(details: dict[str, Any]) -> str:
     read += ["the job script"] if details["script"] else []
     read += ["Slurm's record of the job"] if details.get("job") else []
     tried = details.get("environment") or ()
-    read += ["the job's environment"] if any(each["status"] in ("pass", "fail") for each in tried) else []
+    read += ["the job's environment"] if any(result["status"] in ("pass", "fail") for result in tried) else []
     if not (what := " and ".join(read)):
         return "Nothing could be checked."
     if not causes:

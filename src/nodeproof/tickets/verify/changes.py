@@ -16,15 +16,15 @@ def changes_since(before: float, now: Run, hosts: Collection[str], history: Hist
     """For each earlier run that was the last for some of `hosts`: those hosts, and what differs on them."""
     by_run: dict[str, list[str]] = defaultdict(list)
     for host, visits in history.past(hosts).visits.items():
-        seen = (each for each in visits if each.command in _WITH_FACTS and CONNECTION not in each.statuses)
-        if last := next((each for each in seen if each.started < before), None):
+        seen = (visit for visit in visits if visit.command in _WITH_FACTS and CONNECTION not in visit.statuses)
+        if last := next((visit for visit in seen if visit.started < before), None):
             by_run[last.run].append(host)
     comparisons = []
-    for name, own in by_run.items():
-        old, alike = history.load(name, True, set(own)), defaultdict(list)
+    for name, of_the_run in by_run.items():
+        old, alike = history.load(name, True, set(of_the_run)), defaultdict(list)
         for change in differences.between(old, now):
-            if change.host in own and kind_of(change.check) not in (ticket.KEY, "live"):
+            if change.host in of_the_run and kind_of(change.check) not in (ticket.KEY, "live"):
                 alike[change.check, change.diff].append(change.host)
-        changes = [{"subject": subject, "hosts": each, "diff": diff} for (subject, diff), each in alike.items()]
-        comparisons.append({"run": name, "started": old.started, "hosts": own, "changes": changes})
+        changes = [{"subject": subject, "hosts": names, "diff": diff} for (subject, diff), names in alike.items()]
+        comparisons.append({"run": name, "started": old.started, "hosts": of_the_run, "changes": changes})
     return comparisons

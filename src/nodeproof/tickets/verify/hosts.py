@@ -39,7 +39,7 @@ class Directory:
     def _add_facts(self, host: str, facts: Facts) -> None:
         self._add(host, [str(facts.identity.get("hostname", ""))])
         with contextlib.suppress(NoEvidence, FormatError):
-            self._add(host, (str(each.ip) for link in interfaces.interfaces_of(facts) for each in link.addresses))
+            self._add(host, (str(address.ip) for link in interfaces.interfaces_of(facts) for address in link.addresses))
 
     def find(self, name: str) -> str | None:
         if name in self._cluster.site.everyone:

@@ -161,12 +161,12 @@ class Investigation:
                 submit_host.ask("scontrol", "--all", "show", "partition"), submit_host.ask(*SHOW_NODES)
             )
             script.problems += requests.unmet_requests(script, partitions)
-            asked = (
+            requested = (
                 partitions[name]
                 for name in requests.asked_partitions(script.requests, partitions)
                 if name in partitions
             )
-            names = names or [machine.name for partition in asked for machine in partition.machines]
+            names = names or [machine.name for partition in requested for machine in partition.machines]
         except (NoSlurm, FormatError) as error:
             if script.options:
                 self.ticket.notes.append(f"The script's requests were not checked against the cluster: {error}")
@@ -192,48 +192,54 @@ class Investigation:
     def _judge_script(self, script: JobScript, lines: dict[str, int], answers: dict[str, list[Result]]) -> None:
         blocked: list[Result] = []
         for name, line in lines.items():
-            if failing := [each for each in answers[name] if each.status in (Status.FAIL, Status.WARN)]:
-                message = f"on {fold({each.host for each in failing})}, {failing[0].message}"
+            if failing := [result for result in answers[name] if result.status in (Status.FAIL, Status.WARN)]:
+                message = f"on {fold({result.host for result in failing})}, {failing[0].message}"
                 is_port = kind_of(failing[0].check) == "ports"
                 blocked += failing if is_port else []
                 fix = f"use an open port, or have the admin {failing[0].fix}" if is_port else failing[0].fix
                 script.problems.append(script.problem("port" if is_port else "setting", line, message, fix))
-            unknown = [each for each in answers[name] if each.status is Status.UNKNOWN]
+            unknown = [result for result in answers[name] if result.status is Status.UNKNOWN]
             if unknown or not answers[name]:
-                why = f" on {fold({each.host for each in unknown})}: {unknown[0].message}" if unknown else "."
+                why = f" on {fold({result.host for result in unknown})}: {unknown[0].message}" if unknown else "."
                 self.ticket.notes.append(f"{script.file}:{line} could not be checked against the cluster{why}")
         if blocked:
-            cite(script, [each for each in script.problems if each.kind == "port"], cause := self._cause("firewall"))
+            cite(
+                script,
+                [problem for problem in script.problems if problem.kind == "port"],
+                cause := self._cause("firewall"),
+            )
             verdicts.reopen(cause, blocked)
-        if own := [problem for problem in script.problems if problem.kind != "port"]:
-            cite(script, own, cause := self._cause("application"))
-            found = any(problem.kind in ("request", "setting") for problem in own)
-            if found and all(each.file == script.file for each in cause.evidence):
+        if problems := [problem for problem in script.problems if problem.kind != "port"]:
+            cite(script, problems, cause := self._cause("application"))
+            found = any(problem.kind in ("request", "setting") for problem in problems)
+            if found and all(evidence.file == script.file for evidence in cause.evidence):
                 cause.verdict, cause.reason = "confirmed", "the script asks for what the cluster does not offer"
 
-    def _survey(self, hosts: list[str], asked: dict[str, Question], run: Run) -> dict[str, list[Result]]:
+    def _survey(self, hosts: list[str], posed: dict[str, Question], run: Run) -> dict[str, list[Result]]:
         """Judges the hosts' whole roles, for the run, and answers each question under the checks' own ids."""
         kinds = {key for host in hosts for key in self.roles[host].specs}
-        kinds |= {kind for question in asked.values() for kind in question.kinds}
+        kinds |= {kind for question in posed.values() for kind in question.kinds}
         controllers = self._controllers if kinds & _READ_THE_CONTROLLER else []
-        for question in asked.values():
+        for question in posed.values():
             if question.kinds & _READ_THE_CONTROLLER:
                 question.beside = [host for host in controllers if host not in question.hosts]
-        inquiries = questions.inquiries_of(asked, self.cluster.site.kinds)
-        wanted = {*hosts, *controllers, *(host for each in inquiries for host in each.hosts | each.beside)}
+        inquiries = questions.inquiries_of(posed, self.cluster.site.kinds)
+        wanted = {*hosts, *controllers, *(host for inquiry in inquiries for host in inquiry.hosts | inquiry.beside)}
         self.cluster.say(f"Checking {fold(wanted)}")
         roles = {host: with_inquiries(host, role, inquiries) for host, role in self.roles.items()}
         survey = self.cluster.survey([host for host in roles if host in wanted], roles=roles, recording=True)
-        run.results, run.facts = [each.result for each in judge(survey)], survey.facts
+        run.results, run.facts = [judged.result for judged in judge(survey)], survey.facts
         answers = {}
         for inquiry in inquiries:
-            own = (each for each in run.results if each.check.startswith(inquiry.prefix))
-            answers[inquiry.name] = [replace(each, check=each.check.removeprefix(inquiry.prefix)) for each in own]
+            results = (result for result in run.results if result.check.startswith(inquiry.prefix))
+            answers[inquiry.name] = [
+                replace(result, check=result.check.removeprefix(inquiry.prefix)) for result in results
+            ]
             involved = inquiry.hosts | inquiry.beside
             answers[inquiry.name] += (e for e in run.results if e.check in (CONNECTION, KEY) and e.host in involved)
             for cause in self.ticket.causes:
                 if cause.cause == inquiry.name:
-                    cause.assumed = list(questions.assumptions(asked[inquiry.name], inquiry, self.roles))
+                    cause.assumed = list(questions.assumptions(posed[inquiry.name], inquiry, self.roles))
         return answers
 
     def _test(self, test: str, hosts: list[str], cause: Cause) -> list[Result]:
@@ -250,8 +256,8 @@ class Investigation:
         return self._live[key]
 
     def _settle(self, cause: Cause, place: Place, fitting: list[Result], others: list[Result]) -> None:
-        cause.findings = [*fitting, *(each for each in others if each not in fitting)]
-        lost = {each.host for each in cause.findings if each.check == CONNECTION}
+        cause.findings = [*fitting, *(other for other in others if other not in fitting)]
+        lost = {finding.host for finding in cause.findings if finding.check == CONNECTION}
         hosts = [host for host in place.hosts if host not in lost]
         is_settled = bool(verdicts.confirms(fitting, place))
         # Nodes that the job may never have used are not worth holding just to vouch for them.
@@ -260,13 +266,15 @@ class Investigation:
             for test in cause.known.live:
                 cause.findings += (results := self._test(test, hosts, cause))
                 fitting += (
-                    each for each in results if each.check == f"live.{test}" and test in cause.known.confirmed_by
+                    result for result in results if result.check == f"live.{test}" and test in cause.known.confirmed_by
                 )
         if _lies_elsewhere(cause) and not verdicts.confirms(fitting, place):
             verdicts.vouch(cause, place)
         else:
             verdicts.settle(cause, place, fitting)
-        if _lies_elsewhere(cause) and any(each.status is Status.FAIL for each in cause.findings if each not in fitting):
+        if _lies_elsewhere(cause) and any(
+            finding.status is Status.FAIL for finding in cause.findings if finding not in fitting
+        ):
             verdicts.advise_fixing(cause)
         cause.hosts = sorted({*place.named, *place.left_out, *place.strangers}) or place.guessed
 
@@ -279,8 +287,8 @@ class Investigation:
                 times.append(path.stat().st_mtime)
         return (min(times), "the log was last written") if times else (run.started, "now")
 
-    def _save(self, path: Path, asked: dict[str, Question], answers: dict[str, list[Result]]) -> str:
-        if not (kept := {name: question for name, question in asked.items() if answers[name]}):
+    def _save(self, path: Path, posed: dict[str, Question], answers: dict[str, list[Result]]) -> str:
+        if not (kept := {name: question for name, question in posed.items() if answers[name]}):
             return "Nothing was saved: the ticket has no check of the site's nodes."
         try:
             questions.save(path, kept, [cause.known.title for cause in self.ticket.causes if cause.cause in kept])
@@ -304,39 +312,41 @@ class Investigation:
                 shown.setdefault(environment.cause_shown(result) or "application", []).append(result)
         for name in shown:
             cause = self._cause(name)
-            cause.hosts = cause.hosts or [each.host for each in shown[name] if each.host != SITE]
+            cause.hosts = cause.hosts or [result.host for result in shown[name] if result.host != SITE]
         if self.job and self.job.has_failed and not ticket.causes:
             why = f"Slurm has the job as {self.job.state}, but no error was found in what could be read of its output."
             ticket.causes.append(unexplained(why))
         places = {cause.cause: self._place_of(cause) for cause in ticket.causes}
-        asked = {
+        posed = {
             cause.cause: questions.question_of(cause, places[cause.cause].hosts, ticket, self._partition())
             for cause in ticket.causes
             if cause.known.checks and places[cause.cause].hosts
         }
         of_script = list(self._script_questions(ticket.script)) if ticket.script else []
-        asked |= {name: question for name, _, question in of_script}
+        posed |= {name: question for name, _, question in of_script}
         hosts = list(dict.fromkeys(host for place in places.values() for host in place.hosts))
-        answers = self._survey(hosts, asked, run) if hosts or asked else {}
+        answers = self._survey(hosts, posed, run) if hosts or posed else {}
         for cause in ticket.causes:
-            place, own = places[cause.cause], answers.get(cause.cause, [])
+            place, results = places[cause.cause], answers.get(cause.cause, [])
             if _lies_elsewhere(cause):
-                others = [each for each in run.results if each.host in place.hosts and kind_of(each.check) != KEY]
+                others = [
+                    result for result in run.results if result.host in place.hosts and kind_of(result.check) != KEY
+                ]
             else:
                 others = tried if cause.cause in environment.CAUSES else []
-            self._settle(cause, place, [*shown.get(cause.cause, ()), *own], others)
+            self._settle(cause, place, [*shown.get(cause.cause, ()), *results], others)
         if ticket.script:
             self._judge_script(ticket.script, {name: line for name, line, _ in of_script}, answers)
         if any(cause.verdict == "confirmed" for cause in ticket.causes):
             ticket.causes.sort(key=lambda cause: (cause.verdict == "cleared", cause.cause == UNRECOGNISED))
-        return self._concluded(run, hosts, tried, asked, answers)
+        return self._concluded(run, hosts, tried, posed, answers)
 
     def _concluded(
         self,
         run: Run,
         hosts: list[str],
         tried: list[Result],
-        asked: dict[str, Question],
+        posed: dict[str, Question],
         answers: dict[str, list[Result]],
     ) -> Run:
         ticket, (before, moment) = self.ticket, self._job_start(run)
@@ -344,7 +354,7 @@ class Investigation:
         if ran_without and any(test != "ports" for test, *_ in self._live):
             ticket.notes.append(f"The live tests ran without the job's {', '.join(ran_without)}.")
         if self.brief.save_to:
-            ticket.notes.append(self._save(self.brief.save_to, asked, answers))
+            ticket.notes.append(self._save(self.brief.save_to, posed, answers))
         since: dict[str, Any] = {"before": moment, "runs": changes_since(before, run, hosts, self.cluster.history)}
         run.results = list(dict.fromkeys([*run.results, *tried, *self.results]))
         run.details = ticket.details() | {

@@ -54,7 +54,7 @@ def live_env(ticket: Ticket) -> dict[str, str]:
 
 
 def _versions(ticket: Ticket, name: str) -> list[str]:
-    return [version for each, version in ticket.clues.versions if each == name]
+    return [version for software, version in ticket.clues.versions if software == name]
 
 
 def judged_env(ticket: Ticket) -> dict[str, str]:
@@ -89,7 +89,9 @@ def question_of(cause: Cause, hosts: list[str], ticket: Ticket, partition: str |
         needs["slurm"] = {"partitions": {partition: {"sharing": "shared"}}}
         checks = [f"slurm.partitions.{partition}.sharing"]
     if cause.cause == "rdma-link" and ticket.clues.devices:
-        used = set.intersection(*({port.partition(":")[0] for port in each} for each in ticket.clues.devices.values()))
+        used = set.intersection(
+            *({port.partition(":")[0] for port in ports} for ports in ticket.clues.devices.values())
+        )
         if devices := sorted(name for name in used if re.fullmatch(r"\w+", name, re.ASCII)):
             needs["rdma"] = {"devices": {name: {"state": "active"} for name in devices}}
             checks += (f"rdma.{name}" for name in devices)

@@ -63,37 +63,45 @@ def partitions_of(shown_partitions: str, shown_nodes: str) -> dict[str, Partitio
 
 
 def asked_partitions(requests: Requests, partitions: Mapping[str, Partition]) -> list[str]:
-    return requests.partitions or [name for name, each in partitions.items() if each.is_default]
+    return requests.partitions or [name for name, partition in partitions.items() if partition.is_default]
 
 
-def _unmet(asked: Requests, name: str, partition: Partition) -> Iterator[_Unmet]:
-    if asked.minutes and partition.most_minutes and asked.minutes > partition.most_minutes:
-        yield ("time",), f"it asks for {asked.minutes} minutes, and {name} allows {partition.most_minutes}"
-    tasks = asked.tasks_per_node if asked.tasks_per_node and not asked.tasks else 1
-    cpus = tasks * (asked.cpus_per_task or 1)
-    gpus = asked.gpus_per_node or tasks * (asked.gpus_per_task or 0) or min(1, asked.gpus or 0)
-    memory = asked.memory_mb or cpus * (asked.memory_per_cpu_mb or 0) or gpus * (asked.memory_per_gpu_mb or 0)
-    gpu_unit = f"{asked.gpu_type} GPU" if asked.gpu_type else "GPU"
-    sizes = {each.name: (each.cpus, each.memory_mb, each.gpus_of(asked.gpu_type)) for each in partition.machines}
+def _unmet(requests: Requests, name: str, partition: Partition) -> Iterator[_Unmet]:
+    if requests.minutes and partition.most_minutes and requests.minutes > partition.most_minutes:
+        yield ("time",), f"it asks for {requests.minutes} minutes, and {name} allows {partition.most_minutes}"
+    tasks = requests.tasks_per_node if requests.tasks_per_node and not requests.tasks else 1
+    cpus = tasks * (requests.cpus_per_task or 1)
+    gpus = requests.gpus_per_node or tasks * (requests.gpus_per_task or 0) or min(1, requests.gpus or 0)
+    memory = requests.memory_mb or cpus * (requests.memory_per_cpu_mb or 0) or gpus * (requests.memory_per_gpu_mb or 0)
+    gpu_unit = f"{requests.gpu_type} GPU" if requests.gpu_type else "GPU"
+    sizes = {
+        machine.name: (machine.cpus, machine.memory_mb, machine.gpus_of(requests.gpu_type))
+        for machine in partition.machines
+    }
     wanted = (
         (("cpus-per-task", "ntasks-per-node"), cpus, counted(cpus, "CPU")),
         (("mem", "mem-per-cpu", "mem-per-gpu"), memory, f"{memory} MB"),
         (_GPU_OPTIONS, gpus, counted(gpus, gpu_unit)),
     )
-    for place, (options, amount, said) in enumerate(wanted):
+    for place, (options, amount, phrase) in enumerate(wanted):
         if amount > (most := max((size[place] for size in sizes.values()), default=0)):
-            yield options, f"it asks for {said} on a node, and those in {name} that could serve have {most}"
+            yield options, f"it asks for {phrase} on a node, and those in {name} that could serve have {most}"
             return
         sizes = {host: size for host, size in sizes.items() if size[place] >= amount}
     usable = int(min(len(sizes), partition.most_nodes or math.inf))
-    if (asked.nodes or 1) > usable:
-        yield ("nodes",), f"it asks for {counted(asked.nodes or 1, 'node')}, and {name} can give it {usable}"
+    if (requests.nodes or 1) > usable:
+        yield ("nodes",), f"it asks for {counted(requests.nodes or 1, 'node')}, and {name} can give it {usable}"
         return
     totals = (
-        (("ntasks",), (asked.tasks or 1) * (asked.cpus_per_task or 1), "CPU", 0),
-        (("gpus", "gpus-per-task"), asked.gpus or (asked.tasks or 1) * (asked.gpus_per_task or 0), gpu_unit, 2),
+        (("ntasks",), (requests.tasks or 1) * (requests.cpus_per_task or 1), "CPU", 0),
+        (
+            ("gpus", "gpus-per-task"),
+            requests.gpus or (requests.tasks or 1) * (requests.gpus_per_task or 0),
+            gpu_unit,
+            2,
+        ),
     )
-    count = min(usable, asked.most_nodes or usable)
+    count = min(usable, requests.most_nodes or usable)
     for blamed, amount, unit, place in totals:
         if amount > (most := sum(sorted((size[place] for size in sizes.values()), reverse=True)[:count])):
             offer = f"{counted(count, 'node')} of {name} can give it {most}"
@@ -102,7 +110,7 @@ def _unmet(asked: Requests, name: str, partition: Partition) -> Iterator[_Unmet]
 
 def unmet_requests(script: JobScript, partitions: Mapping[str, Partition]) -> list[Problem]:
     def problem(options: tuple[str, ...], message: str, fix: str) -> Problem:
-        line = next((script.options[each].line for each in (*options, "partition") if each in script.options), 1)
+        line = next((script.options[option].line for option in (*options, "partition") if option in script.options), 1)
         return script.problem("request", line, message, fix)
 
     names = asked_partitions(script.requests, partitions)
@@ -112,4 +120,6 @@ def unmet_requests(script: JobScript, partitions: Mapping[str, Partition]) -> li
     unmet = [list(_unmet(script.requests, name, partitions[name])) for name in names]
     if not all(unmet):
         return []
-    return [problem(options, why, "ask for less, or use another partition") for each in unmet for options, why in each]
+    return [
+        problem(options, why, "ask for less, or use another partition") for misses in unmet for options, why in misses
+    ]

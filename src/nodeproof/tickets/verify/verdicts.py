@@ -54,12 +54,12 @@ def _gaps_in_place(place: Place) -> Iterator[str]:
 
 
 def _doubts(results: Sequence[Result]) -> Iterator[str]:
-    if lost := [each for each in results if each.check == CONNECTION]:
+    if lost := [result for result in results if result.check == CONNECTION]:
         yield f"{_where(lost)} cannot be reached"
-    now = [each for each in results if each.check != CONNECTION and not fails_only_later(each)]
+    now = [result for result in results if result.check != CONNECTION and not fails_only_later(result)]
     for status in _VERBS:
-        if own := [each for each in now if each.status is status]:
-            yield _told(own)
+        if its_results := [result for result in now if result.status is status]:
+            yield _told(its_results)
     if later := list(filter(fails_only_later, results)):
         yield f"{_told(later)} only after a reload, restart or boot"
 
@@ -72,10 +72,12 @@ def _missing_proof(cause: Cause, place: Place) -> Iterator[str]:
     elif "live.ports" in cause.known.cleared_by and len(place.hosts) > MOST_WITH_EVERY_LINK:
         yield "only some links were dialled; `nodeproof live ports --all-pairs` tries all"
     for glob in cause.known.cleared_by:
-        own = [each for each in cause.findings if matches_any(each.check, [glob])]
-        passes = [each for each in own if each.status is Status.PASS]
-        lacking = set(place.hosts) - {each.host for each in passes} | {each.host for each in own if _is_untried(each)}
-        if lacking and not any(kind_of(each.check) in place.cluster_kinds for each in passes):
+        results = [finding for finding in cause.findings if matches_any(finding.check, [glob])]
+        passes = [result for result in results if result.status is Status.PASS]
+        lacking = set(place.hosts) - {result.host for result in passes} | {
+            result.host for result in results if _is_untried(result)
+        }
+        if lacking and not any(kind_of(result.check) in place.cluster_kinds for result in passes):
             yield _HOW_TO_GET.get(glob, f"{glob} has not passed on {fold(lacking)}")
 
 
@@ -85,10 +87,12 @@ def _is_untried(result: Result) -> bool:
 
 def confirms(fitting: Sequence[Result], place: Place) -> list[Result]:
     """A fault on a node that the job may never have used proves nothing, unless it could not have avoided it."""
-    failing = [each for each in fitting if each.status is Status.FAIL and not fails_only_later(each)]
-    if {each.host for each in failing} >= set(place.guessed):
+    failing = [result for result in fitting if result.status is Status.FAIL and not fails_only_later(result)]
+    if {result.host for result in failing} >= set(place.guessed):
         return failing
-    return [each for each in failing if each.host not in place.guessed or kind_of(each.check) in place.cluster_kinds]
+    return [
+        result for result in failing if result.host not in place.guessed or kind_of(result.check) in place.cluster_kinds
+    ]
 
 
 def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
@@ -96,8 +100,8 @@ def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
     if failing := confirms(fitting, place):
         cause.verdict, cause.reason = "confirmed", _told(failing)
         return
-    doubts = [*_doubts([each for each in cause.findings if not _is_untried(each)])]
-    if any(each.status is Status.FAIL and each.host in place.guessed for each in fitting):
+    doubts = [*_doubts([finding for finding in cause.findings if not _is_untried(finding)])]
+    if any(result.status is Status.FAIL and result.host in place.guessed for result in fitting):
         doubts.append(f"the ticket does not say that the job ran there; {_NAME_THE_NODES}")
     doubts += _gaps_in_place(place)
     if place.hosts:
@@ -105,14 +109,14 @@ def settle(cause: Cause, place: Place, fitting: Sequence[Result]) -> None:
     if doubts or not place.hosts:
         cause.reason = "; ".join(dict.fromkeys(doubts)) or _NAME_THE_NODES
         return
-    passes = [each for each in cause.findings if each.status is Status.PASS]
+    passes = [finding for finding in cause.findings if finding.status is Status.PASS]
     cause.verdict, cause.reason = "cleared", f"{fold(place.hosts)} now passed {_listed(passes)}"
 
 
 def reopen(cause: Cause, wrong: Sequence[Result]) -> None:
     """More results that fit the cause have failed or warned, whatever was found before."""
     cause.findings += wrong
-    cause.hosts = sorted({*cause.hosts, *(each.host for each in wrong)})
+    cause.hosts = sorted({*cause.hosts, *(result.host for result in wrong)})
     if cause.verdict == "confirmed":
         return
     if failing := confirms(wrong, Place()):
@@ -129,20 +133,26 @@ def advise_fixing(cause: Cause) -> None:
 
 def vouch(cause: Cause, place: Place) -> None:
     """For a failure that no node explains: how the nodes fare, and where to look instead."""
-    passes = [each for each in cause.findings if each.status is Status.PASS]
-    wrong = [each for each in cause.findings if each.status in (Status.FAIL, Status.UNKNOWN) and not _is_untried(each)]
-    healthy = {each.host for each in passes} & set(place.hosts) - {each.host for each in wrong}
-    said = []
-    if own := [each for each in passes if each.host in healthy]:
-        count = counted(len({each.check for each in own}), "check")
-        kinds = dict.fromkeys(each.check if kind_of(each.check) == "live" else kind_of(each.check) for each in own)
-        said.append(f"{fold(healthy)} passed {count} ({', '.join(kinds)})")
-    if unasked := set(place.hosts) - {each.host for each in (*passes, *wrong)}:
-        said.append(f"no check ran on {fold(unasked)}")
-    said += _doubts(wrong)
-    if any(each.status is Status.FAIL for each in wrong):
-        said[-1] += ", which the log does not point to"
-    said += _gaps_in_place(place)
+    passes = [finding for finding in cause.findings if finding.status is Status.PASS]
+    wrong = [
+        finding
+        for finding in cause.findings
+        if finding.status in (Status.FAIL, Status.UNKNOWN) and not _is_untried(finding)
+    ]
+    healthy = {result.host for result in passes} & set(place.hosts) - {result.host for result in wrong}
+    clauses = []
+    if results := [result for result in passes if result.host in healthy]:
+        count = counted(len({result.check for result in results}), "check")
+        kinds = dict.fromkeys(
+            result.check if kind_of(result.check) == "live" else kind_of(result.check) for result in results
+        )
+        clauses.append(f"{fold(healthy)} passed {count} ({', '.join(kinds)})")
+    if unasked := set(place.hosts) - {result.host for result in (*passes, *wrong)}:
+        clauses.append(f"no check ran on {fold(unasked)}")
+    clauses += _doubts(wrong)
+    if any(result.status is Status.FAIL for result in wrong):
+        clauses[-1] += ", which the log does not point to"
+    clauses += _gaps_in_place(place)
     if cause.evidence:
-        said.append(f"look in the job, at {cause.evidence[0].file}:{cause.evidence[0].line}")
-    cause.reason = "; ".join(said)
+        clauses.append(f"look in the job, at {cause.evidence[0].file}:{cause.evidence[0].line}")
+    cause.reason = "; ".join(clauses)

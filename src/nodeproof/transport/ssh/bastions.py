@@ -144,18 +144,18 @@ class Gateways:
         if earlier := hops[:-1] or config.jumps:
             first.append(self.reach(earlier, config_file, deadline, (*via, hops[-1])).proxy_option(config))
         command = system_ssh.command(config, self._accept_new_keys, remaining(deadline), *first)
-        with tempfile.TemporaryFile("w+", errors="replace") as said:  # not a pipe: the master would hold that open
+        with tempfile.TemporaryFile("w+", errors="replace") as log:  # not a pipe: the master would hold that open
             done = subprocess.run(
                 command,
                 stdin=subprocess.DEVNULL,
-                stdout=said,
-                stderr=said,
+                stdout=log,
+                stderr=log,
                 timeout=remaining(deadline),
                 start_new_session=True,
             )
             if done.returncode:
-                said.seek(0)
-                raise system_ssh.explain(config, said.read())
+                log.seek(0)
+                raise system_ssh.explain(config, log.read())
 
     def close(self) -> None:
         with self._lock:

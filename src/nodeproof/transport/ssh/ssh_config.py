@@ -61,8 +61,8 @@ class SshConfig:
         return int(self.get("port"))
 
     def connect_timeout(self, most: float) -> float:
-        own = self.get("connecttimeout")
-        return min(most, int(own) or most) if own.isdigit() else most
+        configured = self.get("connecttimeout")
+        return min(most, int(configured) or most) if configured.isdigit() else most
 
     @property
     def jumps(self) -> tuple[str, ...]:

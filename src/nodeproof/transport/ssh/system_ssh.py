@@ -54,10 +54,12 @@ def explain(config: SshConfig, output: str) -> TransportError:
         return known_hosts.unknown_key()
     if config.jumps and ("Stdio forwarding request failed" in output or "UNKNOWN port 65535" in output):
         return NodeDown("the bastion cannot reach it")
-    said = (output.strip().splitlines() or ["ssh gave no reason"])[-1][:300]
+    last_line = (output.strip().splitlines() or ["ssh gave no reason"])[-1][:300]
     if "Permission denied" in output or "authentication failures" in output:
-        return TransportError(f"login as {config.get('user')} was refused ({said.rpartition(': ')[2]})", LOGIN_ADVICE)
-    return NodeDown(said.removeprefix("ssh: "))
+        return TransportError(
+            f"login as {config.get('user')} was refused ({last_line.rpartition(': ')[2]})", LOGIN_ADVICE
+        )
+    return NodeDown(last_line.removeprefix("ssh: "))
 
 
 def open_stream(config: SshConfig, ssh: list[str], remote_command: str) -> Stream:
