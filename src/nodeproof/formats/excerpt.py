@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from nodeproof.formats.passwords import hidden_in_diff
 from nodeproof.formats.wording import counted
@@ -25,7 +24,6 @@ def of_output(text: str) -> str:
     return "\n".join([*left_out, *_shortened(lines[-_MOST_LINES:])])
 
 
-@lru_cache(maxsize=64)  # nodes mostly drift alike
 def of_diff(found: str, wanted: str) -> str:
     """Lines to follow a message: - for what is there, + for what should be. Empty if there are none to show."""
     if max(len(found), len(wanted)) > _LONGEST_COMPARED or NOT_TEXT.search(found + wanted):

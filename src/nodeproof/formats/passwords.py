@@ -48,7 +48,6 @@ def is_secret_name(name: str) -> bool:
     return not _NO_SECRET.search(words) and any(map(_SECRET_WORD.fullmatch, words.split("_")))
 
 
-@lru_cache(maxsize=8192)
 def is_secret_setting(name: str) -> bool:
     """Of a setting in a program's configuration."""
     return bool(_SECRET_SETTING.search(_words(name)))

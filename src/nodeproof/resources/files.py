@@ -6,7 +6,6 @@ import shlex
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
@@ -104,14 +103,11 @@ class FileSpec(Schema):
         return ", ".join(parts) if parts and self.state == "present" else self.state
 
 
-_digest_of = lru_cache(maxsize=1024)(sha256)
-
-
 def _differences(spec: FileSpec, file: File | None) -> list[str]:
     if file is None or spec.state == "absent":
         return [] if (file is None) == (spec.state == "absent") else ["present" if file else "absent"]
     found = []
-    if spec.text is not None and file.digest != _digest_of(spec.text):
+    if spec.text is not None and file.digest != sha256(spec.text):
         found.append("other content")
     if spec.mode not in (None, file.mode):
         found.append(f"mode {file.mode:04o}")
@@ -167,7 +163,7 @@ def _identities(path: str, spec: FileSpec, file: File | None, facts: Facts) -> s
     """What the path has in common with other names of the same file."""
     if not file or spec.state == "absent":
         return {locations.location(path, facts)}
-    keeps_inode = spec.text is None or file.digest == _digest_of(spec.text)
+    keeps_inode = spec.text is None or file.digest == sha256(spec.text)
     return {locations.location(path, facts), file.target, *([file.inode] if file.inode and keeps_inode else [])}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -57,7 +56,6 @@ class _Login(BaseModel):
 _ANSWER: TypeAdapter[_Login | None] = TypeAdapter(_Login | None)
 
 
-@lru_cache(maxsize=64)
 def _parsed(text: str) -> _Login | None:
     try:
         return _ANSWER.validate_json(text)

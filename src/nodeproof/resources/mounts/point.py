@@ -1,7 +1,7 @@
 """One path of a role: what is mounted on it, and what fstab says of it."""
 
 import re
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import Facts, NoEvidence
@@ -14,8 +14,6 @@ FSTAB = "/etc/fstab"
 MOUNT_INFO = "/proc/self/mountinfo"
 WANTED_UNITS = "/etc/systemd/system/*.target.*/*mount"
 _NEVER_WRITABLE = ("squashfs", "erofs", "iso9660", "cramfs", "udf", "cvmfs", "fuse.squashfuse")
-_parse_info = lru_cache(maxsize=8)(mount_table.parse_info)
-_parse_fstab = lru_cache(maxsize=8)(mount_table.fstab_lines)
 
 
 def device_of(source: str) -> str | None:
@@ -40,14 +38,14 @@ class Point:
 
     @property
     def table(self) -> list[Mounted]:
-        if not (mounts := _parse_info(self.facts.value(MOUNT_INFO) or "")):
+        if not (mounts := mount_table.parse_info(self.facts.value(MOUNT_INFO) or "")):
             raise NoEvidence(f"{MOUNT_INFO} lists nothing")
         return mounts
 
     @property
     def fstab(self) -> list[tuple[int, Mount]]:
         file = self.facts.file(FSTAB)
-        return _parse_fstab(file.text if file else "")
+        return mount_table.fstab_lines(file.text if file else "")
 
     @cached_property
     def automounted(self) -> bool:

@@ -29,7 +29,6 @@ _DNF = "/usr/bin/dnf"
 _MANAGERS: dict[str, type[Manager]] = {"debian": Apt, "ubuntu": Apt, "rhel": Dnf, "fedora": Dnf, "centos": Dnf}
 _MANAGERS |= {"rocky": Dnf, "almalinux": Dnf, "ol": Dnf, "amzn": Dnf}
 _WAY_IN = ("openssh-server", "sudo", "python3", "platform-python")
-_admits = lru_cache(maxsize=4096)(PackageRange.admits)
 
 
 class _Packages:
@@ -57,7 +56,7 @@ class _Packages:
         wanted = self.spec[name]
         if version is None or wanted.state == "absent":
             return version is None and wanted.state == "absent"
-        return not wanted.version or _admits(wanted.version, version, self.manager.order)
+        return not wanted.version or wanted.version.admits(version, self.manager.order)
 
     def _newest(self, versions: Sequence[str]) -> str:
         return max(versions, key=cmp_to_key(partial(compare, order=self.manager.order)))

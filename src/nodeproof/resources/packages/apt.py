@@ -1,7 +1,7 @@
 """Debian and Ubuntu."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
@@ -44,7 +44,6 @@ def _words(targets: Iterable[tuple[str, str | None]]) -> list[str]:
     return [f"{name}={version}" if version else f"{name}-" for name, version in targets]
 
 
-@lru_cache(maxsize=64)
 def _listed(text: str) -> tuple[Package, ...]:
     return tuple(package_tools.dpkg_packages(text))
 

@@ -2,7 +2,6 @@
 
 import re
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -33,7 +32,6 @@ _BY_NAME: dict[Disruption, str] = {
 }
 
 
-@lru_cache(maxsize=4096)
 def usual_disruption(name: str) -> Disruption:
     matching = (level for level, globs in _BY_NAME.items() if any(fnmatchcase(name, glob) for glob in globs.split()))
     return next(matching, "live")

@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence
@@ -36,9 +35,6 @@ class PortsSpec(Schema):
     They add up over roles."""
     slurm: Ports = Intervals.span(6817, 6818)
     """SlurmctldPort and SlurmdPort, for `lint`, which cannot read slurm.conf."""
-
-
-_ports = lru_cache(maxsize=256)(parse_ports)
 
 
 def firewall_of(role: Role) -> FirewallSpec:
@@ -116,13 +112,13 @@ def rounds(node: Node) -> Rounds:
 
 def ephemeral_range(node: Node) -> Intervals:
     written = node.facts.value(proc_path(PORT_RANGE)) or ""
-    if not (ports := _ports("-".join(written.split()))):
+    if not (ports := parse_ports("-".join(written.split()))):
         raise NoEvidence(f"this kernel gives no {PORT_RANGE}")
     return ports
 
 
 def reserved_ports(node: Node) -> Intervals:
-    return _ports(node.facts.value(proc_path(RESERVED_PORTS)) or "", lowest=0)
+    return parse_ports(node.facts.value(proc_path(RESERVED_PORTS)) or "", lowest=0)
 
 
 def slurm_ports(node: Node) -> Iterator[tuple[str, Intervals]]:
@@ -133,12 +129,12 @@ def slurm_ports(node: Node) -> Iterator[tuple[str, Intervals]]:
             raise NoEvidence("Slurm runs here, but its slurm.conf was not found", "set slurm.conf_path")
         return
     if member.is_controller:
-        yield "slurmctld", _ports(conf.get("SlurmctldPort", "6817"))
+        yield "slurmctld", parse_ports(conf.get("SlurmctldPort", "6817"))
     if facts.pids("slurmd"):
-        yield "slurmd", _ports(conf.get("SlurmdPort", "6818"))
+        yield "slurmd", parse_ports(conf.get("SlurmdPort", "6818"))
     if facts.pids("slurmdbd") and conf.get("AccountingStorageHost", "localhost") not in ("localhost", "127.0.0.1"):
-        yield "slurmdbd", _ports(conf.get("AccountingStoragePort", "6819"))
-    written = _ports(conf.get("SrunPortRange"), lowest=0) - Intervals.span(0)
+        yield "slurmdbd", parse_ports(conf.get("AccountingStoragePort", "6819"))
+    written = parse_ports(conf.get("SrunPortRange"), lowest=0) - Intervals.span(0)
     if srun := written | declared_srun_range(node.role):
         yield "srun", srun
 
@@ -170,7 +166,6 @@ def judge_reserved(services: Mapping[str, Intervals], ephemeral: Intervals, rese
     return _judge_reserved(tuple(services.items()), ephemeral, reserved)
 
 
-@lru_cache(maxsize=64)
 def _judge_reserved(services: tuple[tuple[str, Intervals], ...], ephemeral: Intervals, reserved: Intervals) -> Verdict:
     exposed = {name: (ports & ephemeral) - reserved for name, ports in (_WELL_KNOWN | dict(services)).items()}
     if not (ports := Intervals.of(span for intervals in exposed.values() for span in intervals.spans)):

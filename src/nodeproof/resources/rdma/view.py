@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
 from nodeproof import probe
 from nodeproof.facts import Facts
@@ -17,7 +16,6 @@ from nodeproof.resources.verdict import Verdict, attempt, passed, worst
 from nodeproof.results import Status
 
 DEVICES = probe.script("rdma_sysfs", "devices")
-_folded = lru_cache(maxsize=256)(fold)
 
 
 @by_answers
@@ -26,7 +24,7 @@ def ports_of(facts: Facts) -> list[Port]:
 
 
 def names(ports: Iterable[Port]) -> str:
-    return _folded(tuple(port.device.name for port in ports))
+    return fold(tuple(port.device.name for port in ports))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The `sysctl` key of a role, and its values as the kernel reads them."""
 
 import re
-from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
@@ -76,6 +75,5 @@ def miscounted(running: str, wanted: str) -> bool:
     return bool(has) and len(has) != len(gets) and all(isinstance(_number(word), int) for word in has + gets)
 
 
-@lru_cache(maxsize=4096)
 def proc_path(key: str) -> str:
     return f"/proc/sys/{sysctl_conf.key_to_path(key)}"
