@@ -10,6 +10,7 @@ from typing import Any
 
 from nodeproof.agent.ledger import Item
 from nodeproof.apply import export, plan_file, prune
+from nodeproof.apply.group_change import GroupChange
 from nodeproof.apply.node_executor import NodeExecutor
 from nodeproof.apply.plan import make_plan
 from nodeproof.apply.plan_file import SavedPlan
@@ -163,17 +164,10 @@ class Cluster(RunContext):
         executor, nodes = self._executor(run), survey.fleet.nodes
         in_slurm = drains_of(survey.fleet, self.site, self.connector, APPLY, self.options.allow)
         drains = RolloutDrains(run, nodes, in_slurm, executor)
-        rollout = Rollout(
-            run,
-            self.site,
-            self.connector,
-            executor,
-            drains,
-            verifier,
-            self._critical_failures,
-            self.say,
-            self.options.drain_timeout,
+        group = GroupChange(
+            run, self.site, self.connector, executor, drains, verifier, self._critical_failures, self.say
         )
+        rollout = Rollout(group, self.options.drain_timeout)
         run.facts_before = survey.facts
         self.saved(run)  # a controller that dies still leaves a record of what it set out to do
         with self._saved_if_cut_short(run):
