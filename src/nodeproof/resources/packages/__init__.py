@@ -4,13 +4,13 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, cmp_to_key, lru_cache, partial
+from functools import cached_property, cmp_to_key, partial
 
 from nodeproof import probe
 from nodeproof.facts import NoEvidence, NotCollected
 from nodeproof.formats import FormatError
 from nodeproof.formats.package_tools import Move
-from nodeproof.formats.package_versions import PackageRange, compare
+from nodeproof.formats.package_versions import compare
 from nodeproof.resources.descriptions import described_in
 from nodeproof.resources.image import is_stateless
 from nodeproof.resources.kind import Kind, Node, Rounds, matches_any
