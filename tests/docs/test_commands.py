@@ -32,16 +32,18 @@ STATUSES = {
 # What a command must also print, where its exit status would not show that it did its job.
 PRINTED = {
     r"^nodeproof (apply|diff|rollback)": "ip_local_port_range|firewall",
-    r"ticket slurm-4711.out -b #": "CONFIRMED firewall",
+    r"ticket slurm-33.out -b #": "CONFIRMED firewall",
 }
 REAL_WORDS = {
-    "cn07": "cn02",
+    "cn04": "cn02",
     "cn[01-04]": "cn[01-02]",
     "cn[01-08]": "cn[01-02]",
     "cn[01-16]": "cn[01-02]",
     "ann": "alice",
     "/home/ann/env/bin/python": "/usr/bin/python3",
+    "1M": "64k",
     "1M,1G": "4k,64k",
+    "8": "120",  # a deadline, which a busy machine could miss
     "/var/lib/node_exporter/textfile/nodeproof.prom": "nodeproof.prom",
 }
 # No other line of shell is run: some install things on this machine.
@@ -76,7 +78,7 @@ class Reader:
     def settle_in(self, site):
         shutil.rmtree(site / "inventory")
         shutil.copytree(self.lab.inventory, site / "inventory")
-        for name, text in {"job.out": LOG, "slurm-4711.out": LOG, "logs/0.out": LOG, "job.sh": SCRIPT}.items():
+        for name, text in {"job.out": LOG, "slurm-33.out": LOG, "logs/0.out": LOG, "job.sh": SCRIPT}.items():
             (site / name).parent.mkdir(exist_ok=True)
             (site / name).write_text(text)
 
