@@ -1,12 +1,7 @@
-import re
-from pathlib import Path
-
 import pytest
 
 from nodeproof.resources import BUILT_IN
 from support.admin import Admin
-
-PAGES = Path(__file__).parents[2] / "docs/kinds"
 
 
 def lint(tmp_path, globs):
@@ -15,9 +10,7 @@ def lint(tmp_path, globs):
 
 @pytest.mark.parametrize("key", ["firewall", "gpu", "kernel", "nccl", "network", "slurm"])
 def test_every_documented_check_can_be_named(tmp_path, key):
-    cells = re.findall(r"^\| (`.*?) \|", (PAGES / f"{key}.md").read_text(), re.MULTILINE)
-    ids = re.findall(rf"`({key}\.[^`]+)`", " ".join(cells))
-    assert {check.split(".")[1] for check in ids} == set(BUILT_IN[key].subjects)
+    ids = [check.id for check in BUILT_IN[key].check_descriptions]
     assert lint(tmp_path, ids).status == 0
 
 

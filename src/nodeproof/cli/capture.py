@@ -63,7 +63,9 @@ def capture(
     _refuse_to_replace(output, force)
     has_schema = output and (output.parent / "../schemas/role.json").is_file()
     destination.write((editors_line("role") if has_schema else "") + captured.text)
-    commented = f"; {captured.commented_out} more are commented out, with why" * bool(captured.commented_out)
+    commented = f", and the role has {captured.commented_out} more commented out, with why" * bool(
+        captured.commented_out
+    )
     unread = f" Could not read: {', '.join(captured.unread)}." * bool(captured.unread)
     say(f"{host} passes these {captured.settings} settings{commented}.{unread}")
     if output:

@@ -22,7 +22,6 @@ def init(
     print(f"Made a site in {directory or site}. Put your nodes in inventory/hosts.ini, then run `nodeproof check`.")
     print("`nodeproof capture HOST -o roles/NAME.yml` writes a role from a good node.")
     print("Apply changes nothing until you delete the `read_only` line in nodeproof.yml.")
-    print("Start a role of your own with `extends: [base]`, so that the line covers it too.")
 
 
 @with_option_groups

@@ -79,7 +79,7 @@
   why: Nobody hears of a failure.
 
 - id: ticket.NAME.CAUSE.CHECK
-  judges: A check that a [saved ticket](../tickets.md#saved-tickets) repeats, held to what that job needed.
+  judges: A check that a [saved ticket](../tickets.md#saved-tickets) repeats, with what that job needed.
   why: The fault behind the ticket is back.
 
 - id: ticket.NAME.CAUSE.hosts

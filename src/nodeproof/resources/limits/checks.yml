@@ -3,13 +3,13 @@
     - What an ordinary user's [SSH login](#logins) gets, soft and hard.
     - The running slurmd, whose limits jobs inherit.
     - >-
-      Slurmd's unit and drop-ins: as loaded, on disk, and after the next boot.
+      slurmd's unit and drop-ins: as loaded, on disk, and after the next boot.
   why: Too little `memlock` fails `ibv_reg_mr`; too few `nofile` stops large jobs.
   apply:
-    - Writes a file in `/etc/security/limits.d` that sorts last.
+    - For logins, writes a file in `/etc/security/limits.d` that sorts last.
     - >-
-      `prlimit` on it. There is no restart; running jobs keep their limits.
-    - Writes a drop-in that sorts last, then `systemctl daemon-reload`.
+      For the running slurmd, runs `prlimit`. There is no restart; running jobs keep their limits.
+    - For its unit, writes a drop-in that sorts last, then `systemctl daemon-reload`.
   keys: [KEY]
 
 - id: limits.KEY.propagation

@@ -8,7 +8,7 @@
       `sysctl --system`, which reads `/etc/sysctl.conf` last.
   why: A value set by hand is lost at the next boot or upgrade. With too narrow a port range, jobs cannot get a port.
   apply:
-    - Writes it.
-    - Sets it in `/etc/sysctl.d/zz-nodeproof.conf`, or in a name that sorts later still. No other drop-in is edited.
-    - Comments out the line that disagrees.
+    - Writes the value to the running kernel.
+    - Sets it in `/etc/sysctl.d/zz-nodeproof.conf`, or in a name that sorts later still, and edits no other drop-in.
+    - Comments out a line of `/etc/sysctl.conf` that disagrees.
   keys: [NAME]
