@@ -49,7 +49,9 @@ def test_a_wrong_running_value_fails_whoever_keeps_the_image(admin):
 
 def test_a_stateless_node_is_never_rebooted(admin):
     role = "commands: {a: {check: 'false', fix: 'true', disruption: reboot}}"
-    assert [change.diff for change in admin.declare(role, "cn01", reboot=True).plan().changes] == ["$ sh -ec true\n"]
+    assert [change.diff for change in admin.declare(role, "cn01", reboot=True).plan().changes] == [
+        "# the role's fix\n$ sh -ec true\n"
+    ]
 
 
 @pytest.mark.parametrize("applied", [False, True])

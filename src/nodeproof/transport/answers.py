@@ -1,8 +1,7 @@
 """What each of the agent's functions may answer. Nothing that a node says gets further without fitting."""
 
 import json
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Generic, Literal, NotRequired, Required, TypeVar
 
 from pydantic import Field
@@ -123,7 +122,9 @@ class _WorkerExit(TypedDict):
 
 
 _VIEWS: dict[str, Any] = {"read": _Read, "digest": _Digest, "attributes": _Attributes, "stat": _Stat, "value": _Value}
-_OPERATIONS: dict[str, Any] = {"processes": _Processes, "parameters": _Value, "run": _Output}
+_TO_A_PATH = {view: shape | _Failure for view, shape in _VIEWS.items()}
+_TO_A_GLOB = {view: _Matches[shape] | _Failure for view, shape in _VIEWS.items()}  # type: ignore[valid-type]
+_TO_OTHERS = {"processes": _Processes | _Failure, "parameters": _Value | _Failure}
 _RETURNS: dict[str, Any] = {
     "server.hello": _Identity,
     "probes.clock": _Time,
@@ -138,12 +139,11 @@ _RETURNS: dict[str, Any] = {
 }
 
 
-@cache
-def _answer_to(operation: str, view: str) -> Any:
-    if operation in _OPERATIONS:
-        return _OPERATIONS[operation] | _Failure
-    shape = _VIEWS[view]
-    return (_Matches[shape] if operation == "glob" else shape) | _Failure  # type: ignore[valid-type]
+def _answer_to(probe: Sequence[Any]) -> Any:
+    operation, view = probe[:2]
+    if operation in ("one", "glob"):
+        return (_TO_A_PATH if operation == "one" else _TO_A_GLOB)[view]
+    return _TO_OTHERS.get(operation, _Output | _Failure)
 
 
 def _clipped(error: str) -> str:
@@ -157,7 +157,7 @@ def _require_returned_by(function: str, arguments: Mapping[str, Any], value: Any
         if not isinstance(value, list) or len(value) != len(probes):
             raise ValueError("it does not have an answer for each probe")
         for probe, answer in zip(probes, value, strict=True):
-            require(_answer_to(probe[0], "" if probe[0] in _OPERATIONS else probe[1]), answer)
+            require(_answer_to(probe), answer)
     elif function == "executor.apply":
         require(exactly(len(arguments["changes"]), Outcome), value)
         for outcome in value:

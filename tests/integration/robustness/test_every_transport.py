@@ -63,7 +63,7 @@ def admin(lab, reference, tmp_path, request, monkeypatch):
 def test_check(admin, reference):
     run = admin.check("--timeout", 300)
     assert {result.check for result in run.results if result.status == "fail"} == FAILING
-    assert run.result("commands.loud").message == "err"
+    assert run.result("commands.loud").message == "out\nerr"
     assert run.status == 1
     assert run.results == reference.results
 
