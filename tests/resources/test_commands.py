@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.admin import Admin
@@ -73,3 +75,13 @@ def test_a_plan_says_what_shell_text_is_for_before_showing_it(here):
     here.declare("commands: {a: {check: 'false', fix: 'echo one; echo two'}}")
     assert "  # the role's fix\n  $ sh -ec 'echo one; echo two'\n" in here.text("plan").stdout
     assert "echo one" not in here.text("plan --brief").stdout
+
+
+@pytest.mark.parametrize("wanted", [{"output": "x"}, {"status": 1}])
+@pytest.mark.parametrize("before", ["", "0" * 190, "0" * 290, "-----BEGIN PRIVATE KEY-----\n" + "Spaces\n" * 20])
+def test_no_part_of_a_secret_or_of_a_key_shows_in_a_checks_output(here, tmp_path, before, wanted):
+    (tmp_path / "printed").write_text(f"{before}Spaces  twice9\n")
+    command = {"check": f"cat {tmp_path}/printed", **wanted}
+    run = here.declare(json.dumps({"secrets": {"a": {"value": "Spaces  twice9"}}, "commands": {"a": command}})).check()
+    assert run.result("commands.a").status == "fail"
+    assert "Spaces" not in run.stdout

@@ -2,10 +2,11 @@
 
 import pytest
 
-from nodeproof.check.auto_drain import is_critical
+from nodeproof.check.auto_drain import _is_hardware, is_critical
 from nodeproof.resources import BUILT_IN
 from nodeproof.resources.gpu import HARDWARE_FAULTS
-from nodeproof.resources.kind import Role, descriptions_of
+from nodeproof.resources.kind import Role
+from support.admin import Admin
 
 OF_GPUS = ["bus", "ecc", "remapped_rows", "recovery", "throttling", "nvlink", "pcie.width", "xid"]
 
@@ -20,6 +21,8 @@ def test_the_documented_list_of_hardware_faults():
         ("gpu.xid", True),
         ("gpu.ecc_mode", False),
         ("gpu.count", False),
+        ("gpu.undescribed", True),
+        ("kernel.undescribed", False),
         ("rdma.mlx5_*.counters", True),
         ("rdma.mlx5_0.pcie", True),
         ("rdma.mlx5_0", False),
@@ -27,7 +30,7 @@ def test_the_documented_list_of_hardware_faults():
     ],
 )
 def test_which_ids_are_hardware_faults(check, hardware):
-    assert any(described.hardware for described in descriptions_of(check, BUILT_IN)) == hardware
+    assert _is_hardware(check, BUILT_IN) == hardware
 
 
 @pytest.mark.parametrize(
@@ -36,3 +39,32 @@ def test_which_ids_are_hardware_faults(check, hardware):
 )
 def test_a_glob_does_not_cover_what_is_critical_only_by_name(check, glob, critical):
     assert is_critical(check, Role(critical=(glob,)), BUILT_IN) == critical
+
+
+KIND = """
+from nodeproof.resources.descriptions import described_in
+from nodeproof.resources.kind import Kind
+
+class Fan(Kind):
+    key, schema, check_descriptions = "fan", str, described_in(__file__, "fan.yml")
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "fan.yml must be a list of checks"),
+        ("- {id: fan.a}", "fan.yml, check 1: why: Field required"),
+        ("- {id: fan.a, why: b, hardwar: true}", "did you mean 'hardware'"),
+        ("[{id: fan.a, why: b}, {id: fan.a, why: c}]", "describes fan.a twice"),
+        ("- {id: gpu.ecc, why: b}", "must start with its kind's key"),
+        ("- {id: [", 'fan.yml", line'),
+    ],
+)
+def test_a_wrong_description_is_refused_with_its_cause(tmp_path, text, message):
+    admin = Admin(tmp_path).declare("{}")
+    admin.write("kinds/fan.py", KIND)
+    admin.write("kinds/fan.yml", text)
+    linted = admin.text("lint")
+    assert linted.status == 2
+    assert message in linted.stderr

@@ -1,4 +1,6 @@
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -78,18 +80,57 @@ def test_two_names_for_one_file_must_agree(lab, admin):
     admin.declare("files: {/etc/one: {content: new}, /etc/two: {content: new}}", "cn01").fix()
 
 
+KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "QUJD\n" * 20
+
+
+@pytest.fixture
+def open_directory():
+    """pytest's own are closed to other users."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        Path(directory).chmod(0o755)
+        yield Path(directory)
+
+
+def drift(site, file, **spec):
+    (result,) = Admin(site).declare(json.dumps({"files": {str(file): spec}})).check("--only", "files").wrong
+    return result.message.splitlines()[1:]
+
+
 @pytest.mark.parametrize(
-    ("mode", "more", "diff"),
+    ("modes", "more", "diff"),
     [
-        (0o644, {}, ["-level = 1", "-password = (secret)", "+level = 2"]),
-        (0o640, {}, []),
-        (0o644, {"mode": "0600"}, []),
-        (0o644, {"secret": True}, []),
+        ((0o755, 0o644), {}, ["-level = 1", "-password = (secret)", "+level = 2"]),
+        ((0o755, 0o640), {}, []),
+        ((0o750, 0o644), {}, []),
+        ((0o755, 0o644), {"mode": "0600"}, []),
+        ((0o755, 0o644), {"secret": True}, []),
     ],
 )
-def test_drift_shows_its_diff_if_every_user_may_read_the_file(tmp_path, mode, more, diff):
-    (file := tmp_path / "file").write_text("same\nlevel = 1\npassword = hunter22\n")
-    file.chmod(mode)
-    role = json.dumps({"files": {str(file): {"content": "same\nlevel = 2\n", **more}}})
-    (result,) = Admin(tmp_path / "site").declare(role).check("--only", "files").wrong
-    assert result.message.splitlines()[1:] == diff
+def test_drift_shows_its_diff_if_every_user_may_read_the_file(tmp_path, open_directory, modes, more, diff):
+    (file := open_directory / "file").write_text("same\nlevel = 1\npassword = hunter22\n")
+    open_directory.chmod(modes[0])
+    file.chmod(modes[1])
+    assert drift(tmp_path, file, content="same\nlevel = 2\n", **more) == diff
+
+
+@pytest.mark.parametrize(
+    ("found", "wanted", "diff"),
+    [
+        (f"{KEY}T0xE\n", f"{KEY}TkVX\n", ["-(secret)", "+(secret)"]),
+        ("a\r\n", "a\n", ["(only its line endings differ)"]),
+    ],
+)
+def test_drift_in_a_key_or_in_line_endings(tmp_path, open_directory, found, wanted, diff):
+    (file := open_directory / "file").write_text(found)
+    file.chmod(0o644)
+    assert drift(tmp_path, file, content=wanted) == diff
+    assert "T0xE" not in Admin(tmp_path).text("plan").stdout
+
+
+def test_a_validator_that_a_secret_goes_into_is_not_quoted(admin):
+    role = """
+        secrets: {token: {value: zq9declared}}
+        files: {/etc/new: {content: plain, validate: "ls %s {{ token | upper }}"}}"""
+    applied = admin.declare(role, "cn01").apply()
+    assert [change.error for change in applied.changes] == ["exited with 2 (the rest may show a secret)"]
+    assert "ZQ9DECLARED" not in admin.everything_stored()

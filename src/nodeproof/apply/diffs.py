@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nodeproof.facts import File
 from nodeproof.formats.excerpt import NOT_TEXT
 from nodeproof.formats.lines import split_lines
+from nodeproof.formats.passwords import without_key_lines
 from nodeproof.resources.remedy import Command, SetValue
 
 
@@ -21,7 +22,7 @@ def of_file(path: str, old: File | None, new: File | None) -> str:
         return "".join([*lines, "binary content differs\n"])
     for line in list(difflib.unified_diff(split_lines(before), split_lines(after), n=2))[2:]:
         lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
-    return "".join(lines)
+    return without_key_lines("".join(lines), before + after)
 
 
 def of_value(step: SetValue) -> str:

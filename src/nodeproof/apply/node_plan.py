@@ -110,6 +110,8 @@ class NodePlan:
         action["adds"] = [] if stage else [item | marks for item in action.get("adds", ())]
         action["check"], action["stage"], action["diff"], action["undo_diff"] = first, stage, diff, undo_diff
         action["disruption"], action["cuts_access"], action["secret"] = remedy.disruption, cuts_access, hidden
+        if any(isinstance(wanted.step, Edit) and wanted.step.secret_validator for wanted in group):
+            action["secret"] = True
         if any(guard.name == "job-loss" for guard in remedy.guards):
             action["loses_jobs"] = True
         return Change(self._node.name, first, diff, action, remedy.effect, remedy.disruption, stage, others)

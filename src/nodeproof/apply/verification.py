@@ -136,7 +136,7 @@ class Verifier:
             too_few = not passed & batch or (partners and len(passed) < 2)
             # A node that sits a job out has other jobs, somebody's drain or no slurmd, and no drain of ours to lift.
             outcome.tests_passed += not (unsure or too_few)
-            if unsure or (too_few and not is_alone):
+            if unsure or (too_few and not LIVE_TESTS[test].submits_jobs):
                 excuse = next((r for r in [*unsure, *results] if r.status not in _WELL), None)
                 why = f" ({excuse.host}: {excuse.message})" if excuse else ""
                 outcome.not_run = f"the {test} test could not run on {fold(hosts)}{why}"

@@ -38,7 +38,10 @@ def is_critical(check: str, role: Role, kinds: Kinds) -> bool:
 
 
 def _is_hardware(check: str, kinds: Kinds) -> bool:
-    return any(described.hardware for described in descriptions_of(check, kinds))
+    """Also a check that its kind has forgotten to describe, if any of that kind's is: a typo must lift no drain."""
+    kind = kinds.get(kind_of(check))
+    descriptions = descriptions_of(check, kinds) or (kind.check_descriptions if kind else ())
+    return any(described.hardware for described in descriptions)
 
 
 def _unknown_since(check: str, visits: Sequence[Visit], now: float) -> float:

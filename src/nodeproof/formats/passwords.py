@@ -79,9 +79,12 @@ def hidden_in_diff(diff: str) -> str:
     """Also `password: x`, `bindpw x` and the lines of a private key."""
     for pattern in _WHOLE_LINES:
         diff = _without_values(pattern, diff)
-    if "PRIVATE KEY" in diff:
-        diff = _KEY_LINE.sub(rf"\1{HIDDEN}", diff)
-    return hidden_in_text(diff)
+    return hidden_in_text(without_key_lines(diff, diff))
+
+
+def without_key_lines(diff: str, whole: str) -> str:
+    """`whole` is what the lines were taken from: a key's heading need not be among them."""
+    return _KEY_LINE.sub(rf"\1{HIDDEN}", diff) if "PRIVATE KEY" in whole else diff
 
 
 def hidden_in_complaint(cause: str, line: str) -> str:

@@ -1,19 +1,23 @@
 """The contract between nodeproof and a live test. docs/own-live-tests.md walks through one."""
 
+import logging
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
+from nodeproof.errors import InputError
 from nodeproof.live.launch import Launch, Launched, launched
 from nodeproof.live.outcome import Outcome
 from nodeproof.live.readiness import NotReady, Participant
 from nodeproof.resources.descriptions import Check
 from nodeproof.resources.traits import has_slurm
-from nodeproof.results import Result, Status, unreachable
+from nodeproof.results import CONNECTION, Result, Status, unreachable
 from nodeproof.slurm.client import SubmitHost
 from nodeproof.transport.connector import Connector
 
 Settings = TypeVar("Settings")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,24 @@ class LiveTest(Generic[Settings]):
                 else:
                     outcome.results.append(unreachable(host, str(why), why.fix))
             if how.nodes:
-                outcome += self.run(how.nodes, settings, replace(context, connector=how.connector))
-        judged, silence = (
-            {result.host for result in outcome.results},
-            NotReady(Status.UNKNOWN, "the test gave it no result"),
-        )
-        outcome.results += (silence.result(node.name, f"live.{self.name}") for node in nodes if node.name not in judged)
+                outcome += self._run_guarded(how.nodes, settings, replace(context, connector=how.connector))
+        return outcome
+
+    def _run_guarded(self, nodes: Sequence[Participant], settings: Settings, context: Context) -> Outcome:
+        """A test that breaks its contract proves nothing, and must not cost a nightly run or an apply its report."""
+        check, hosts = f"live.{self.name}", {node.name for node in nodes}
+        try:
+            outcome, why = self.run(nodes, settings, context), "the test gave it no result"
+            for result in outcome.results:
+                is_its_own = result.check in (check, CONNECTION) or result.check.startswith(f"{check}.")
+                if result.host not in hosts or not is_its_own or result.status is Status.WAIVED:
+                    raise ValueError(f"it may not give {result.check} as {result.status} on {result.host}")
+        except InputError:
+            raise
+        except Exception as error:
+            _log.info("%s", "".join(traceback.format_tb(error.__traceback__)))
+            outcome, why = Outcome(), f"the test broke ({type(error).__name__}: {error})"
+        silence = NotReady(Status.UNKNOWN, why, "report this as a bug; -v shows more")
+        judged = {result.host for result in outcome.results}
+        outcome.results += (silence.result(node.name, check) for node in nodes if node.name not in judged)
         return outcome

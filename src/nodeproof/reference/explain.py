@@ -57,6 +57,8 @@ def _of_check(check: Check, name: str, kinds: Kinds, keys: Keys, causes: Mapping
     set_by = [name if path == check.id and name in keys else path for path in keys_of(check, keys)]
     parts["Role keys"] = [_key_line(path, keys) for path in set_by] or ["None."]
     parts["Apply"] = list(check.apply) or [_NO_CHANGE]
+    if check.hardware:
+        parts["Drains"] = ["It is a hardware fault, so only a person lifts a drain that it causes."]
     parts["Ticket causes"] = [
         f"{label}: {cause.title}" for label, cause in causes.items() if matches_any(name, cause.checks)
     ]

@@ -1,13 +1,13 @@
 """The schema of each kind of file in a site."""
 
-import inspect
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from nodeproof.reference.models import JsonSchema, schema_of
 from nodeproof.resources import ticket
-from nodeproof.resources.kind import Kinds
+from nodeproof.resources.kind import Kind, Kinds
 from nodeproof.resources.schema import Schema, one_or_many
 from nodeproof.site.playbook import Duration, _PlaySchema
 from nodeproof.site.settings import Settings
@@ -59,12 +59,16 @@ class _BesideTheKinds(Schema):
     """Globs over paths that apply may edit although they are marked as another tool's."""
 
 
+@cache
+def _of_kind(kind: Kind[Any]) -> JsonSchema:
+    return schema_of(kind.schema) | {"description": " ".join((type(kind).__doc__ or "").split())}
+
+
 def role(kinds: Kinds) -> JsonSchema:
     schema = schema_of(_BesideTheKinds)
     for key, kind in sorted(kinds.items()):
         if key != ticket.KEY:
-            meaning = " ".join(inspect.cleandoc(type(kind).__doc__ or "").split())
-            schema["properties"][key] = schema_of(kind.schema) | {"description": meaning}
+            schema["properties"][key] = _of_kind(kind)
     return schema
 
 

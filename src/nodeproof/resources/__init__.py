@@ -44,6 +44,9 @@ def with_kind(kinds: Kinds, kind: type[Kind[Any]]) -> Kinds:
         raise ValueError(f"the kind '{kind.key}' has no schema")
     if kind.key in _RESERVED or (kind.key in kinds and kinds[kind.key].__module__ != kind.__module__):
         raise ValueError(f"the key '{kind.key}' is taken")
+    for check in kind.check_descriptions:
+        if check.id.partition(".")[0] != kind.key:
+            raise ValueError(f"the id {check.id} must start with its kind's key, '{kind.key}'")
     return MappingProxyType({**kinds, kind.key: kind()})
 
 

@@ -134,16 +134,21 @@ def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
         raise NoEvidence(f"the check was killed by signal {-output.status}")
     # Whatever the status: `!`, a pipe or $(...) turns a command that could not run into a success.
     if not facts.is_root and (refused := _REFUSED.search(output.stderr)):
-        raise NoEvidence(f"the check was refused: {refused[0][:300]}", USE_SUDO)
+        raise NoEvidence(f"the check was refused: {excerpt.of_output(refused[0])}", USE_SUDO)
     if output.status == spec.status != _NOT_FOUND and (missing := _MISSING.search(output.stderr)):
-        raise NoEvidence(f"part of the check did not run: {missing[0][:300]}", "install that, or correct the check")
+        raise NoEvidence(
+            f"part of the check did not run: {excerpt.of_output(missing[0])}", "install that, or correct the check"
+        )
     if output.status != spec.status:
         printed = excerpt.of_output(f"{output.stdout.rstrip()}\n{output.stderr}") or f"it exited with {output.status}"
         return failed(f"exit status {output.status}", printed, advice, _remedy(spec))
     printed = output.stdout.strip()
     equal = spec.output is None or printed == spec.output.strip()
     if not equal or (spec.matches is not None and not re.search(spec.matches, printed, re.MULTILINE)):
-        shown = " ".join(printed.split())[:200]
+        # Whole lines as they are: a secret that was cut or respaced would not be recognised and hidden.
+        shown = excerpt.of_output(printed)
+        if "\n" in shown:
+            return failed("other output", f"the check printed something else:\n{shown}", advice, _remedy(spec))
         return failed(f"output '{shown}'", "the check printed something else", advice, _remedy(spec))
     return passed(spec)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import yaml
+from pydantic import ValidationError
 
 from nodeproof.resources.schema import Schema, one_or_many
 
@@ -43,8 +44,20 @@ class Check(Schema):
 
 def described_in(module_file: str, name: str) -> tuple[Check, ...]:
     """The checks that are listed in the YAML file `name`, beside a module."""
-    entries = yaml.load(Path(module_file).with_name(name).read_bytes(), yaml.CSafeLoader)
-    return tuple(map(Check.model_validate, entries))
+    with Path(module_file).with_name(name).open("rb") as file:
+        entries = yaml.load(file, yaml.CSafeLoader)
+    if not isinstance(entries, list):
+        raise ValueError(f"{name} must be a list of checks, each starting with `- id:`")
+    checks: dict[str, Check] = {}
+    for number, entry in enumerate(entries, 1):
+        try:
+            check = Check.model_validate(entry)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(": ".join(map(str, [f"{name}, check {number}", *first["loc"], first["msg"]]))) from None
+        if checks.setdefault(check.id, check) is not check:
+            raise ValueError(f"{name} describes {check.id} twice")
+    return tuple(checks.values())
 
 
 def subjects_of(checks: Iterable[Check]) -> tuple[str, ...]:

@@ -35,13 +35,17 @@ def _account(name: str) -> str:
     return name
 
 
-def _validator(written: Any) -> tuple[str, ...]:
+class _SecretWords(tuple[str, ...]):
+    """A command that a secret has gone into."""
+
+
+def _validator(written: Any, info: ValidationInfo) -> tuple[str, ...]:
     if "%s" not in (command := scalar(written)):
         raise ValueError("must have %s where the new file's path goes")
     refuse_shell_syntax(written)
     if (argv := tuple(shlex.split(without_nul(command))))[0].startswith("-"):
         raise ValueError("must start with a program's name")
-    return argv
+    return _SecretWords(argv) if info.context and info.context.is_secret(written) else argv
 
 
 def _content(written: Any) -> str:
@@ -69,7 +73,7 @@ class FileSpec(Schema):
     """A name or a number."""
     group: Annotated[str, AfterValidator(_account)] | None = None
     """A name or a number."""
-    validator: Annotated[tuple[str, ...], read_by(_validator, "text or a list")] = Field((), alias="validate")
+    validator: Annotated[tuple[str, ...], read_by(_validator)] = Field((), alias="validate")
     """A command that must accept the new text, whose path replaces %s. No shell reads it."""
 
     secret: bool = False
@@ -194,6 +198,7 @@ class Files(Kind[dict[str, FileSpec]]):
         wrong = [path for path, file in seen.items() if _differences(spec[path], file)]
         rewritten = [path for path in wrong if spec[path].text is not None or spec[path].state == "absent"]
         reads = [probe.read(path) for path in rewritten if not spec[path].secret]
+        reads += [query for path in rewritten if (file := seen[path]) for query in locations.probes(file.target)]
         # For older saved plans, which included it. A file that is too large to hash does without.
         hashes = [probe.digest(path) for path in wrong if path not in rewritten]
         node.facts.private.update(hashes)
@@ -210,11 +215,16 @@ class Files(Kind[dict[str, FileSpec]]):
             yield Finding(f"files.{path}", expected, verdict, secret=wanted.secret)
 
 
+def _is_public(spec: FileSpec, file: File, facts: Facts) -> bool:
+    directories = (facts.answers.get(query, {}).get("mode", 0) for query in locations.probes(file.target))
+    modes = (file.mode, file.mode if spec.mode is None else spec.mode)
+    return all(mode & stat.S_IROTH for mode in modes) and all(mode & stat.S_IXOTH for mode in directories)
+
+
 def _drift(path: str, spec: FileSpec, file: File, facts: Facts) -> str:
     """The start of the diff. Reports are mailed, so only of a file that every user of the node can read anyway."""
-    is_public = file.mode & stat.S_IROTH and (spec.mode is None or spec.mode & stat.S_IROTH)
     read = probe.read(path)
-    if spec.text is None or spec.secret or not is_public or read in facts.private:
+    if spec.text is None or spec.secret or not _is_public(spec, file, facts) or read in facts.private:
         return ""
     found = facts.answers.get(read, {}).get("text")
     return "" if found is None else excerpt.of_diff(found, spec.text)
@@ -236,6 +246,15 @@ def _judge(path: str, spec: FileSpec, rival: str | None, facts: Facts) -> Verdic
     if file is None and text is None:
         return failed(actual, f"{path} does not exist", "create it, or give the role its content")
     change = None if text is None else lambda _: text
-    edit = Edit(path, change, spec.mode, spec.owner, spec.group, spec.validator, whole=True)
+    edit = Edit(
+        path,
+        change,
+        spec.mode,
+        spec.owner,
+        spec.group,
+        spec.validator,
+        whole=True,
+        secret_validator=isinstance(spec.validator, _SecretWords),
+    )
     message = f"{path} has {actual}{_drift(path, spec, file, facts)}" if file else f"{path} does not exist"
     return failed(actual, message, "write it as the role has it", Remedy((edit,)))

@@ -78,6 +78,8 @@ class Edit(Placement):
     remove: bool = False
     whole: bool = False
     """The outcome does not depend on the old text."""
+    secret_validator: bool = field(default=False, kw_only=True)
+    """Neither `validate` nor its output may be shown."""
 
 
 @dataclass(frozen=True)

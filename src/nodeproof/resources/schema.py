@@ -96,7 +96,7 @@ def one_of(*choices: str, **aliases: str) -> BeforeValidator:
     return BeforeValidator(convert, Annotated[str, WithJsonSchema({"enum": list(choices), "aliases": list(aliases)})])
 
 
-def read_by(reader: Callable[[Any], Any], takes: str = "text") -> PlainValidator:
+def read_by(reader: Callable[..., Any], takes: str = "text") -> PlainValidator:
     """A value, or a list of them, that `reader` converts. `takes` is what the role reference calls it."""
     return PlainValidator(reader, Annotated[Any, WithJsonSchema({"takes": takes})])
 

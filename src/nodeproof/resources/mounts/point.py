@@ -36,13 +36,13 @@ class Point:
     def __init__(self, path: str, spec: MountSpec, facts: Facts) -> None:
         self.path, self.spec, self.facts = path, spec, facts
 
-    @property
+    @cached_property
     def table(self) -> list[Mounted]:
         if not (mounts := mount_table.parse_info(self.facts.value(MOUNT_INFO) or "")):
             raise NoEvidence(f"{MOUNT_INFO} lists nothing")
         return mounts
 
-    @property
+    @cached_property
     def fstab(self) -> list[tuple[int, Mount]]:
         file = self.facts.file(FSTAB)
         return mount_table.fstab_lines(file.text if file else "")
