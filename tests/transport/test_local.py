@@ -88,3 +88,25 @@ def test_each_raises_without_waiting_for_the_rest():
     with pytest.raises(ZeroDivisionError):
         Connector(forks=2).each(lambda number: released.wait(600) if number else 1 / number, [1, 0])
     released.set()
+
+
+def test_work_that_was_given_up_logs_in_no_more(connector):
+    begun, given_up, ended, sessions = threading.Event(), threading.Event(), threading.Event(), []
+
+    def work(is_straggler):
+        if not is_straggler:
+            begun.wait(60)
+            raise KeyboardInterrupt
+        begun.set()
+        given_up.wait(60)
+        try:
+            sessions.append(connector.acquire(HERE, connector.deadline()))
+        finally:
+            ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        connector.each(work, [True, False])
+    given_up.set()
+    assert ended.wait(60)
+    assert sessions == []
+    assert connector.each(lambda _: connector.acquire(HERE, connector.deadline()).identity["python"], [1])[0]

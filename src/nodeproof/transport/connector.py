@@ -42,13 +42,27 @@ def _raise_descriptor_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
+class _Abandoned(BaseException):
+    """Ends a thread whose work was given up. No loop that retries a login catches it."""
+
+
+class _ThisThread(threading.local):
+    given_up: tuple[threading.Event, ...] = ()
+    """One for the work that it does, and one for each that this is part of."""
+
+
+_this_thread = _ThisThread()
+
+
 def _as_done(work: Callable[[Item], Outcome], items: Sequence[Item], width: int) -> Iterator[tuple[int, Outcome]]:
     """Each item's place and outcome. Work pauses while outcomes are not taken, and ends when this is closed."""
     pending = collections.deque(enumerate(items))
     finished: queue.SimpleQueue[tuple[int, Any, BaseException | None]] = queue.SimpleQueue()
     room = threading.Semaphore(2 * width)
+    given_up = (*_this_thread.given_up, threading.Event())
 
     def work_through() -> None:
+        _this_thread.given_up = given_up
         while room.acquire():
             try:
                 place, item = pending.popleft()
@@ -72,6 +86,7 @@ def _as_done(work: Callable[[Item], Outcome], items: Sequence[Item], width: int)
             yield place, outcome
             room.release()
     finally:
+        given_up[-1].set()
         pending.clear()
         room.release()
     for thread in threads:
@@ -149,6 +164,8 @@ class Connector:
 
     def acquire(self, endpoint: Endpoint, deadline: float, anew: bool = False) -> Session:
         """`anew` is a real login: neither a kept session, nor a connection that ssh shares."""
+        if any(event.is_set() for event in _this_thread.given_up):
+            raise _Abandoned  # after Ctrl-C, a program that lives on must not go on changing nodes
         # Of several -o the first counts, and of several -S the last.
         unshared = ("-oControlPath=none", *endpoint.ssh_options, "-Snone")
         route = replace(endpoint, ssh_options=unshared) if anew else endpoint
