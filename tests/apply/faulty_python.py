@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 FAULT, LOG, PID = "/lab/fault", "/lab/steps", os.getpid()
 unlink, disk_is_full = os.unlink, False
 kind, at = "", 0
+counting = threading.Lock()  # probes run side by side, and two that read the same count would skip a step
 if os.path.exists(FAULT):
     with open(FAULT) as file:
         kind, at = file.read().split()
@@ -35,7 +37,7 @@ def strike():
 
 def take_step(name):
     """Returns its number. The count is kept in a file, as it runs on through the login that confirms the changes."""
-    with open(LOG, "a+") as log:
+    with counting, open(LOG, "a+") as log:
         log.write(f"{name}\n")
         log.seek(0)
         return len(log.readlines())
