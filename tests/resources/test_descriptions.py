@@ -1,5 +1,8 @@
 """The flags of a check's description decide about drains, so a slip in one must show."""
 
+import subprocess
+import sys
+
 import pytest
 
 from nodeproof.check.auto_drain import _is_hardware, is_critical
@@ -68,3 +71,9 @@ def test_a_wrong_description_is_refused_with_its_cause(tmp_path, text, message):
     linted = admin.text("lint")
     assert linted.status == 2
     assert message in linted.stderr
+
+
+def test_the_kinds_load_where_pyyaml_has_no_libyaml():
+    program = "import yaml; del yaml.CSafeLoader; from nodeproof.resources.gpu import HARDWARE_FAULTS as h; print(h)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "gpu.xid" in done.stdout, done.stderr

@@ -9,6 +9,7 @@ from typing import Annotated
 import yaml
 from pydantic import ValidationError
 
+from nodeproof.formats.yaml_loader import SAFE_LOADER
 from nodeproof.resources.schema import Schema, one_or_many
 
 PLACEHOLDER = re.compile(r"\b[A-Z]{3,}\b")
@@ -45,7 +46,7 @@ class Check(Schema):
 def described_in(module_file: str, name: str) -> tuple[Check, ...]:
     """The checks that are listed in the YAML file `name`, beside a module."""
     with Path(module_file).with_name(name).open("rb") as file:
-        entries = yaml.load(file, yaml.CSafeLoader)
+        entries = yaml.load(file, SAFE_LOADER)
     if not isinstance(entries, list):
         raise ValueError(f"{name} must be a list of checks, each starting with `- id:`")
     checks: dict[str, Check] = {}

@@ -17,6 +17,7 @@ import yaml
 
 from nodeproof.errors import InputError, Where
 from nodeproof.formats import lookalikes, passwords
+from nodeproof.formats.yaml_loader import SAFE_LOADER
 from nodeproof.site.problems import reworded
 
 MAX_FILE_BYTES = 32 << 20
@@ -28,7 +29,6 @@ ENCRYPTED_FILE = "encrypted file"
 """The tag of the one key, the file's name, that stands for all the variables of an encrypted file."""
 _SCALAR_TAGS = ("!vault", "!unsafe", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!binary")
 _PASTED_KEY = re.compile(f"^[{lookalikes.QUOTES}]|[{lookalikes.UNSEEN}]")
-_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Text(str):
@@ -240,7 +240,7 @@ class _Builder:
     """Works from parser events, so that depth and alias expansion are bounded as it goes."""
 
     def __init__(self, text: str, name: str) -> None:
-        self._events = yaml.parse(text, Loader=_PARSER)
+        self._events = yaml.parse(text, Loader=SAFE_LOADER)
         self._name = name
         self._anchors: dict[str, tuple[Tree, int, int]] = {}
         self._values = self._written = self._deepest = 0
