@@ -30,27 +30,27 @@ class TcpRank(Rank):
     on_cpu = True
 
     def prepare(self) -> Dict[str, Any]:
-        self.own = nccl_address()
+        self.local = nccl_address()
         self.callback, self.ring = self._listen(), self._listen()
-        answer: Dict[str, Any] = {"interface": self.own.interface, "address": self.own.address}
+        answer: Dict[str, Any] = {"interface": self.local.interface, "address": self.local.address}
         if self.rank == 0:
             self.root = self._listen()
             answer["meeting"] = self._name(self.root)
         return answer
 
     def _resolve(self, address: str, port: int) -> Any:
-        scope = "%" + self.own.interface if address.startswith("fe80:") else ""
+        scope = "%" + self.local.interface if address.startswith("fe80:") else ""
         return socket.getaddrinfo(address + scope, port, 0, socket.SOCK_STREAM, 0, socket.AI_NUMERICHOST)[0]
 
     def _listen(self) -> socket.socket:
-        family, kind, _, _, address = self._resolve(self.own.address, 0)
+        family, kind, _, _, address = self._resolve(self.local.address, 0)
         listener = socket.socket(family, kind)
         listener.bind(address)
         listener.listen(16384)
         return listener
 
     def _name(self, listener: socket.socket) -> Tuple[str, int]:
-        return self.own.address, listener.getsockname()[1]
+        return self.local.address, listener.getsockname()[1]
 
     def _call(self, rank: int, name: Tuple[str, int], message: object) -> socket.socket:
         what = "connecting to rank {} at {} port {}".format(rank, *name)

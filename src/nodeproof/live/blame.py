@@ -42,11 +42,11 @@ class Blame:
 
 def round_robin(nodes: Sequence[str]) -> Iterator[list[Pair]]:
     """Every pair once, in rounds of disjoint pairs: N-1 rounds for an even N, and N for an odd one."""
-    ready_nodes: list[str | None] = [*nodes, *[None] * (len(nodes) % 2)]
-    half = len(ready_nodes) // 2
+    places: list[str | None] = [*nodes, *[None] * (len(nodes) % 2)]
+    half = len(places) // 2
     # Neighbours by name meet first: they tend to share a switch.
-    ring = [*ready_nodes[::2], *reversed(ready_nodes[1::2])]
-    for _ in range(len(ready_nodes) - 1):
+    ring = [*places[::2], *reversed(places[1::2])]
+    for _ in range(len(places) - 1):
         yield [(one, other) for one, other in zip(ring[:half], reversed(ring[half:]), strict=True) if one and other]
         ring.insert(1, ring.pop())
 

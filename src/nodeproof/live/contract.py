@@ -1,9 +1,10 @@
 """The contract between nodeproof and a live test. docs/own-live-tests.md walks through one."""
 
+import inspect
 import logging
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 from nodeproof.errors import InputError
@@ -58,12 +59,10 @@ class LiveTest(Generic[Settings]):
         """Makes the settings. Its parameters are the command's own options, as typer reads them."""
         return self.settings
 
-    def with_settings(self, settings: Settings | None = None, /, **values: Any) -> Settings:
-        """These settings or the defaults, with those of `values` that this test has a field for."""
-        base: Any = settings or self.settings()
-        names = {field.name for field in fields(base)}
-        changed: Settings = replace(base, **{name: value for name, value in values.items() if name in names})
-        return changed
+    def with_settings(self, **values: Any) -> Settings:
+        """The defaults, with those of `values` that this test has a field for."""
+        names = inspect.signature(self.settings).parameters
+        return self.settings(**{name: value for name, value in values.items() if name in names})
 
     def settings_in_apply(self, before: Sequence[Result]) -> Settings:
         """For a play's `verify`. `before` are the results that the plan rests on."""

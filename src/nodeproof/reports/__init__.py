@@ -1,6 +1,5 @@
 """One run, in each of the forms that people and programs read."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from nodeproof.errors import InputError, did_you_mean
@@ -15,7 +14,24 @@ WITH_COMPARISON = ("html", "prometheus", "csv", "markdown", "nagios")
 
 def render(format: str, run: "Run", comparison: "Comparison | None" = None) -> str:
     """Without a comparison, a report does not say what is new or fixed."""
-    if format not in FORMATS:
-        raise InputError(f"a report cannot be '{format}'{did_you_mean(format, FORMATS)}")
-    # Imported late, so that `--help` is quick.
-    return str(import_module(f"{__name__}.as_{format}").render(run, comparison))
+    # Each is imported only when it is wanted, so that a command does not load Jinja or Prometheus for nothing.
+    match format:
+        case "text":
+            from nodeproof.reports.as_text import render as written
+        case "json":
+            from nodeproof.reports.as_json import render as written
+        case "html":
+            from nodeproof.reports.as_html import render as written
+        case "junit":
+            from nodeproof.reports.as_junit import render as written
+        case "prometheus":
+            from nodeproof.reports.as_prometheus import render as written
+        case "csv":
+            from nodeproof.reports.as_csv import render as written
+        case "markdown":
+            from nodeproof.reports.as_markdown import render as written
+        case "nagios":
+            from nodeproof.reports.as_nagios import render as written
+        case _:
+            raise InputError(f"a report cannot be '{format}'{did_you_mean(format, FORMATS)}")
+    return written(run, comparison)

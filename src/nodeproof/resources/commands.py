@@ -103,7 +103,7 @@ class CommandSpec(Schema):
         return self
 
     @property
-    def asked(self) -> Probe:
+    def query(self) -> Probe:
         return probe.run(*self.check, user=self.user, timeout=self.timeout)
 
     def __str__(self) -> str:
@@ -128,7 +128,7 @@ def _remedy(spec: CommandSpec) -> Remedy | None:
 
 def _judge(spec: CommandSpec, facts: Facts) -> Verdict:
     advice = "apply runs the role's fix" if spec.fix else "fix it by hand, or give the role a fix"
-    if (output := facts.output(spec.asked)) is None:
+    if (output := facts.output(spec.query)) is None:
         return failed("not installed", f"{spec.check[0]} is not installed", advice, _remedy(spec))
     if output.status < 0:
         raise NoEvidence(f"the check was killed by signal {-output.status}")
@@ -166,7 +166,7 @@ class Commands(Kind[dict[str, CommandSpec]]):
     schema = dict[Annotated[str, AfterValidator(_word)], Annotated[CommandSpec, BeforeValidator(_short_form)]]
 
     def collect(self, spec: dict[str, CommandSpec], node: Node) -> Rounds:
-        yield [wanted.asked for name, wanted in spec.items() if node.fleet.wants(f"commands.{name}")]
+        yield [wanted.query for name, wanted in spec.items() if node.fleet.wants(f"commands.{name}")]
 
     def judge(self, spec: dict[str, CommandSpec], node: Node) -> Iterator[Finding]:
         for name, wanted in spec.items():

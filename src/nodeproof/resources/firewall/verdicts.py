@@ -14,7 +14,7 @@ from nodeproof.formats.intervals import Intervals
 from nodeproof.resources.firewall.owner import VERSIONS, Owner, Wish
 from nodeproof.resources.firewall.spec import Connections, FirewallSpec
 from nodeproof.resources.firewall.view import FirewallView
-from nodeproof.resources.firewall.wording import asked_about, describe, listed, said
+from nodeproof.resources.firewall.wording import asked_about, describe, listed, sentences_about
 from nodeproof.resources.image import at_next_boot
 from nodeproof.resources.remedy import Guard, Remedy
 from nodeproof.resources.verdict import Verdict, attempt, failed, only_later, passed, warned, worst
@@ -63,7 +63,7 @@ def _not_blocked(outcomes: dict[Packet, Outcome], version: int, when: str) -> Ve
         return verdict
     ports = Region.union(hit.region for hit in forwards).ports
     fix = f"have no other program listen on {ports}, and keep it out of the ephemeral range"
-    message = when + listed(said(forwards, "forwards", outcomes, version))
+    message = when + listed(sentences_about(forwards, "forwards", outcomes, version))
     return worst(verdict, warned(f"open, but {ports} forwarded", message, fix))
 
 
@@ -136,7 +136,7 @@ def _blocks(
             manual += ((hit, outcome) for hit, outcome in group if not hit.doubt)
     for (owner, by_hand, is_rare), group in groups.items():
         hits = tuple(hit for hit, _ in group)
-        message = when + listed(said(hits, "blocks", outcomes, wish.version))
+        message = when + listed(sentences_about(hits, "blocks", outcomes, wish.version))
         actual = f"{Region.union(hit.region for hit in hits).ports} blocked" + " after a reload" * wish.saved
         if is_rare:
             yield warned("open but for some source ports", message, by_hand)
@@ -216,7 +216,7 @@ def _denied_by(
         named += [hit for hit in hits if hit.rule] or hits[-1:]
         if outcome.accepted and not hits:
             reasons.append(f"no rule blocks {describe(outcome.accepted, asked_about(outcomes), wish.version)}")
-    reasons += said(named, "admits", outcomes, wish.version)
+    reasons += sentences_about(named, "admits", outcomes, wish.version)
     if not reasons:
         return _undecided(outcomes, when) or passed("blocked")
     actual = f"{Region.union(outcome.accepted for outcome in outcomes.values()).ports} open"

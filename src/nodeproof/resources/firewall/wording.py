@@ -43,7 +43,7 @@ def _source_ports(packet: Packet) -> str:
     return "" if ports in (CLIENT_PORTS, ANY_PORT) else f" for source port{'s' * (not str(ports).isdigit())} {ports}"
 
 
-def said(hits: Iterable[Hit], verb: str, outcomes: dict[Packet, Outcome], version: int) -> list[str]:
+def sentences_about(hits: Iterable[Hit], verb: str, outcomes: dict[Packet, Outcome], version: int) -> list[str]:
     """One sentence for a rule, however many interfaces and jumps lead to it, about the first packet that it meets."""
     regions: dict[tuple[str, str, str], list[Region]] = {}
     for hit in sorted(hits, key=lambda hit: hit.packet.leg.value):
